@@ -1,0 +1,117 @@
+package wire
+
+import "time"
+
+// Backend is the kind of TEE that a TA runs in.
+type Backend string
+
+// The back ends.
+const (
+	Simulated Backend = "simulated"
+	OPTEE     Backend = "optee"
+)
+
+// Trust says what a node's TEE is worth. Only TrustHardware protects anything.
+type Trust string
+
+// The levels of trust.
+const (
+	TrustHardware    Trust = "hardware"
+	TrustDevelopment Trust = "development"
+	TrustSimulated   Trust = "simulated"
+)
+
+// A Nonce is the verifier's challenge.
+type Nonce = Digest
+
+// Evidence is a TA's answer to a challenge, signed by its device key.
+type Evidence struct {
+	Nonce   Nonce
+	Backend Backend
+	Build   Digest
+	Device  Public
+	// Fleet and Node are what the TA was opened with. Every instance key derives from both.
+	Fleet     Public
+	Node      string
+	Instances []InstanceKey
+}
+
+// An InstanceKey is the public key that a TA holds for one pipeline.
+type InstanceKey struct {
+	UID string
+	Key Public
+}
+
+// OpenEvidence decodes evidence and checks that the device key in it signed it.
+// Whether that key is to be believed is for the verifier to say.
+func OpenEvidence(document []byte) (*Evidence, error) {
+	d := body(KindEvidence, signedPart(document))
+	var evidence Evidence
+	d.fill(evidence.Nonce[:])
+	evidence.Backend = Backend(d.text())
+	d.fill(evidence.Build[:])
+	evidence.Device, evidence.Fleet, evidence.Node = d.public(), d.public(), d.text()
+	evidence.Instances = list(d, MaxInstances, func() InstanceKey { return InstanceKey{UID: d.text(), Key: d.public()} })
+	if err := d.end(KindEvidence); err != nil {
+		return nil, err
+	}
+	if err := evidence.Device.Verify(document); err != nil {
+		return nil, err
+	}
+	return &evidence, nil
+}
+
+// An Admission is the operator's word to the verifier on what to accept from one node.
+type Admission struct {
+	Node string `json:"node"`
+	// Fingerprints are the approved device keys. With none, the node waits.
+	Fingerprints []string  `json:"fingerprints,omitempty"`
+	Backends     []Backend `json:"backends"`
+	// Builds are the accepted TA builds, in hex. With none, any build is accepted.
+	Builds []string `json:"builds,omitempty"`
+	Timing
+}
+
+// Timing says how soon silence shows.
+type Timing struct {
+	// AttestEvery is how often a node attests. Evidence is overdue after twice as long.
+	AttestEvery time.Duration `json:"attestEvery"`
+	// QuietAfter is how long a node, a sender or the verifier may say nothing.
+	QuietAfter time.Duration `json:"quietAfter"`
+	// CertificateLifetime bounds both offline ingestion and the delay of a revocation.
+	CertificateLifetime time.Duration `json:"certificateLifetime"`
+}
+
+// DefaultTiming holds where no policy says otherwise.
+var DefaultTiming = Timing{AttestEvery: time.Minute, QuietAfter: 30 * time.Second, CertificateLifetime: 24 * time.Hour}
+
+// Heartbeat is how often to speak so as not to seem quiet.
+func (t Timing) Heartbeat() time.Duration { return t.QuietAfter / 3 }
+
+// An Appraisal is the verifier's answer to evidence.
+type Appraisal struct {
+	State   NodeState `json:"state"`
+	Reason  string    `json:"reason,omitempty"`
+	Message string    `json:"message,omitempty"`
+	Timing
+}
+
+// A Certificate says that Key lives in an attested TA on an approved node, and which plan is current.
+type Certificate struct {
+	Instance
+	Key      Public    `json:"key"`
+	Revision uint64    `json:"revision"`
+	Plan     Digest    `json:"plan"`
+	Trust    Trust     `json:"trust"`
+	Issued   time.Time `json:"issued"`
+	Timing
+	// Evidence is what the verifier appraised, for auditors.
+	Evidence []byte `json:"evidence"`
+}
+
+// Expires returns when senders must stop sealing to this certificate.
+func (c *Certificate) Expires() time.Time { return c.Issued.Add(c.CertificateLifetime) }
+
+func (Admission) kind() Kind   { return KindAdmission }
+func (Appraisal) kind() Kind   { return KindAppraisal }
+func (Certificate) kind() Kind { return KindCertificate }

@@ -1,0 +1,36 @@
+package wire
+
+// Limits that both sides of a boundary enforce. ta/core/src/limits.rs holds the TA's copy.
+const (
+	MaxPlanBytes   = 256 << 10
+	MaxNameBytes   = 512
+	MaxSources     = 16
+	MaxStages      = 64
+	MaxStageOps    = 1024
+	MaxProgramOps  = 2048
+	MaxColumns     = 128
+	MaxTextBytes   = 16 << 10 // all string constants of a plan together
+	MaxStringBytes = 16 << 10 // one value
+	MaxRowBytes    = 32 << 10 // see Sink.MaxRowBytes
+	MaxSenders     = 256      // of one instance
+	MaxReaders     = 32
+	MaxWindowPanes = 4096
+	MaxInstances   = 64 // of one node
+
+	MaxFrameBytes = 256 << 10
+	MaxFrameRows  = 1<<16 - 1
+
+	// MaxBundleBytes keeps a bundle under NATS's default payload limit of 1 MiB.
+	MaxBundleBytes = 768 << 10
+)
+
+// Times and durations are microseconds. The bounds leave room to add any two without overflow.
+const (
+	MinTime     int64 = -62135596800_000000 // 0001-01-01
+	MaxTime     int64 = 253402300799_999999 // 9999-12-31
+	MaxDuration int64 = 3660 * 86400_000000
+
+	// Dawn is the watermark of a sender that has sent no row, and Dusk that of one that has ended.
+	Dawn int64 = -1 << 62
+	Dusk int64 = 1 << 62
+)

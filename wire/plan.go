@@ -1,0 +1,154 @@
+package wire
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"time"
+)
+
+// An Instance is one pipeline on one node.
+type Instance struct {
+	UID  string `json:"uid"`
+	Node string `json:"node"`
+}
+
+// A Plan is what the fleet key tells one node's TA to do.
+type Plan struct {
+	Instance
+	// Revision grows with every change to this instance's plan.
+	Revision uint64
+	// Epoch is the revision that began this computation. State lasts for as long as the epoch does.
+	Epoch    uint64
+	Program  Program
+	Senders  []Sender
+	Readers  []Reader
+	Manifest Manifest
+}
+
+// A Sender may seal frames for one source. Its name is unique in the plan and stable across revisions.
+type Sender struct {
+	Name   string
+	Source uint16
+	Key    Public
+}
+
+// A Reader can open the results.
+type Reader struct {
+	Name string
+	Key  Public
+}
+
+// A Manifest is the part of a plan that the TA skips: names for people, and how senders read their input.
+type Manifest struct {
+	Namespace string        `json:"namespace"`
+	Name      string        `json:"name"`
+	Freshness time.Duration `json:"freshness"`
+	Sources   []Source      `json:"sources"`
+	// Columns are those of the last stage, in the order in which they print.
+	Columns []Column `json:"columns"`
+	// Steps label the user's steps, such as "steps[1] (aggregate)".
+	Steps []string `json:"steps"`
+	// Stages label each stage by the steps that it fuses.
+	Stages []string `json:"stages"`
+}
+
+// A Source tells a sender how to turn its input into rows. Defaults are filled in.
+// A field added later must be omitted when unset, or Digest would change for existing sources.
+type Source struct {
+	Name   string     `json:"name"`
+	Fields []Field    `json:"fields"`
+	Time   SourceTime `json:"time"`
+	Text   SourceText `json:"text,omitzero"`
+}
+
+// A Field is one typed value of a source's rows.
+type Field struct {
+	Name     string `json:"name"`
+	Type     Type   `json:"type"`
+	From     string `json:"from"`
+	MaxBytes int    `json:"maxBytes,omitempty"`
+}
+
+// SourceTime says where event time comes from. With no From, it is the sender's clock.
+type SourceTime struct {
+	From     []string      `json:"from,omitempty"`
+	Format   string        `json:"format,omitempty"`
+	Zone     string        `json:"zone,omitempty"`
+	MaxDelay time.Duration `json:"maxDelay"`
+	MaxAhead time.Duration `json:"maxAhead"`
+}
+
+// SourceText describes delimited text. Empty settings take their defaults from the input.
+type SourceText struct {
+	Delimiter string   `json:"delimiter,omitempty"`
+	Decimal   string   `json:"decimal,omitempty"`
+	Columns   []string `json:"columns,omitempty"`
+	Nulls     []string `json:"nulls,omitempty"`
+}
+
+// Digest changes whenever the same input would give other frames.
+func (s *Source) Digest() Digest { return sha256.Sum256(mustJSON(s)) }
+
+// Pipeline returns "namespace/name".
+func (m *Manifest) Pipeline() string { return m.Namespace + "/" + m.Name }
+
+// Sign encodes the plan and signs it with the fleet key.
+func (p *Plan) Sign(fleet *Secret) ([]byte, error) {
+	if len(p.Senders) > MaxSenders {
+		return nil, fmt.Errorf("node %s has %d senders, and the limit is %d", p.Node, len(p.Senders), MaxSenders)
+	}
+	if len(p.Readers) > MaxReaders {
+		return nil, fmt.Errorf("the pipeline has %d readers, and the limit is %d", len(p.Readers), MaxReaders)
+	}
+	e := begin(KindPlan)
+	e.text(p.UID)
+	e.text(p.Node)
+	e.u64(p.Revision)
+	e.u64(p.Epoch)
+	e.blob(p.Program.Encode())
+	e.count(len(p.Senders))
+	for _, sender := range p.Senders {
+		e.text(sender.Name)
+		e.u16(sender.Source)
+		e.public(sender.Key)
+	}
+	e.count(len(p.Readers))
+	for _, reader := range p.Readers {
+		e.text(reader.Name)
+		e.public(reader.Key)
+	}
+	e.blob(mustJSON(p.Manifest))
+	if size := len(e) + signatureBytes; size > MaxPlanBytes {
+		return nil, fmt.Errorf("the plan takes %d bytes, and the limit is %d", size, MaxPlanBytes)
+	}
+	return fleet.sign(e), nil
+}
+
+// OpenPlan checks a plan's signature and decodes it.
+func OpenPlan(fleet Public, document []byte) (*Plan, error) {
+	if err := fleet.Verify(document); err != nil {
+		return nil, err
+	}
+	d := body(KindPlan, signedPart(document))
+	p := &Plan{Instance: Instance{UID: d.text(), Node: d.text()}, Revision: d.u64(), Epoch: d.u64()}
+	program := d.blob()
+	p.Senders = list(d, MaxSenders, func() Sender { return Sender{Name: d.text(), Source: d.u16(), Key: d.public()} })
+	p.Readers = list(d, MaxReaders, func() Reader { return Reader{Name: d.text(), Key: d.public()} })
+	if err := json.Unmarshal(d.blob(), &p.Manifest); err != nil {
+		d.fail(err.Error())
+	}
+	for _, sender := range p.Senders {
+		if int(sender.Source) >= len(p.Manifest.Sources) {
+			d.fail("a sender has no source")
+		}
+	}
+	err := d.end(KindPlan)
+	if err == nil {
+		p.Program, err = decodeProgram(program)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return p, nil
+}

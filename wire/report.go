@@ -1,0 +1,53 @@
+package wire
+
+import "time"
+
+// NodeState is the outcome of appraising a node's latest evidence.
+type NodeState string
+
+// The states of a node.
+const (
+	NodeAttested NodeState = "Attested"
+	NodeWaiting  NodeState = "Waiting" // for approval
+	NodeRefused  NodeState = "Refused"
+	NodeStale    NodeState = "Stale" // its evidence is overdue
+)
+
+// A NodeReport is the verifier's current view of a node. It says nothing after ValidUntil.
+type NodeReport struct {
+	Node        string    `json:"node"`
+	State       NodeState `json:"state"`
+	Reason      string    `json:"reason,omitempty"`
+	Message     string    `json:"message,omitempty"`
+	Fingerprint string    `json:"fingerprint"`
+	Backend     Backend   `json:"backend"`
+	Build       Digest    `json:"build"`
+	Trust       Trust     `json:"trust"`
+	AttestedAt  time.Time `json:"attestedAt"`
+	ValidUntil  time.Time `json:"validUntil"`
+	// Evidence lets a restarted verifier go on from here.
+	Evidence []byte `json:"evidence"`
+}
+
+// An InstanceReport is the verifier's current view of an instance. It says nothing after ValidUntil.
+type InstanceReport struct {
+	Instance
+	// Revision is the newest that a lane of the instance has proved to run, or 0.
+	Revision uint64    `json:"revision"`
+	State    State     `json:"state"`
+	Reason   string    `json:"reason,omitempty"`
+	Message  string    `json:"message,omitempty"`
+	Trust    Trust     `json:"trust,omitempty"`
+	Results  Counts    `json:"results"`
+	Rows     RowCounts `json:"rows"`
+	Frontier time.Time `json:"frontier,omitzero"`
+	// Findings are the latest MaxReportFindings, oldest first.
+	Findings   []Finding `json:"findings,omitempty"`
+	ValidUntil time.Time `json:"validUntil"`
+}
+
+// MaxReportFindings bounds InstanceReport.Findings.
+const MaxReportFindings = 8
+
+func (NodeReport) kind() Kind     { return KindNodeReport }
+func (InstanceReport) kind() Kind { return KindInstanceReport }
