@@ -1,0 +1,34 @@
+// Package exit maps errors to the command line's exit statuses.
+package exit
+
+import (
+	"errors"
+	"fmt"
+)
+
+type usageError struct{ error }
+
+func (e usageError) Unwrap() error { return e.error }
+
+// Usage marks err as the user's to mend: a wrong pipeline, flag or input. It passes nil through.
+func Usage(err error) error {
+	if err == nil {
+		return nil
+	}
+	return usageError{err}
+}
+
+// Usagef is Usage of fmt.Errorf.
+func Usagef(format string, args ...any) error { return Usage(fmt.Errorf(format, args...)) }
+
+// Status is 0 for nil, 2 for an error that Usage marked, and 1 for any other.
+func Status(err error) int {
+	switch {
+	case err == nil:
+		return 0
+	case errors.As(err, new(usageError)):
+		return 2
+	default:
+		return 1
+	}
+}
