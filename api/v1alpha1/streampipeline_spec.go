@@ -1,0 +1,412 @@
+package v1alpha1
+
+import "encoding/json"
+
+// StreamPipelineSpec is a computation, where it runs, and how fresh its results must be.
+// `tidelock check` validates one without a cluster.
+type StreamPipelineSpec struct {
+	// Placement selects the nodes, each of which runs its own instance over its own senders.
+	// The default is every approved node.
+	// +optional
+	Placement *Placement `json:"placement,omitempty"`
+
+	// Sources describe the rows that come in. More than one is not built yet.
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=16
+	Sources []Source `json:"sources"`
+
+	// Window groups rows by their time. Without it, rows flow straight through, none is late,
+	// and only filter, map and select are allowed.
+	// +optional
+	Window *Window `json:"window,omitempty"`
+
+	// Steps run in order within each window, and the last is the output.
+	// With no steps, the output is the source's rows.
+	// +kubebuilder:validation:MaxItems=64
+	// +optional
+	Steps []Step `json:"steps,omitempty"`
+
+	// Freshness is how long a result may take to reach the centre, from the moment a sender
+	// closed its window. A later result is Stale. The default is 10s.
+	// +optional
+	Freshness Duration `json:"freshness,omitempty"`
+}
+
+// Placement selects nodes.
+type Placement struct {
+	// NodeSelector holds the labels that a node must all have.
+	// +kubebuilder:validation:MaxProperties=32
+	// +optional
+	NodeSelector map[string]string `json:"nodeSelector,omitempty"`
+}
+
+// A Source is a stream of typed rows. With neither mqtt nor pipeline, its StreamClients
+// connect over ZeroMQ and seal what they send.
+type Source struct {
+	// Name is how StreamClients and steps refer to the source.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=63
+	Name string `json:"name"`
+
+	// Fields are the values taken from each row. The rest of the row stays with the sender.
+	// +kubebuilder:validation:MaxItems=127
+	// +optional
+	Fields []Field `json:"fields,omitempty"`
+
+	// Time says where a row's time comes from. It becomes the column `time`.
+	// +optional
+	Time *SourceTime `json:"time,omitempty"`
+
+	// Text describes CSV and other delimited input.
+	// +optional
+	Text *SourceText `json:"text,omitempty"`
+
+	// IdleTimeout closes windows without a sender that has been silent this long, and marks
+	// them Partial. The default is to wait. Not built yet.
+	// +optional
+	IdleTimeout Duration `json:"idleTimeout,omitempty"`
+
+	// MQTT has the agent subscribe to plain JSON, which the node's OS can read and forge. Not built yet.
+	// +optional
+	MQTT *MQTTSource `json:"mqtt,omitempty"`
+
+	// Pipeline reads another pipeline's results from all of its nodes. Not built yet.
+	// +optional
+	Pipeline *PipelineSource `json:"pipeline,omitempty"`
+}
+
+// A Field is one typed value of a source's rows.
+type Field struct {
+	// Name is the column's name in steps: letters, digits and underscores, not starting with a digit.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=63
+	Name string `json:"name"`
+
+	// Type is what each value must fit, or its row is rejected.
+	Type FieldType `json:"type"`
+
+	// From is the input's column name or dotted JSON path. The default is the field's name.
+	// +kubebuilder:validation:MaxLength=256
+	// +optional
+	From string `json:"from,omitempty"`
+
+	// MaxBytes bounds a string in UTF-8. A longer one rejects its row and is never cut short. The default is 64.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=16384
+	// +optional
+	MaxBytes *int32 `json:"maxBytes,omitempty"`
+}
+
+// FieldType is the type of a field.
+// +kubebuilder:validation:Enum=bool;int32;int64;float32;float64;string
+// +kubebuilder:validation:MaxLength=16
+type FieldType string
+
+// SourceTime says how to read a row's time, and how far out of order rows may come.
+type SourceTime struct {
+	// From lists the columns or JSON paths that hold the time. Several, such as a date and a
+	// time of day, are joined with a space. Without it, a row's time is the sender's clock.
+	// +kubebuilder:validation:MaxItems=8
+	// +kubebuilder:validation:items:MaxLength=256
+	// +optional
+	From []string `json:"from,omitempty"`
+
+	// Format is unix, unixMilli, unixMicro, unixNano or a strftime pattern such as "%d/%m/%Y %H:%M".
+	// The default is ISO 8601.
+	// +kubebuilder:validation:MaxLength=128
+	// +optional
+	Format string `json:"format,omitempty"`
+
+	// Zone is the IANA zone of times that carry no offset, such as Europe/Berlin. The default is UTC.
+	// +kubebuilder:validation:MaxLength=64
+	// +optional
+	Zone string `json:"zone,omitempty"`
+
+	// MaxDelay is how far out of order a sender's rows may come. Windows close this much later. The default is 0s.
+	// +optional
+	MaxDelay Duration `json:"maxDelay,omitempty"`
+
+	// MaxAhead rejects rows further ahead of the sender's clock, so that one bad date cannot
+	// close every window. The default is 1m.
+	// +optional
+	MaxAhead Duration `json:"maxAhead,omitempty"`
+}
+
+// SourceText describes delimited text.
+type SourceText struct {
+	// Delimiter is one character, or `whitespace` for runs of it.
+	// +kubebuilder:validation:MaxLength=16
+	// +optional
+	Delimiter string `json:"delimiter,omitempty"`
+
+	// Decimal is the decimal mark of numbers: "." or ",".
+	// +kubebuilder:validation:MaxLength=1
+	// +optional
+	Decimal string `json:"decimal,omitempty"`
+
+	// Columns names the columns of input that has no header.
+	// +kubebuilder:validation:MaxItems=1024
+	// +kubebuilder:validation:items:MaxLength=256
+	// +optional
+	Columns []string `json:"columns,omitempty"`
+
+	// Nulls lists further spellings of a missing value, such as "-" or -999, of up to 64 bytes each.
+	// +kubebuilder:validation:MaxItems=32
+	// +optional
+	Nulls []Literal `json:"nulls,omitempty"`
+}
+
+// MQTTSource is a subscription to an MQTT broker.
+type MQTTSource struct {
+	// URL is the broker's address.
+	// +kubebuilder:validation:MaxLength=1024
+	URL string `json:"url"`
+
+	// Topic is the topic filter. A level in braces, as in "tele/{device}/SENSOR", matches
+	// anything, and a field reads it with `from: $device`.
+	// +kubebuilder:validation:MaxLength=1024
+	Topic string `json:"topic"`
+}
+
+// PipelineSource names the pipeline whose results a source reads.
+type PipelineSource struct {
+	// Name is that of a StreamPipeline in the same namespace.
+	// +kubebuilder:validation:MaxLength=253
+	Name string `json:"name"`
+}
+
+// A Window is a half-open range of time, aligned to the Unix epoch.
+type Window struct {
+	// Size is the length of each window.
+	Size Duration `json:"size"`
+
+	// Every is the time from one window's start to the next, and must divide size.
+	// The default is size, which makes windows tumble; less makes them slide.
+	// +optional
+	Every Duration `json:"every,omitempty"`
+
+	// Zone aligns days to an IANA zone. Not built yet.
+	// +kubebuilder:validation:MaxLength=64
+	// +optional
+	Zone string `json:"zone,omitempty"`
+}
+
+// A Step does exactly one thing, such as filter or aggregate, to the rows of one window.
+type Step struct {
+	// Name lets later steps refer to this one.
+	// +kubebuilder:validation:MaxLength=63
+	// +optional
+	Name string `json:"name,omitempty"`
+
+	// From names the source or step to read. The default is the step before, or the first source.
+	// +kubebuilder:validation:MaxLength=63
+	// +optional
+	From string `json:"from,omitempty"`
+
+	// Filter keeps the rows for which this expression is true, such as `celsius > -40`.
+	// +optional
+	Filter *Expression `json:"filter,omitempty"`
+
+	// Map adds or replaces columns. Each expression sees the step's input.
+	// +kubebuilder:validation:MaxProperties=128
+	// +optional
+	Map map[string]Expression `json:"map,omitempty"`
+
+	// Select keeps these columns, in this order.
+	// +kubebuilder:validation:MaxItems=128
+	// +optional
+	Select []ColumnName `json:"select,omitempty"`
+
+	// Aggregate gives one row for each group of rows.
+	// +optional
+	Aggregate *AggregateStep `json:"aggregate,omitempty"`
+
+	// Distinct gives the distinct combinations of some columns. Not built yet.
+	// +optional
+	Distinct *DistinctStep `json:"distinct,omitempty"`
+
+	// Sort orders the rows. Not built yet.
+	// +optional
+	Sort *SortStep `json:"sort,omitempty"`
+
+	// Top keeps the first rows of each group. Not built yet.
+	// +optional
+	Top *TopStep `json:"top,omitempty"`
+
+	// Join pairs rows with those of another source or step. Not built yet.
+	// +optional
+	Join *JoinStep `json:"join,omitempty"`
+
+	// Union adds the rows of another source or step. Not built yet.
+	// +optional
+	Union *UnionStep `json:"union,omitempty"`
+
+	// Smooth keeps an exponential moving average across windows. Not built yet.
+	// +optional
+	Smooth *SmoothStep `json:"smooth,omitempty"`
+
+	// Lua runs Lua 5.4 in the TEE. Not built yet.
+	// +optional
+	Lua *LuaStep `json:"lua,omitempty"`
+}
+
+// AggregateStep groups rows. Its output is the by columns, and then the values by name.
+type AggregateStep struct {
+	// By lists the columns whose values make a group. Without it, the whole window is one group.
+	// +kubebuilder:validation:MaxItems=128
+	// +optional
+	By []ColumnName `json:"by,omitempty"`
+
+	// Values maps each new column to count(), or to count, sum, avg, min or max of an expression.
+	// +kubebuilder:validation:MaxProperties=128
+	// +optional
+	Values map[string]Expression `json:"values,omitempty"`
+}
+
+// DistinctStep gives distinct combinations.
+type DistinctStep struct {
+	// By lists the columns to keep.
+	// +kubebuilder:validation:MaxItems=128
+	// +optional
+	By []ColumnName `json:"by,omitempty"`
+}
+
+// SortStep orders rows, with nulls last.
+type SortStep struct {
+	// OrderBy lists columns, each of which `desc` may follow.
+	// +kubebuilder:validation:MaxItems=128
+	// +kubebuilder:validation:items:MaxLength=80
+	OrderBy []string `json:"orderBy"`
+}
+
+// TopStep keeps the first rows of each group, in order.
+type TopStep struct {
+	// K is how many rows of each group to keep.
+	// +kubebuilder:validation:Minimum=1
+	K int32 `json:"k"`
+
+	// By lists the columns whose values make a group.
+	// +kubebuilder:validation:MaxItems=128
+	// +optional
+	By []ColumnName `json:"by,omitempty"`
+
+	// OrderBy lists columns, each of which `desc` may follow.
+	// +kubebuilder:validation:MaxItems=128
+	// +kubebuilder:validation:items:MaxLength=80
+	OrderBy []string `json:"orderBy"`
+}
+
+// JoinStep is an inner join.
+type JoinStep struct {
+	// With names the other source or step.
+	// +kubebuilder:validation:MaxLength=63
+	With string `json:"with"`
+
+	// By lists the columns that must be equal. Without it, every row pairs with every row.
+	// +kubebuilder:validation:MaxItems=128
+	// +optional
+	By []ColumnName `json:"by,omitempty"`
+}
+
+// UnionStep gives the rows of two inputs that have the same columns.
+type UnionStep struct {
+	// With names the other source or step.
+	// +kubebuilder:validation:MaxLength=63
+	With string `json:"with"`
+}
+
+// SmoothStep computes s = alpha*x + (1-alpha)*s from each window to the next.
+type SmoothStep struct {
+	// By lists the columns whose values have an average of their own.
+	// +kubebuilder:validation:MaxItems=128
+	// +optional
+	By []ColumnName `json:"by,omitempty"`
+
+	// Value is x.
+	Value Expression `json:"value"`
+
+	// Alpha is the weight of the newest value, such as 0.3.
+	Alpha Literal `json:"alpha"`
+
+	// As names the column that holds s.
+	// +optional
+	As ColumnName `json:"as,omitempty"`
+}
+
+// LuaStep holds exactly one of filter, map and reduce, each the body of a Lua function.
+type LuaStep struct {
+	// Filter takes `row`, and returns true to keep it.
+	// +kubebuilder:validation:MaxLength=65536
+	// +optional
+	Filter string `json:"filter,omitempty"`
+
+	// Map takes `row`, and returns a table of the fields, or nil to drop the row.
+	// +kubebuilder:validation:MaxLength=65536
+	// +optional
+	Map string `json:"map,omitempty"`
+
+	// Reduce takes `acc` and `row`, and returns the next acc.
+	// +kubebuilder:validation:MaxLength=65536
+	// +optional
+	Reduce string `json:"reduce,omitempty"`
+
+	// By lists the columns whose values make a group for reduce.
+	// +kubebuilder:validation:MaxItems=128
+	// +optional
+	By []ColumnName `json:"by,omitempty"`
+
+	// Fields declares what map or reduce returns.
+	// +kubebuilder:validation:MaxItems=128
+	// +optional
+	Fields []LuaField `json:"fields,omitempty"`
+}
+
+// A LuaField is a column that Lua code returns.
+type LuaField struct {
+	// Name is the column's name, and its key in the returned table.
+	Name ColumnName `json:"name"`
+
+	// Type is the column's type.
+	Type FieldType `json:"type"`
+
+	// MaxBytes bounds a string in UTF-8. The default is 64.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=16384
+	// +optional
+	MaxBytes *int32 `json:"maxBytes,omitempty"`
+}
+
+// A ColumnName is letters, digits and underscores, and does not start with a digit.
+// +kubebuilder:validation:MaxLength=63
+type ColumnName string
+
+// A Duration is one or more numbers, each with a unit (ms, s, m, h or d), such as 30s, 1.5s or 1h30m.
+// +kubebuilder:validation:MaxLength=32
+// +kubebuilder:validation:Pattern=`^([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+$`
+type Duration string
+
+// An Expression has CEL's syntax, in up to 16384 bytes. A bare number, true or false needs no quotes.
+// +kubebuilder:validation:Type=""
+// +kubebuilder:pruning:PreserveUnknownFields
+type Expression string
+
+// UnmarshalJSON reads a string, or any other value as its JSON text.
+func (e *Expression) UnmarshalJSON(data []byte) error { return unmarshalAsText(data, (*string)(e)) }
+
+// A Literal is a string or a number.
+// +kubebuilder:validation:Type=""
+// +kubebuilder:pruning:PreserveUnknownFields
+type Literal string
+
+// UnmarshalJSON reads a string, or any other value as its JSON text.
+func (l *Literal) UnmarshalJSON(data []byte) error { return unmarshalAsText(data, (*string)(l)) }
+
+// A CRD's schema cannot say "a string, a number or a boolean", so the API server stores any value
+// here. Refusing one would stop every client from listing pipelines; the compiler refuses it instead.
+func unmarshalAsText(data []byte, text *string) error {
+	if len(data) > 0 && data[0] == '"' {
+		return json.Unmarshal(data, text)
+	}
+	*text = string(data)
+	return nil
+}
