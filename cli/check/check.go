@@ -1,0 +1,67 @@
+// Package check is `tidelock check`, which validates a pipeline with no cluster and prints its plan.
+// It runs on the user's own machine, and is trusted.
+package check
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"tidelock.dev/tidelock/cli/exit"
+	"tidelock.dev/tidelock/plan"
+)
+
+// Command returns the check command.
+func Command() *cobra.Command {
+	return &cobra.Command{
+		Use:   "check PIPELINE",
+		Short: "Validate a pipeline and print its plan",
+		Long: `Check compiles the StreamPipeline in a YAML or JSON file as the operator would, and prints
+its source, window, stages and output columns. It needs no cluster. "-" is standard input.
+
+It exits with 2, naming the line and the cause, if the pipeline is wrong.`,
+		Example: `  tidelock check pipeline.yaml
+  kubectl get streampipeline room-temperature -o yaml | tidelock check -`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return exit.Usagef("check takes one pipeline file, or - for standard input, and got %d arguments", len(args))
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			compiled, err := Load(args[0], cmd.InOrStdin())
+			if err != nil {
+				return err
+			}
+			var description bytes.Buffer
+			compiled.Describe(&description)
+			if _, err := description.WriteTo(cmd.OutOrStdout()); err != nil {
+				return fmt.Errorf("printing the plan: %w", err)
+			}
+			return nil
+		},
+	}
+}
+
+// Load compiles the pipeline in a file, or in stdin if path is "-". Its errors are marked with exit.Usage.
+func Load(path string, stdin io.Reader) (*plan.Compiled, error) {
+	name, input := "<stdin>", stdin
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, exit.Usagef("reading the pipeline: %w", err)
+		}
+		defer func() { _ = file.Close() }()
+		name, input = path, file
+	}
+	// One byte past the limit is enough for the compiler to refuse the file.
+	data, err := io.ReadAll(io.LimitReader(input, plan.MaxFileBytes+1))
+	if err != nil {
+		return nil, exit.Usagef("reading the pipeline: %w", err)
+	}
+	compiled, err := plan.CompileFile(name, data)
+	return compiled, exit.Usage(err)
+}
