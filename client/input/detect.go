@@ -1,0 +1,91 @@
+package input
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"slices"
+
+	"tidelock.dev/tidelock/wire"
+)
+
+// open reads up to where the rows start, and returns their format.
+func open(r io.Reader, source wire.Source) (format, error) {
+	convert, err := newConverter(source)
+	if err != nil {
+		return nil, unusable(0, "%v", err)
+	}
+	given, err := parseDelimiter(source.Text.Delimiter)
+	if err != nil {
+		return nil, unusable(0, "%v", err)
+	}
+	text, err := decode(r)
+	if err != nil {
+		return nil, err
+	}
+	in := newLines(text)
+	table := &table{splitter: splitter{in: in}, convert: convert, delimiter: given}
+	var search headerSearch
+	for !search.hopeless(len(convert.paths)) {
+		in.begin()
+		if layout := sniffJSON(in); layout != notJSON {
+			return newJSON(in, layout, convert, search.above), nil
+		}
+		line, err := in.next()
+		switch {
+		case errors.Is(err, io.EOF) && len(search.above) > 0:
+			return nil, search.failure(convert.paths)
+		case errors.Is(err, errTooLong):
+			return nil, unusable(in.first, "the line is longer than the limit of 1 MiB; %s", accepted)
+		case err != nil:
+			return nil, err
+		case len(search.above) == 0 && slices.ContainsFunc(line, isBinary):
+			return nil, unusable(in.first, "this is not text; %s", accepted)
+		case len(bytes.TrimSpace(line)) == 0:
+			continue
+		case len(line) == len("sep=;") && bytes.HasPrefix(line, []byte("sep=")):
+			// Excel's way of naming the delimiter.
+			if table.delimiter == "" {
+				table.delimiter = delimiter(line[len("sep="):])
+			}
+			continue
+		}
+		in.rewind()
+		if len(source.Text.Columns) > 0 {
+			return table, table.useColumns(source.Text.Columns)
+		}
+		if found, err := search.try(table); found || err != nil {
+			return table, err
+		}
+	}
+	return nil, search.failure(convert.paths)
+}
+
+const accepted = "save it as CSV, TSV or JSON in UTF-8, plain or gzipped"
+
+// isBinary is true of bytes that archives, workbooks and UTF-16 without its mark begin with.
+func isBinary(b byte) bool { return b < '\a' && b != '\x01' } // Hive separates cells with \x01
+
+// sniffJSON judges by the first two visible bytes of the line, as a whole array can be one line.
+func sniffJSON(in *lines) jsonLayout {
+	var opening byte
+	for i := range maxRowBytes {
+		b, more := in.peek(i)
+		switch {
+		case b == ' ' || b == '\t' || b == '\r':
+		case opening == 0 && (b == '{' || b == '['):
+			opening = b
+		case opening == 0:
+			return notJSON
+		case !more || b == '\n':
+			return jsonValues
+		case opening == '{' && (b == '"' || b == '}' || b == '\''):
+			return jsonLines
+		case opening == '[' && (b == '{' || b == '[' || b == ']' || b == '"'):
+			return jsonValues
+		default:
+			return notJSON
+		}
+	}
+	return notJSON
+}

@@ -1,0 +1,170 @@
+package input
+
+import (
+	"bytes"
+	"errors"
+	"math"
+	"strconv"
+)
+
+// A decimal is a number as it was written, so that integers and times never pass through a float.
+type decimal struct {
+	negative        bool
+	whole, fraction []byte // digits
+	mark            byte   // between them; 0 if there is none
+	exponent        int
+	digits          uint64 // whole and fraction as one integer, if they have at most 19 digits
+}
+
+func isDigit(b byte) bool { return b-'0' <= 9 }
+
+// scan reads [sign] digits [mark digits] [exponent], where the mark is a point or a comma.
+func (d *decimal) scan(text []byte) bool {
+	*d = decimal{}
+	i := 0
+	if len(text) > 0 && (text[0] == '-' || text[0] == '+') {
+		d.negative = text[0] == '-'
+		i++
+	}
+	start, digits := i, uint64(0)
+	for ; i < len(text) && isDigit(text[i]); i++ {
+		digits = digits*10 + uint64(text[i]-'0')
+	}
+	d.whole = text[start:i]
+	if i < len(text) && (text[i] == '.' || text[i] == ',') {
+		d.mark = text[i]
+		i++
+		for start = i; i < len(text) && isDigit(text[i]); i++ {
+			digits = digits*10 + uint64(text[i]-'0')
+		}
+		d.fraction = text[start:i]
+	}
+	d.digits = digits
+	if len(d.whole)+len(d.fraction) == 0 {
+		return false
+	}
+	if i == len(text) {
+		return true
+	}
+	if text[i] != 'e' && text[i] != 'E' {
+		return false
+	}
+	exponent, err := strconv.ParseInt(string(text[i+1:]), 10, 24)
+	d.exponent = int(exponent)
+	return err == nil
+}
+
+// floor returns the greatest integer that is not above d × 10^shift.
+func (d *decimal) floor(shift int) (v int64, exact, fits bool) {
+	const limit = 1 << 63
+	magnitude, exact := uint64(0), true
+	places := len(d.whole) + d.exponent + shift // before the point
+	if count := len(d.whole) + len(d.fraction); count == places && count <= 19 {
+		magnitude, places = d.digits, 0
+	} else {
+		for _, part := range [2][]byte{d.whole, d.fraction} {
+			for _, digit := range part {
+				switch {
+				case places <= 0:
+					exact = exact && digit == '0'
+				case magnitude > limit/10:
+					return 0, false, false
+				default:
+					magnitude = magnitude*10 + uint64(digit-'0')
+					places--
+				}
+			}
+		}
+	}
+	for ; places > 0 && magnitude != 0; places-- {
+		if magnitude > limit/10 {
+			return 0, false, false
+		}
+		magnitude *= 10
+	}
+	if !d.negative {
+		return int64(magnitude), exact, magnitude < limit
+	}
+	if !exact {
+		magnitude++
+	}
+	return -int64(magnitude), exact, magnitude <= limit
+}
+
+// float rounds d to the nearest float64, or float32. It is infinite if d is too large.
+func (d *decimal) float(single bool) float64 {
+	var v float64
+	if !single && d.exponent == 0 && len(d.whole)+len(d.fraction) <= 15 {
+		// Both operands are exact, so the quotient is correctly rounded.
+		v = float64(int64(d.digits)) / math.Pow10(len(d.fraction))
+	} else {
+		var room [32]byte
+		text := append(append(append(room[:0], d.whole...), '.'), d.fraction...)
+		text = strconv.AppendInt(append(text, 'e'), int64(d.exponent), 10)
+		size := 64
+		if single {
+			size = 32
+		}
+		v, _ = strconv.ParseFloat(string(text), size) // it can only be out of range
+	}
+	if d.negative {
+		return -v
+	}
+	return v
+}
+
+// mayBeGrouped is true of 1,234 and 1.234, whose mark could as well set off thousands.
+func (d *decimal) mayBeGrouped() bool {
+	return len(d.fraction) == 3 && len(d.whole) >= 1 && len(d.whole) <= 3 && d.whole[0] != '0' && d.exponent == 0
+}
+
+// numbers holds an input to one decimal mark. Without text.decimal, the first number
+// that can be read in only one way settles it.
+type numbers struct {
+	delimiter delimiter // empty for JSON
+	mark      byte      // 0 while it is not settled
+	assumed   bool      // a number such as 1.234 was read with a decimal point
+}
+
+var (
+	errNotNumber = errors.New("is not a number")
+	errComma     = errors.New(`is not a number; if it has a decimal comma, set text.decimal to ","`)
+	errPoint     = errors.New(`is not a number where the decimal mark is a comma; if it is a point, set text.decimal to "."`)
+	errGrouped   = errors.New("is not a number; write it without thousands separators")
+	errWhichMark = ambiguity{errors.New(`could have a decimal mark or a thousands separator; set text.decimal to "," or "."`)}
+	errBothMarks = ambiguity{errors.New(`has a decimal comma, but an earlier number has a point; set text.decimal to "," or "."`)}
+)
+
+func (n *numbers) scan(d *decimal, text []byte, integer bool) error {
+	if !d.scan(text) && !d.scan(bytes.TrimSpace(text)) {
+		if len(text) > 4 && isDigit(text[len(text)-1]) && len(bytes.Trim(text, "-0123456789.,' \u00a0\u202f")) == 0 &&
+			bytes.LastIndexByte(text, '-') <= 0 {
+			return errGrouped
+		}
+		return errNotNumber
+	}
+	if d.mark == 0 || d.mark == n.mark {
+		return nil
+	}
+	return n.settle(d, integer)
+}
+
+func (n *numbers) settle(d *decimal, integer bool) error {
+	switch {
+	case n.mark == ',':
+		return errPoint
+	case d.mark == ',' && n.delimiter == "":
+		return errNotNumber
+	case d.mark == ',' && (n.mark == '.' || n.delimiter == ","):
+		return errComma
+	case d.mark == ',' && n.assumed:
+		return errBothMarks
+	case !d.mayBeGrouped():
+		n.mark = d.mark
+	case d.mark == ',', integer && n.delimiter == ";":
+		return errWhichMark
+	default:
+		n.assumed = true
+	}
+	return nil
+}

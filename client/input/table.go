@@ -1,0 +1,133 @@
+package input
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// A table is the format of delimited text.
+type table struct {
+	splitter
+	convert   *converter
+	delimiter delimiter
+
+	names   [][]byte // of all columns
+	given   bool     // the names come from text.columns
+	columns []int    // for each of the converter's paths
+	started bool     // a row has been accepted
+	pending []error  // rejections of rows above the header
+}
+
+func (t *table) unseen() []string { return nil }
+
+func (t *table) next() (Row, error) {
+	if len(t.pending) > 0 {
+		err := t.pending[0]
+		t.pending = t.pending[1:]
+		return Row{}, err
+	}
+	for {
+		t.in.begin()
+		d := t.delimiter
+		if d == "" {
+			var err error
+			if d, err = t.guessDelimiter(); err != nil {
+				return Row{}, err
+			}
+		}
+		if err := t.split(d); err != nil {
+			if _, ok := errors.AsType[malformed](err); ok {
+				err = t.in.refuse(err)
+			}
+			return Row{}, err
+		}
+		if t.width() == 0 {
+			continue
+		}
+		row, fault := t.row(d)
+		// A header fails to convert, unless every field is a string. So good rows pay nothing here.
+		if fault != nil || t.convert.onlyText {
+			if header, err := t.takeHeader(); err != nil {
+				return Row{}, err
+			} else if header {
+				continue
+			}
+		}
+		if fault != nil {
+			return Row{}, t.refuse(fault)
+		}
+		t.started = true
+		return row, nil
+	}
+}
+
+// row converts the cells that were just split.
+func (t *table) row(d delimiter) (Row, error) {
+	if width := t.width(); width > len(t.names) {
+		if t.given {
+			return Row{}, fmt.Errorf("the row has %d cells, but text.columns names %d", width, len(t.names))
+		}
+		return Row{}, fmt.Errorf("the row has %d cells, but the header has %d; quote a cell that holds the delimiter", width, len(t.names))
+	}
+	for i, column := range t.columns {
+		c := &t.convert.cells[i]
+		if column < len(t.cells) && !t.convert.isNull(t.cells[column]) {
+			c.kind, c.text = plain, t.cells[column]
+		} else {
+			c.kind = absent
+		}
+	}
+	t.convert.numbers.delimiter = d
+	return t.convert.row(t.in.first)
+}
+
+func (t *table) refuse(fault error) error {
+	if t.width() > len(t.names) && t.in.line > t.in.first+1 {
+		// Two stray quotes have paired up across rows.
+		t.keepFirstLine()
+		fault = errStrayQuote
+	} else if t.given && !t.started && !slices.ContainsFunc(t.in.row(), isDigit) {
+		fault = fmt.Errorf("%w; if this line is a header, remove text.columns", fault)
+	}
+	return t.in.refuse(fault)
+}
+
+// guessDelimiter picks the delimiter for a row of a file with no header.
+// A title or a short row proves nothing, so only a row that fills the columns settles it.
+func (t *table) guessDelimiter() (delimiter, error) {
+	best, most := delimiter(","), 1
+	for _, d := range usualDelimiters {
+		if t.split(d) != nil || len(t.cells) == 1 {
+			continue
+		}
+		if len(t.cells) >= len(t.names) && t.width() <= len(t.names) && t.fits(d) {
+			t.delimiter = d
+			return d, nil
+		}
+		if len(t.cells) > most && (most == 1 || t.width() <= len(t.names)) {
+			best, most = d, len(t.cells)
+		}
+	}
+	if most > 1 || len(t.names) == 1 {
+		return best, nil
+	}
+	for _, d := range []delimiter{" ", whitespace} {
+		if t.split(d) == nil && t.width() == len(t.names) && t.fits(d) {
+			return "", unusable(t.in.first, "%s", askForSpaces)
+		}
+	}
+	return best, nil
+}
+
+// fits tries the cells as a row, and learns nothing from them.
+func (t *table) fits(d delimiter) bool {
+	numbers, timed := t.convert.numbers, t.convert.timed
+	_, fault := t.row(d)
+	t.convert.numbers, t.convert.timed = numbers, timed
+	return fault == nil || isAmbiguity(fault)
+}
+
+// Neither is guessed: the wrong one would shift the columns after an empty cell.
+const askForSpaces = `the cells are separated by spaces: set text.delimiter to "whitespace" if runs of them ` +
+	`line up the columns, or to " " if two in a row mean an empty cell`
