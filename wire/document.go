@@ -29,6 +29,7 @@ const (
 	KindSegment        Kind = 'S'
 	KindPart           Kind = 'R'
 	KindChunk          Kind = 'A'
+	KindRequest        Kind = 'Q'
 	KindBundle         Kind = 'B'
 	KindAdmission      Kind = 'a'
 	KindAppraisal      Kind = 'p'
@@ -42,7 +43,7 @@ const (
 var kindNames = map[Kind]string{
 	KindPlan: "plan", KindHello: "hello", KindFrame: "frame", KindControl: "control message",
 	KindEvidence: "evidence", KindLaneStart: "lane start", KindSegment: "audit segment",
-	KindPart: "result part", KindChunk: "sealed array", KindBundle: "bundle", KindAdmission: "admission",
+	KindPart: "result part", KindChunk: "sealed array", KindRequest: "request", KindBundle: "bundle", KindAdmission: "admission",
 	KindAppraisal: "appraisal", KindCertificate: "instance certificate", KindVerdict: "verdict",
 	KindNodeReport: "node report", KindInstanceReport: "instance report", KindArchive: "evidence index",
 }

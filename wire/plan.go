@@ -90,6 +90,15 @@ type SourceText struct {
 // Digest changes whenever the same input would give other frames.
 func (s *Source) Digest() Digest { return sha256.Sum256(mustJSON(s)) }
 
+// Layout returns what the TA needs to know of the source.
+func (s *Source) Layout() Layout {
+	layout := Layout{Schema: s.Digest(), MaxDelay: s.Time.MaxDelay.Microseconds()}
+	for _, field := range s.Fields {
+		layout.Fields = append(layout.Fields, FieldLayout{Type: field.Type, MaxBytes: uint16(field.MaxBytes)})
+	}
+	return layout
+}
+
 // Pipeline returns "namespace/name".
 func (m *Manifest) Pipeline() string { return m.Namespace + "/" + m.Name }
 

@@ -16,7 +16,13 @@ type Layout struct {
 	// Schema is Source.Digest. A sender's hello must state the same.
 	Schema   Digest
 	MaxDelay int64
-	Fields   []Type
+	Fields   []FieldLayout
+}
+
+// A FieldLayout is how a frame holds a field. MaxBytes bounds a String, and is otherwise 0.
+type FieldLayout struct {
+	Type     Type
+	MaxBytes uint16
 }
 
 // A Stage runs its ops over each row of its input, and puts the rows that remain into its sink.
@@ -172,7 +178,8 @@ func (p *Program) Encode() []byte {
 		e.i64(source.MaxDelay)
 		e.count(len(source.Fields))
 		for _, field := range source.Fields {
-			e.u8(uint8(field))
+			e.u8(uint8(field.Type))
+			e.u16(field.MaxBytes)
 		}
 	}
 	e.blob(p.Text)
@@ -217,7 +224,7 @@ func decodeProgram(encoded []byte) (Program, error) {
 	p.Sources = list(d, MaxSources, func() (source Layout) {
 		d.fill(source.Schema[:])
 		source.MaxDelay = d.i64()
-		source.Fields = list(d, MaxColumns, func() Type { return Type(d.u8()) })
+		source.Fields = list(d, MaxColumns, func() FieldLayout { return FieldLayout{Type(d.u8()), d.u16()} })
 		return source
 	})
 	if text := d.blob(); len(text) > 0 {

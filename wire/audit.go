@@ -1,0 +1,222 @@
+package wire
+
+import "fmt"
+
+// A LaneStart is the first link of a lane's audit chain. The instance key signs it.
+type LaneStart struct {
+	Lane ID
+	Plan Digest
+	key  Wrapped
+}
+
+// DecodeLaneStart reads a lane start. The caller checks its signature.
+func DecodeLaneStart(document []byte) (LaneStart, error) {
+	d := body(KindLaneStart, signedPart(document))
+	var start LaneStart
+	d.fill(start.Lane[:])
+	d.fill(start.Plan[:])
+	d.fill(start.key[:])
+	return start, d.end(KindLaneStart)
+}
+
+// AuditKey unwraps the key of the lane's segments. That key opens no row.
+func (s LaneStart) AuditKey(fleet *Secret) (Key, error) {
+	return fleet.unwrap(labelAudit, s.Lane[:], s.key)
+}
+
+// A Segment is a run of a lane's audit records. The instance key signs it.
+type Segment struct {
+	Lane  ID
+	Index uint64
+	// Previous is DigestOfSigned of the segment before, or of the lane start.
+	Previous       Digest
+	signed, sealed []byte
+}
+
+// DecodeSegment reads the clear header of a segment. The caller checks its signature.
+func DecodeSegment(document []byte) (*Segment, error) {
+	segment := &Segment{signed: signedPart(document)}
+	d := body(KindSegment, segment.signed)
+	d.fill(segment.Lane[:])
+	segment.Index = d.u64()
+	d.fill(segment.Previous[:])
+	segment.sealed = d.take(len(d.rest))
+	return segment, d.end(KindSegment)
+}
+
+// RecordKind says what a lane did. A command has the number of the record that it leaves.
+type RecordKind uint8
+
+// The kinds of record, with the fields of Record that each sets.
+const (
+	// RecordSession admitted an incarnation: Sender, ID, Session.
+	RecordSession RecordKind = iota + 1
+	// RecordIngest folded rows of the sender's frame Number into arrays: Sender, Number, Ingest.
+	RecordIngest
+	// RecordMerge added the rows of array From to Array, which may be new.
+	RecordMerge
+	// RecordRun made Array by running Stage over From, for the window that starts at Window.
+	RecordRun
+	// RecordExport sealed a copy of Array, as this lane's export Number.
+	RecordExport
+	// RecordImport made Array from export Number of lane ID.
+	RecordImport
+	// RecordEmit added Array to this lane's result Number, for Window. Parts and Digest are set if that completed it.
+	RecordEmit
+	// RecordRelease freed Array.
+	RecordRelease
+	// RecordCite is the engine's word that what follows relies on the first Number segments of lane ID.
+	RecordCite
+	// RecordGap is the engine's word that it lost the frames before Number of Sender's incarnation ID.
+	RecordGap
+	// RecordForget is the engine's word that it will not import export Number of lane ID again.
+	RecordForget
+)
+
+// AllFrames as the Number of a gap gives up the whole of an incarnation.
+const AllFrames uint64 = 1<<63 - 1
+
+// MaxLaneArrays is how many arrays a lane holds at once. Records name an array by its slot among them.
+const MaxLaneArrays = 1024
+
+// A Record is one thing that a lane did.
+type Record struct {
+	Kind RecordKind
+	// UptimeMillis is the TEE's own clock.
+	UptimeMillis int64
+	Sender       int
+	Array, From  int
+	Stage        int
+	ID           ID
+	Number       uint64
+	Window       int64
+	Parts        uint32
+	Digest       Digest
+	Session      *SessionRecord
+	Ingest       *IngestRecord
+}
+
+// A SessionRecord repeats the Hello, with the floor that the engine chose: rows before it count as late.
+type SessionRecord struct {
+	Previous                ID
+	Started, Horizon, Floor int64
+}
+
+// An IngestRecord covers a frame's rows from FromRow to its end or, if memory ran out, to ToRow.
+// A lane that stopped goes on from that row, or starts again at 0.
+type IngestRecord struct {
+	FromRow, ToRow int
+	Finished, End  bool
+	// These describe the whole frame, and are set once it is Finished. Watermark is rounded down to a pane.
+	Watermark, Stamp     int64
+	Rows, Rejected, Late int64
+	// Outputs are the arrays that these rows went to, which may be new.
+	Outputs []PaneArray
+}
+
+// A PaneArray is an array that holds rows of one pane.
+type PaneArray struct {
+	Array int
+	Pane  int64
+}
+
+// Open decrypts and decodes the segment's records.
+func (s *Segment) Open(key Key) ([]Record, error) {
+	plain, err := key.open(s.signed, s.sealed, s.Index, 0)
+	if err != nil {
+		return nil, err
+	}
+	return decodeRecords(plain)
+}
+
+// recordDecoder keeps the last value of each field that is written as a change.
+type recordDecoder struct {
+	decoder
+	uptime, sequence, watermark, stamp, pane, export, result int64
+}
+
+func decodeRecords(plain []byte) ([]Record, error) {
+	d := &recordDecoder{decoder: decoder{rest: plain}}
+	if codec := d.u8(); codec != 0 {
+		d.fail(fmt.Sprintf("this release does not know codec %d", codec))
+	}
+	var records []Record
+	for len(d.rest) > 0 {
+		records = append(records, d.record())
+	}
+	return records, d.end(KindSegment)
+}
+
+func (d *recordDecoder) next(last *int64) int64 {
+	*last += d.varint()
+	return *last
+}
+
+func (d *recordDecoder) below(limit int) int {
+	index := d.varint()
+	if index < 0 || index >= int64(limit) {
+		d.fail("an index is out of range")
+		return 0
+	}
+	return int(index)
+}
+
+func (d *recordDecoder) array() int { return d.below(MaxLaneArrays) }
+
+func (d *recordDecoder) record() Record {
+	r := Record{Kind: RecordKind(d.u8()), UptimeMillis: d.next(&d.uptime)}
+	switch r.Kind {
+	case RecordSession:
+		r.Sender, r.Session = d.below(MaxSenders), &SessionRecord{}
+		d.fill(r.ID[:])
+		d.fill(r.Session.Previous[:])
+		r.Session.Started, r.Session.Horizon, r.Session.Floor = d.varint(), d.varint(), d.varint()
+	case RecordIngest:
+		r.Sender, r.Number, r.Ingest = d.below(MaxSenders), uint64(d.next(&d.sequence)), d.ingest()
+	case RecordMerge:
+		r.Array, r.From = d.array(), d.array()
+	case RecordRun:
+		r.Stage, r.Window, r.From, r.Array = d.below(MaxStages), d.next(&d.pane), d.array(), d.array()
+	case RecordExport:
+		r.Array, r.Number = d.array(), uint64(d.next(&d.export))
+	case RecordEmit:
+		r.Number, r.Window, r.Array, r.Parts = uint64(d.next(&d.result)), d.next(&d.pane), d.array(), uint32(d.varint())
+		if r.Parts > 0 {
+			d.fill(r.Digest[:])
+		}
+	case RecordRelease:
+		r.Array = d.array()
+	case RecordImport:
+		r.Array = d.array()
+		r.ID, r.Number = d.numbered()
+	case RecordGap:
+		r.Sender = d.below(MaxSenders)
+		r.ID, r.Number = d.numbered()
+	case RecordCite, RecordForget:
+		r.ID, r.Number = d.numbered()
+	default:
+		d.fail("an unknown record")
+	}
+	return r
+}
+
+func (d *recordDecoder) numbered() (id ID, number uint64) {
+	d.fill(id[:])
+	return id, uint64(d.varint())
+}
+
+func (d *recordDecoder) ingest() *IngestRecord {
+	ingest := &IngestRecord{FromRow: d.below(MaxFrameRows)}
+	flags := d.below(4)
+	ingest.Finished, ingest.End = flags&1 != 0, flags&2 != 0
+	if ingest.Finished {
+		ingest.Watermark, ingest.Stamp = d.next(&d.watermark), d.next(&d.stamp)
+		ingest.Rows, ingest.Rejected, ingest.Late = d.varint(), d.varint(), d.varint()
+	} else {
+		ingest.ToRow = d.below(MaxFrameRows)
+	}
+	for count := d.below(MaxLaneArrays + 1); count > 0 && d.fault == ""; count-- {
+		ingest.Outputs = append(ingest.Outputs, PaneArray{Array: d.array(), Pane: d.next(&d.pane)})
+	}
+	return ingest
+}

@@ -1,0 +1,31 @@
+package wire
+
+// A bundle is one message of an instance's log. It holds plans, certificates, lane starts, audit
+// segments and result parts, in the order in which they were made.
+
+// EncodeBundle packs as many of the documents as fit in one bundle, and returns the rest.
+func EncodeBundle(documents [][]byte) (bundle []byte, rest [][]byte) {
+	e := begin(KindBundle)
+	for len(documents) > 0 && (len(e) == headerBytes || len(e)+4+len(documents[0]) <= MaxBundleBytes) {
+		e.blob(documents[0])
+		documents = documents[1:]
+	}
+	return e, documents
+}
+
+// DecodeBundle returns a bundle's documents.
+func DecodeBundle(bundle []byte) ([][]byte, error) {
+	d := body(KindBundle, bundle)
+	var documents [][]byte
+	for len(d.rest) > 0 {
+		document := d.blob()
+		if KindOf(document) == 0 {
+			d.fail("it holds something that is not a document")
+		}
+		documents = append(documents, document)
+	}
+	if err := d.end(KindBundle); err != nil {
+		return nil, err
+	}
+	return documents, nil
+}

@@ -1,0 +1,215 @@
+package wire
+
+import "fmt"
+
+// Entry is one of the TA's entry points. The fourth, close, is the end of the TEE's session.
+type Entry uint32
+
+// The entries.
+const (
+	EntryAttest Entry = iota
+	EntryOpen
+	EntryCall
+)
+
+// AttestRequest is the input of EntryAttest, which answers with evidence for these pipelines.
+func AttestRequest(fleet Public, node string, nonce Nonce, uids []string) []byte {
+	e := begin(KindRequest)
+	e.public(fleet)
+	e.text(node)
+	e.raw(nonce[:])
+	e.count(len(uids))
+	for _, uid := range uids {
+		e.text(uid)
+	}
+	return e
+}
+
+// The bounds of a lane's budget of secure memory.
+const (
+	MinLaneBytes = 768 << 10
+	MaxLaneBytes = 1 << 30
+)
+
+// OpenRequest is the input of EntryOpen, which answers with the lane start.
+func OpenRequest(fleet Public, budgetBytes int, plan []byte) []byte {
+	e := begin(KindRequest)
+	e.public(fleet)
+	e.u32(uint32(budgetBytes))
+	e.raw(plan)
+	return e
+}
+
+// A Reference is how the engine names an array of one lane. It is never 0.
+type Reference uint64
+
+// CommandKind says what a command asks for.
+type CommandKind uint8
+
+// The commands, with the fields of Command that each reads, and what it answers.
+const (
+	CommandSession CommandKind = iota + 1 // Sender, Time (the floor), Document (a hello)
+	CommandIngest                         // Sender, Document (a frame); see Reply.Ingested
+	CommandMerge                          // Array (or 0 for a new one), From; a reference
+	CommandRun                            // Stage, Time (the window's start), From; a reference
+	CommandExport                         // Array; a chunk
+	CommandImport                         // Document (a chunk); after the last, a reference
+	CommandEmit                           // Time (the window's start), Array, Last; a part
+	CommandRelease                        // Array
+	CommandCite                           // ID, Number
+	CommandGap                            // Sender, ID, Number
+	CommandForget                         // ID, Number
+	CommandFlush                          // a segment, even if it is empty
+	CommandNext                           // the next chunk or part, after StatusMore
+)
+
+// A Command names a step and its inputs. It has no room for a constant, a column or code.
+type Command struct {
+	Kind        CommandKind
+	Sender      int
+	Stage       int
+	Time        int64
+	Array, From Reference
+	Last        bool
+	ID          ID
+	Number      uint64
+	Document    []byte
+}
+
+const commandBytes = 32
+
+// Size is how many bytes Append adds.
+func (c *Command) Size() int { return commandBytes + len(c.Document) }
+
+// Append adds the command to the input of EntryCall.
+func (c *Command) Append(input []byte) []byte {
+	e := encoder(input)
+	e.u8(uint8(c.Kind))
+	e.u32(uint32(len(c.Document)))
+	switch c.Kind {
+	case CommandSession, CommandIngest:
+		e.count(c.Sender)
+		e.i64(c.Time)
+	case CommandMerge, CommandExport, CommandRelease:
+		e.u64(uint64(c.Array))
+		e.u64(uint64(c.From))
+	case CommandRun:
+		e.count(c.Stage)
+		e.i64(c.Time)
+		e.u64(uint64(c.From))
+	case CommandEmit:
+		e.i64(c.Time)
+		e.u64(uint64(c.Array))
+		e.flag(c.Last)
+	case CommandGap:
+		e.count(c.Sender)
+		fallthrough
+	case CommandCite, CommandForget:
+		e.raw(c.ID[:])
+		e.u64(c.Number)
+	}
+	e.raw(make([]byte, commandBytes-(len(e)-len(input))))
+	return append(e, c.Document...)
+}
+
+// Status is the outcome of a command or an entry. All but the first two are refusals.
+type Status uint8
+
+// The statuses.
+const (
+	StatusDone Status = iota
+	// StatusMore means that the command is under way. An ingest goes on when it is repeated, an
+	// import with its next chunk, and an export or emit with CommandNext.
+	StatusMore
+	StatusFull
+	StatusMalformed
+	StatusNoSuchArray
+	StatusNotInPlan
+	StatusUnauthentic
+	StatusOutdated
+	StatusOutOfOrder
+	StatusPlatform
+
+	statusSegment Status = 0xff
+)
+
+var refusals = map[Status]string{
+	StatusFull:        "secure memory is full",
+	StatusMalformed:   "the input is malformed",
+	StatusNoSuchArray: "the lane has no such array",
+	StatusNotInPlan:   "the plan does not allow it",
+	StatusUnauthentic: "a signature or a seal is wrong",
+	StatusOutdated:    "it was made under a newer plan",
+	StatusOutOfOrder:  "it is out of order",
+	StatusPlatform:    "the TEE failed",
+}
+
+func (s Status) Error() string {
+	if refusal, ok := refusals[s]; ok {
+		return "the TA refused: " + refusal
+	}
+	return fmt.Sprintf("the TA answered with status %d", uint8(s))
+}
+
+// Refused reports whether the status is a refusal.
+func (s Status) Refused() bool { return s > StatusMore }
+
+// A Reply is the outcome of one command.
+type Reply struct {
+	Status Status
+	Answer []byte
+}
+
+type replyFormat struct{}
+
+func (replyFormat) String() string { return "reply of the TA" }
+
+// DecodeReplies splits the output of EntryCall. A call stops at the first status that is not
+// StatusDone, and when its output is nearly full, so there may be fewer replies than commands.
+func DecodeReplies(output []byte) (replies []Reply, segments [][]byte, err error) {
+	d := &decoder{rest: output}
+	for len(d.rest) > 0 {
+		if reply := (Reply{Status: Status(d.u8()), Answer: d.blob()}); reply.Status == statusSegment {
+			segments = append(segments, reply.Answer)
+		} else {
+			replies = append(replies, reply)
+		}
+	}
+	return replies, segments, d.end(replyFormat{})
+}
+
+// Reference reads the answer of a merge, a run or an import.
+func (r Reply) Reference() Reference { return Reference((&decoder{rest: r.Answer}).u64()) }
+
+// A PaneReference is an array that an ingest added to.
+type PaneReference struct {
+	Pane  int64
+	Array Reference
+}
+
+// Ingested reads the answer of an ingest: the sender's watermark after the frame, rounded down to
+// a pane, and the arrays that got rows. Without a window there is one pane, at 0.
+func (r Reply) Ingested() (watermark int64, outputs []PaneReference) {
+	d := &decoder{rest: r.Answer}
+	watermark = d.i64()
+	for len(d.rest) > 0 {
+		outputs = append(outputs, PaneReference{Pane: d.i64(), Array: Reference(d.u64())})
+	}
+	return watermark, outputs
+}
+
+// An ExportID names a sealed array.
+type ExportID struct {
+	Lane   ID
+	Number uint64
+}
+
+// ChunkOrigin returns the sealed array that a chunk belongs to.
+func ChunkOrigin(chunk []byte) (ExportID, error) {
+	d := body(KindChunk, chunk)
+	var origin ExportID
+	d.fill(origin.Lane[:])
+	origin.Number = d.u64()
+	d.take(len(d.rest))
+	return origin, d.end(KindChunk)
+}

@@ -1,0 +1,66 @@
+package wire
+
+// A Control is any message between a sender and a node that is not a frame. Exactly one field is set.
+//
+// None of it is trusted. What matters in it is signed, and a node that lies in the rest can only
+// lose its own results.
+type Control struct {
+	// From the sender, in this order, before its frames.
+	Knock *Knock `json:"knock,omitempty"`
+	Join  *Join  `json:"join,omitempty"`
+	// Sync asks for a checkpoint soon, because the sender's buffer is filling or it wants to exit.
+	Sync bool `json:"sync,omitempty"`
+
+	// From the node.
+	Welcome *Welcome `json:"welcome,omitempty"`
+	Ack     *Ack     `json:"ack,omitempty"`
+	Refusal *Refusal `json:"refusal,omitempty"`
+}
+
+// A Knock asks for a pipeline's certificate and plan.
+type Knock struct {
+	// Pipeline is "namespace/name".
+	Pipeline string `json:"pipeline"`
+}
+
+// A Welcome answers a Knock.
+type Welcome struct {
+	Certificate []byte `json:"certificate"`
+	Plan        []byte `json:"plan"`
+}
+
+// A Join offers an incarnation's frames from First on. The node has acknowledged those before it.
+type Join struct {
+	UID   string `json:"uid"`
+	Hello []byte `json:"hello"`
+	First uint64 `json:"first"`
+}
+
+// An Ack answers a Join, and later reports progress.
+type Ack struct {
+	// Next is the frame that the node needs next. The sender may run FrameCredit frames ahead of it.
+	Next uint64 `json:"next"`
+	// Frames before Durable are in a checkpoint, and the sender may drop them.
+	Durable uint64 `json:"durable"`
+}
+
+// FrameCredit is how many frames a sender may have sent that the node has not yet ingested.
+const FrameCredit = 32
+
+// A Refusal ends a connection. Unless it is Final, the sender should knock again.
+type Refusal struct {
+	Message string `json:"message"`
+	Final   bool   `json:"final,omitempty"`
+}
+
+// MaxMessageBytes bounds what either side takes from ZeroMQ. The largest message is a Welcome.
+const MaxMessageBytes = 512 << 10
+
+// Encode returns the message's bytes.
+func (c Control) Encode() []byte { return encodeJSON(KindControl, c) }
+
+// DecodeControl reads a control message.
+func DecodeControl(document []byte) (control Control, err error) {
+	err = decodeJSON(KindControl, document, &control)
+	return control, err
+}
