@@ -1,0 +1,272 @@
+//! Runs a stage's ops over a batch of rows, one column at a time. `wire/program.go` defines each op.
+//!
+//! Every op runs on every row, live or not, so loops have no branches and vectorise. A value that
+//! overflows only marks its row; it fails the window if it reaches a `Check` while the row is live.
+
+use crate::codec::{Reader, well_formed};
+use crate::kernel::vectorised;
+use crate::limits::{BATCH_ROWS, STAGE_OPS};
+use crate::{Refusal, Result};
+use bytemuck::cast_slice_mut;
+
+// The state of one row of a register. The greater of two operands' states wins.
+pub const VALUE: u8 = 0;
+pub const NULL: u8 = 1;
+pub const FAILED: u8 = 2;
+
+/// A value and its state.
+pub type Datum = (u64, u8);
+
+/// Enough for eight rows of the longest stage.
+const CELLS: usize = 8 * STAGE_OPS;
+pub const REGISTER_WORDS: usize = CELLS + CELLS / 8;
+
+/// In the order of their numbers, from 1.
+#[rustfmt::skip]
+#[derive(Clone, Copy, PartialEq)]
+enum Code {
+    Column, Const, Text, Null, Filter, Check,
+    AddInt, SubInt, MulInt, DivInt, ModInt, AbsInt,
+    AddFloat, SubFloat, MulFloat, DivFloat, ModFloat, AbsFloat, Sqrt, Floor, Round, ToFloat, ToInt,
+    EqInt, LtInt, LeInt, EqFloat, LtFloat, LeFloat, EqText, LtText, LeText, StartsWith, EndsWith, Contains,
+    Not, And, Or, IsNull, Choose,
+}
+use Code::*;
+
+#[rustfmt::skip]
+const CODES: [Code; 40] = [
+    Column, Const, Text, Null, Filter, Check,
+    AddInt, SubInt, MulInt, DivInt, ModInt, AbsInt,
+    AddFloat, SubFloat, MulFloat, DivFloat, ModFloat, AbsFloat, Sqrt, Floor, Round, ToFloat, ToInt,
+    EqInt, LtInt, LeInt, EqFloat, LtFloat, LeFloat, EqText, LtText, LeText, StartsWith, EndsWith, Contains,
+    Not, And, Or, IsNull, Choose,
+];
+
+pub struct Op {
+    code: Code,
+    operands: [u16; 3],
+    value: u64,
+}
+
+impl Op {
+    /// Reads the op that writes `register`.
+    pub fn read(reader: &mut Reader, register: usize) -> Result<Self> {
+        let code = *CODES.get(usize::from(reader.u8()?).wrapping_sub(1)).ok_or(Refusal::Malformed)?;
+        let op = Self { code, operands: [reader.u16()?, reader.u16()?, reader.u16()?], value: reader.u64()? };
+        well_formed(op.is_leaf() || op.operands.iter().all(|&operand| usize::from(operand) < register))?;
+        well_formed(code != Check || op.value < u64::from(u16::MAX))?;
+        Ok(op)
+    }
+
+    /// The input column that the op loads, if it loads one.
+    pub fn column(&self) -> Option<usize> {
+        (self.code == Column).then_some(usize::from(self.operands[0]))
+    }
+
+    fn is_leaf(&self) -> bool {
+        matches!(self.code, Column | Const | Text | Null)
+    }
+}
+
+/// One register's rows. A string is an offset and a length in the lane's text: its constants, and then its buffer.
+#[derive(Clone, Copy)]
+pub struct Vector<'a> {
+    pub values: &'a [u64],
+    pub states: &'a [u8],
+}
+
+pub struct VectorMut<'a> {
+    pub values: &'a mut [u64],
+    pub states: &'a mut [u8],
+}
+
+pub fn string(offset: usize, size: usize) -> u64 {
+    (offset as u64) << 32 | size as u64
+}
+
+/// The value in a null row is arbitrary, so it may point anywhere.
+pub fn bytes(text: &[u8], string: u64) -> &[u8] {
+    text.get((string >> 32) as usize..).and_then(|rest| rest.get(..string as u32 as usize)).unwrap_or_default()
+}
+
+pub fn float(value: f64) -> Datum {
+    (value.to_bits(), if value.is_finite() { VALUE } else { FAILED })
+}
+
+fn int((value, overflowed): (i64, bool)) -> Datum {
+    (value as u64, if overflowed { FAILED } else { VALUE })
+}
+
+fn truth(holds: bool) -> Datum {
+    (u64::from(holds), VALUE)
+}
+
+fn unless(null: bool, datum: impl FnOnce() -> Datum) -> Datum {
+    if null { (0, NULL) } else { datum() }
+}
+
+/// `&&` when `decisive` is 0, and `||` when it is 1.
+fn logic(decisive: u64, a: Datum, b: Datum) -> Datum {
+    if (a == (decisive, VALUE)) | (b == (decisive, VALUE)) { (decisive, VALUE) } else { (decisive ^ 1, a.1.max(b.1)) }
+}
+
+impl<'a> Vector<'a> {
+    #[inline(always)]
+    fn data(self) -> impl Iterator<Item = Datum> + 'a {
+        self.values.iter().copied().zip(self.states.iter().copied())
+    }
+}
+
+impl VectorMut<'_> {
+    #[inline(always)]
+    pub fn set(&mut self, data: impl Iterator<Item = Datum>) {
+        for ((value, state), datum) in self.values.iter_mut().zip(self.states.iter_mut()).zip(data) {
+            (*value, *state) = datum;
+        }
+    }
+
+    fn fill(&mut self, value: u64, state: u8) {
+        self.values.fill(value);
+        self.states.fill(state);
+    }
+
+    /// Sets each row to `op` of the operands' values, unless one of them is null or failed.
+    #[inline(always)]
+    fn apply(&mut self, a: Vector, b: Vector, op: impl Fn(u64, u64) -> Datum) {
+        self.set(a.data().zip(b.data()).map(|(a, b)| {
+            let ((value, state), inherited) = (op(a.0, b.0), a.1.max(b.1));
+            (value, if inherited == VALUE { state } else { inherited })
+        }));
+    }
+
+    #[inline(always)]
+    fn ints(&mut self, a: Vector, b: Vector, op: impl Fn(i64, i64) -> Datum) {
+        self.apply(a, b, |a, b| op(a as i64, b as i64));
+    }
+
+    #[inline(always)]
+    fn floats(&mut self, a: Vector, b: Vector, op: impl Fn(f64, f64) -> Datum) {
+        self.apply(a, b, |a, b| op(f64::from_bits(a), f64::from_bits(b)));
+    }
+
+    fn strings(&mut self, a: Vector, b: Vector, text: &[u8], op: fn(&[u8], &[u8]) -> bool) {
+        self.apply(a, b, |a, b| truth(op(bytes(text, a), bytes(text, b))));
+    }
+}
+
+pub struct Registers<'a> {
+    values: &'a mut [u64],
+    states: &'a mut [u8],
+    rows: usize,
+    /// 1 for each row that no filter has dropped and no check has failed.
+    pub live: [u8; BATCH_ROWS],
+    /// For each row that failed a check, one more than the step.
+    pub failures: [u16; BATCH_ROWS],
+    pub any_failure: bool,
+}
+
+impl<'a> Registers<'a> {
+    pub fn new(memory: &'a mut [u64]) -> Self {
+        let (values, states) = memory.split_at_mut(CELLS);
+        let (live, failures) = ([0; BATCH_ROWS], [0; BATCH_ROWS]);
+        Self { values, states: cast_slice_mut(states), rows: 0, live, failures, any_failure: false }
+    }
+
+    /// The most rows that a batch for these ops may have.
+    pub fn capacity(ops: &[Op]) -> usize {
+        (CELLS / ops.len().max(1)).min(BATCH_ROWS)
+    }
+
+    /// Starts a batch in which every row is live.
+    pub fn begin(&mut self, rows: usize) {
+        self.rows = rows;
+        self.live[..rows].fill(1);
+        if core::mem::take(&mut self.any_failure) {
+            self.failures.fill(0);
+        }
+    }
+
+    pub fn get(&self, register: u16) -> Vector<'_> {
+        let cells = usize::from(register) * self.rows..(usize::from(register) + 1) * self.rows;
+        Vector { values: &self.values[cells.clone()], states: &self.states[cells] }
+    }
+
+    /// Runs the ops. `load` fills a register from an input column.
+    pub fn evaluate(&mut self, ops: &[Op], text: &[u8], load: &dyn Fn(usize, &mut VectorMut)) {
+        for (register, op) in ops.iter().enumerate() {
+            vectorised(
+                #[inline(always)]
+                || self.execute(register, op, text, load),
+            );
+        }
+    }
+
+    #[inline(always)]
+    fn execute(&mut self, register: usize, op: &Op, text: &[u8], load: &dyn Fn(usize, &mut VectorMut)) {
+        let rows = self.rows;
+        let (values, out_values) = self.values.split_at_mut(register * rows);
+        let (states, out_states) = self.states.split_at_mut(register * rows);
+        let mut out = VectorMut { values: &mut out_values[..rows], states: &mut out_states[..rows] };
+        let [a, b, c] = op.operands.map(|operand| {
+            let cells =
+                if op.is_leaf() { 0..0 } else { usize::from(operand) * rows..(usize::from(operand) + 1) * rows };
+            Vector { values: &values[cells.clone()], states: &states[cells] }
+        });
+        match op.code {
+            Column => load(usize::from(op.operands[0]), &mut out),
+            Const | Text => out.fill(op.value, VALUE),
+            Null => out.fill(0, NULL),
+            Filter => self.live.iter_mut().zip(a.data()).for_each(|(live, a)| *live &= u8::from(a == (1, VALUE))),
+            Check if a.states.iter().fold(0, |any, state| any | state) & FAILED == 0 => {}
+            Check => {
+                for (row, _) in a.states.iter().enumerate().filter(|(_, state)| **state == FAILED) {
+                    if core::mem::take(&mut self.live[row]) == 1 {
+                        (self.failures[row], self.any_failure) = (op.value as u16 + 1, true);
+                    }
+                }
+            }
+
+            AddInt => out.ints(a, b, |a, b| int(a.overflowing_add(b))),
+            SubInt => out.ints(a, b, |a, b| int(a.overflowing_sub(b))),
+            MulInt => out.ints(a, b, |a, b| int(a.overflowing_mul(b))),
+            DivInt => out.ints(a, b, |a, b| unless(b == 0, || int(a.overflowing_div(b)))),
+            ModInt => out.ints(a, b, |a, b| unless(b == 0, || int((a.wrapping_rem(b), false)))),
+            AbsInt => out.ints(a, a, |a, _| int(a.overflowing_abs())),
+
+            AddFloat => out.floats(a, b, |a, b| float(a + b)),
+            SubFloat => out.floats(a, b, |a, b| float(a - b)),
+            MulFloat => out.floats(a, b, |a, b| float(a * b)),
+            DivFloat => out.floats(a, b, |a, b| unless(b == 0.0, || float(a / b))),
+            ModFloat => out.floats(a, b, |a, b| unless(b == 0.0, || float(libm::fmod(a, b)))),
+            AbsFloat => out.floats(a, a, |a, _| float(a.abs())),
+            Sqrt => out.floats(a, a, |a, _| unless(a < 0.0, || float(libm::sqrt(a)))),
+            Floor => out.floats(a, a, |a, _| float(libm::floor(a))),
+            Round => out.floats(a, a, |a, _| float(libm::round(a))),
+            ToFloat => out.ints(a, a, |a, _| float(a as f64)),
+            ToInt => out.floats(a, a, |a, _| int((a as i64, !(i64::MIN as f64..-(i64::MIN as f64)).contains(&a)))),
+
+            EqInt => out.ints(a, b, |a, b| truth(a == b)),
+            LtInt => out.ints(a, b, |a, b| truth(a < b)),
+            LeInt => out.ints(a, b, |a, b| truth(a <= b)),
+            EqFloat => out.floats(a, b, |a, b| truth(a == b)),
+            LtFloat => out.floats(a, b, |a, b| truth(a < b)),
+            LeFloat => out.floats(a, b, |a, b| truth(a <= b)),
+            EqText => out.strings(a, b, text, |a, b| a == b),
+            LtText => out.strings(a, b, text, |a, b| a < b),
+            LeText => out.strings(a, b, text, |a, b| a <= b),
+            StartsWith => out.strings(a, b, text, <[u8]>::starts_with),
+            EndsWith => out.strings(a, b, text, <[u8]>::ends_with),
+            Contains => out.strings(a, b, text, |a, b| b.is_empty() || a.windows(b.len()).any(|part| part == b)),
+
+            Not => out.apply(a, a, |a, _| truth(a == 0)),
+            And => out.set(a.data().zip(b.data()).map(|(a, b)| logic(0, a, b))),
+            Or => out.set(a.data().zip(b.data()).map(|(a, b)| logic(1, a, b))),
+            IsNull => out.set(a.data().map(|(_, state)| (u64::from(state == NULL), state & FAILED))),
+            Choose => out.set(a.data().zip(b.data().zip(c.data())).map(|(a, (b, c))| match a {
+                (_, FAILED) => a,
+                (1, VALUE) => b,
+                _ => c,
+            })),
+        }
+    }
+}

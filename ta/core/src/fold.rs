@@ -1,0 +1,149 @@
+//! Aggregate functions. Each keeps a few words in a group's row, all zero at first.
+//!
+//! | function | words |
+//! |---|---|
+//! | count | values seen |
+//! | sum, avg of integers | values seen, and the total in 128 bits, so that only the last total must fit |
+//! | sum, avg of floats | values seen, the total, and what rounding has dropped from it |
+//! | min, max | 1 once a value is seen, and the value: one word, or a string's length and bytes |
+//!
+//! Adding and merging commute, so the order of frames and lanes does not show in a result.
+
+use crate::codec::Reader;
+use crate::eval::{self, Datum, FAILED, NULL, VALUE, Vector};
+use crate::kernel::{self, Compensated};
+use crate::plan::Type;
+use crate::sink::Cell;
+use crate::{Refusal, Result};
+use bytemuck::{cast_slice, cast_slice_mut};
+use core::cmp::Ordering;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Function {
+    Count,
+    Sum,
+    Avg,
+    /// Keeps a new value that compares thus with the one kept.
+    Keep(Ordering),
+}
+use Function::*;
+
+pub struct Fold {
+    function: Function,
+    pub cell: Cell,
+}
+
+impl Fold {
+    pub fn read(reader: &mut Reader, registers: usize) -> Result<Self> {
+        let functions = [Count, Sum, Avg, Keep(Ordering::Less), Keep(Ordering::Greater)];
+        let function = *functions.get(usize::from(reader.u8()?).wrapping_sub(1)).ok_or(Refusal::Malformed)?;
+        Ok(Self { function, cell: Cell::read(reader, registers)? })
+    }
+
+    pub fn words(&self) -> usize {
+        match self.function {
+            Count => 1,
+            Sum | Avg => 3,
+            Keep(_) => 1 + self.cell.max_words(),
+        }
+    }
+
+    /// Adds each of the batch's `rows` to the state at `offset` from its group's place in `words`.
+    pub fn add(&self, words: &mut [u64], groups: &[u32], offset: usize, rows: &[u16], input: Vector, text: &[u8]) {
+        let present = rows.iter().zip(groups).filter(|(row, _)| input.states[usize::from(**row)] == VALUE);
+        let updates = present.map(|(&row, &group)| (group as usize + offset, input.values[usize::from(row)]));
+        match (self.function, self.cell.field.kind) {
+            (Count, _) => updates.for_each(|(at, _)| words[at] = words[at].wrapping_add(1)),
+            (Sum | Avg, Type::Float64) => updates.for_each(|(at, value)| {
+                add_float(&mut words[at..at + 3], 1, Compensated { sum: f64::from_bits(value), lost: 0.0 });
+            }),
+            (Sum | Avg, _) => updates.for_each(|(at, value)| add_int(&mut words[at..at + 3], 1, (value as i64).into())),
+            (Keep(order), Type::String) => updates.for_each(|(at, value)| {
+                keep_string(&mut words[at..at + self.words()], order, self.cell.bytes(text, value));
+            }),
+            (Keep(order), _) => updates.for_each(|(at, value)| self.keep(&mut words[at..at + 2], order, value)),
+        }
+    }
+
+    /// Adds values, none of them null, to one group at once. Returns false if there is no kernel for that.
+    pub fn add_all(&self, state: &mut [u64], values: &[u64]) -> bool {
+        let count = values.len() as u64;
+        match (self.function, self.cell.field.kind) {
+            (Count, _) => state[0] = state[0].wrapping_add(count),
+            (Sum | Avg, Type::Float64) => add_float(state, count, kernel::sum_floats(cast_slice(values))),
+            (Sum | Avg, _) => add_int(state, count, kernel::sum_ints(cast_slice(values))),
+            (Keep(_), _) => return false,
+        }
+        true
+    }
+
+    pub fn merge(&self, state: &mut [u64], other: &[u64]) {
+        match (self.function, self.cell.field.kind) {
+            _ if other[0] == 0 => {}
+            (Count, _) => state[0] = state[0].wrapping_add(other[0]),
+            (Sum | Avg, Type::Float64) => add_float(state, other[0], float_total(other)),
+            (Sum | Avg, _) => add_int(state, other[0], int_total(other)),
+            (Keep(order), Type::String) => keep_string(state, order, kept_string(other)),
+            (Keep(order), _) => self.keep(state, order, other[1]),
+        }
+    }
+
+    /// The function's value. `text_offset` says where the state lies in the lane's text.
+    pub fn finish(&self, state: &[u64], text_offset: usize) -> Datum {
+        let count = state[0];
+        match (self.function, self.cell.field.kind) {
+            (Count, _) => (count, VALUE),
+            _ if count == 0 => (0, NULL),
+            (Sum, Type::Float64) => eval::float(float_total(state).value()),
+            (Avg, Type::Float64) => eval::float(float_total(state).value() / count as f64),
+            (Sum, _) => i64::try_from(int_total(state)).map_or((0, FAILED), |total| (total as u64, VALUE)),
+            (Avg, _) => eval::float(int_total(state) as f64 / count as f64),
+            (Keep(_), Type::String) => (eval::string(text_offset + 16, state[1] as usize), VALUE),
+            (Keep(_), _) => (state[1], VALUE),
+        }
+    }
+
+    #[inline(always)]
+    fn keep(&self, state: &mut [u64], order: Ordering, value: u64) {
+        let compared = match self.cell.field.kind {
+            Type::Float64 => f64::from_bits(value).total_cmp(&f64::from_bits(state[1])),
+            _ => (value as i64).cmp(&(state[1] as i64)),
+        };
+        if state[0] == 0 || compared == order {
+            (state[0], state[1]) = (1, value);
+        }
+    }
+}
+
+fn int_total(state: &[u64]) -> i128 {
+    (u128::from(state[2]) << 64 | u128::from(state[1])) as i128
+}
+
+/// No honest run can wrap this. A host that merges an array with its own copy again and again can,
+/// and the verifier then rejects the result.
+#[inline(always)]
+fn add_int(state: &mut [u64], count: u64, sum: i128) {
+    let total = int_total(state).wrapping_add(sum);
+    (state[0], state[1], state[2]) = (state[0].wrapping_add(count), total as u64, (total >> 64) as u64);
+}
+
+fn float_total(state: &[u64]) -> Compensated {
+    Compensated { sum: f64::from_bits(state[1]), lost: f64::from_bits(state[2]) }
+}
+
+#[inline(always)]
+fn add_float(state: &mut [u64], count: u64, sum: Compensated) {
+    let total = float_total(state).plus(sum);
+    (state[0], state[1], state[2]) = (state[0].wrapping_add(count), total.sum.to_bits(), total.lost.to_bits());
+}
+
+fn kept_string(state: &[u64]) -> &[u8] {
+    &cast_slice(&state[2..])[..state[1] as usize]
+}
+
+fn keep_string(state: &mut [u64], order: Ordering, value: &[u8]) {
+    if state[0] == 0 || value.cmp(kept_string(state)) == order {
+        (state[0], state[1]) = (1, value.len() as u64);
+        cast_slice_mut(&mut state[2..])[..value.len()].copy_from_slice(value);
+    }
+}

@@ -1,0 +1,69 @@
+//! The kernels for arm64. Vectors move through `cast`, so there is no pointer here.
+
+use super::{Compensated, expand, plain};
+use bytemuck::cast;
+use core::arch::aarch64::*;
+
+#[target_feature(enable = "neon")]
+pub fn run(work: impl FnOnce()) {
+    work();
+}
+
+#[target_feature(enable = "neon")]
+pub fn bounds(values: &[i64]) -> (i64, i64) {
+    let (vectors, rest) = values.as_chunks::<4>();
+    // Two of each, because a compare and a select take longer than a load.
+    let (mut least, mut greatest) = ([vdupq_n_s64(i64::MAX); 2], [vdupq_n_s64(i64::MIN); 2]);
+    for pair in vectors {
+        for (i, vector) in cast::<_, [int64x2_t; 2]>(*pair).into_iter().enumerate() {
+            least[i] = vbslq_s64(vcltq_s64(vector, least[i]), vector, least[i]);
+            greatest[i] = vbslq_s64(vcgtq_s64(vector, greatest[i]), vector, greatest[i]);
+        }
+    }
+    let rest = plain::bounds(rest);
+    (
+        plain::bounds(&cast::<_, [i64; 4]>(least)).0.min(rest.0),
+        plain::bounds(&cast::<_, [i64; 4]>(greatest)).1.max(rest.1),
+    )
+}
+
+/// Sums the two halves of each value apart, so that nothing overflows.
+#[target_feature(enable = "neon")]
+pub fn sum_ints(values: &[i64]) -> i128 {
+    let (vectors, rest) = values.as_chunks::<2>();
+    let (mut low, mut high) = (vdupq_n_s64(0), vdupq_n_s64(0));
+    for vector in vectors {
+        let terms: int64x2_t = cast(*vector);
+        low = vaddq_s64(low, vandq_s64(terms, vdupq_n_s64(0xffff_ffff)));
+        high = vsraq_n_s64::<32>(high, terms);
+    }
+    i128::from(vaddvq_s64(low)) + (i128::from(vaddvq_s64(high)) << 32) + plain::sum_ints(rest)
+}
+
+#[target_feature(enable = "neon")]
+pub fn sum_floats(values: &[f64]) -> Compensated {
+    let (vectors, rest) = values.as_chunks::<2>();
+    let (mut sums, mut lost) = (vdupq_n_f64(0.0), vdupq_n_f64(0.0));
+    for vector in vectors {
+        let terms: float64x2_t = cast(*vector);
+        let next = vaddq_f64(sums, terms);
+        let taken = vsubq_f64(next, sums);
+        let error = vaddq_f64(vsubq_f64(sums, vsubq_f64(next, taken)), vsubq_f64(terms, taken));
+        (sums, lost) = (next, vaddq_f64(lost, error));
+    }
+    let lanes = cast::<_, [f64; 2]>(sums).into_iter().zip(cast::<_, [f64; 2]>(lost));
+    lanes.fold(plain::sum_floats(rest), |total, (sum, lost)| total.plus(Compensated { sum, lost }))
+}
+
+/// NEON has no byte mask. Narrowing each pair of bytes by 4 bits gives a nibble for each instead.
+#[target_feature(enable = "neon")]
+pub fn select(live: &[u8], rows: &mut [u16]) -> usize {
+    let (vectors, rest) = live.as_chunks::<16>();
+    let mut count = 0;
+    for (i, vector) in vectors.iter().enumerate() {
+        let set = vceqq_u8(cast(*vector), vdupq_n_u8(1));
+        let nibbles: u64 = cast(vshrn_n_u16::<4>(vreinterpretq_u16_u8(set)));
+        count += expand(nibbles & 0x1111_1111_1111_1111, 4, 16, 16 * i, &mut rows[count..]);
+    }
+    count + plain::select_from(16 * vectors.len(), rest, &mut rows[count..])
+}

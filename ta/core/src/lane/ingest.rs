@@ -1,0 +1,203 @@
+//! The hot path. A frame is opened, and then each batch of its rows goes through lateness, the
+//! stage's ops and its sink while it is in cache. Rows land in the open array of their pane.
+//!
+//! If memory runs out, the ingest stops at that row and goes on when it is given the same frame
+//! again. The host never chooses or learns the row.
+
+use super::{Lane, Replies, Step, buffer};
+use crate::audit::{Record, Series};
+use crate::codec::{Kind, Reader, ensure};
+use crate::eval::{Registers, VALUE, VectorMut};
+use crate::frame::Frame;
+use crate::limits::{ARRAYS, BATCH_ROWS, DUSK, TEXT_BYTES};
+use crate::plan::{Stage, Window};
+use crate::sink::Store;
+use crate::table::{Label, Table};
+use crate::{Platform, Refusal, Result, kernel, keys};
+use bytemuck::cast_slice;
+
+/// How far a frame has got. Lateness is as of `batch`, the first row of the batch that holds `row`.
+#[derive(Clone, Copy)]
+struct Progress {
+    row: usize,
+    batch: usize,
+    /// Rows before this are late: it is the start of the pane that holds the watermark.
+    cutoff: i64,
+    late: usize,
+}
+
+pub struct Suspended {
+    sender: usize,
+    sequence: u64,
+    progress: Progress,
+}
+
+impl<P: Platform> Lane<P> {
+    pub(super) fn ingest(&mut self, index: usize, size: usize, reply: &mut Replies) -> Result<Step> {
+        let session = self.sessions[index].as_ref().ok_or(Refusal::OutOfOrder)?;
+        let document = &mut buffer(self.text)[..size];
+        let mut header = Reader::document(Kind::Frame, document)?;
+        let (incarnation, sequence, revision, end) = (header.array()?, header.u64()?, header.u64()?, header.flag()?);
+        let clear = header.position();
+        ensure(incarnation == session.incarnation, Refusal::OutOfOrder)?;
+        let plain = keys::open::<P>(&session.key, sequence, 0, document, clear)?;
+        // Otherwise a plan that was rolled back could give new rows to a reader that was removed.
+        ensure(revision <= self.plan.revision, Refusal::Outdated)?;
+
+        let (sender, window) = (&self.plan.senders[index], self.plan.window);
+        let source = &self.plan.sources[sender.source];
+        let text = &cast_slice(self.text)[..TEXT_BYTES + clear + plain];
+        let frame = Frame::read(text, TEXT_BYTES + clear, &source.fields)?;
+        let mut progress = match self.suspended.take() {
+            Some(suspended) if (suspended.sender, suspended.sequence) == (index, sequence) => suspended.progress,
+            _ => {
+                Progress { row: 0, batch: 0, cutoff: window.floor(frame.watermark_before).max(session.floor), late: 0 }
+            }
+        };
+        let from = progress.row;
+        let mut pass = Pass {
+            frame: &frame,
+            text,
+            window,
+            max_delay: source.max_delay,
+            stage_index: sender.stage,
+            stage: &self.plan.stages[sender.stage],
+            registers: &mut self.registers,
+            table: &mut self.table,
+            store: &mut self.store,
+            touched: [0; ARRAYS / 64],
+        };
+        let finished = pass.run::<P>(&mut progress);
+        let touched = pass.touched;
+
+        let watermark = window.floor(frame.watermark_after);
+        let record = self.audit.record::<P>(Record::Ingest).index(index).next(Series::Sequence, sequence as i64);
+        record.index(from).index(usize::from(finished) | usize::from(end) << 1);
+        if finished {
+            record.next(Series::Watermark, watermark).next(Series::Stamp, frame.stamp);
+            record.index(frame.rows).int(frame.rejected.into()).index(progress.late);
+        } else {
+            record.index(progress.row);
+            self.suspended = Some(Suspended { sender: index, sequence, progress });
+        }
+        record.index(slots(touched).count());
+        for slot in slots(touched) {
+            record.index(slot).next(Series::Pane, self.table.get(slot)?.label.start);
+            if !window.exists() {
+                self.table.close(slot); // each frame is a result of its own
+            }
+        }
+
+        reply.put(&if end { DUSK } else { watermark }.to_le_bytes())?;
+        for slot in slots(touched) {
+            reply.put(&self.table.get(slot)?.label.start.to_le_bytes())?;
+            reply.put(&self.table.reference(slot).to_le_bytes())?;
+        }
+        Ok(if finished { Step::Done } else { Step::More })
+    }
+}
+
+/// One bit for each slot of the table.
+type Slots = [u64; ARRAYS / 64];
+
+fn slots(set: Slots) -> impl Iterator<Item = usize> {
+    let words = set.into_iter().enumerate().filter(|(_, bits)| *bits != 0);
+    words.flat_map(|(word, bits)| (0..64).filter(move |bit| bits >> bit & 1 == 1).map(move |bit| 64 * word + bit))
+}
+
+/// One pass over a frame.
+struct Pass<'a> {
+    frame: &'a Frame<'a>,
+    text: &'a [u8],
+    window: Window,
+    max_delay: i64,
+    stage_index: usize,
+    stage: &'a Stage,
+    registers: &'a mut Registers<'static>,
+    table: &'a mut Table,
+    store: &'a mut Store,
+    touched: Slots,
+}
+
+impl Pass<'_> {
+    /// Returns whether it reached the end of the frame.
+    fn run<P: Platform>(&mut self, progress: &mut Progress) -> bool {
+        let (mut times, mut rows) = ([0; BATCH_ROWS], [0; BATCH_ROWS]);
+        while progress.batch < self.frame.rows {
+            let (frame, first) = (self.frame, progress.batch);
+            let times = &mut times[..Registers::capacity(&self.stage.ops).min(frame.rows - first)];
+            frame.load_times(first, times);
+            let bounds = kernel::bounds(times);
+            self.registers.begin(times.len());
+            let (cutoff, late) = self.drop_late(times, bounds, progress.cutoff);
+            self.registers.live[..progress.row - first].fill(0);
+
+            self.registers.evaluate(&self.stage.ops, self.text, &|column, out: &mut VectorMut| match column {
+                0 => out.set(times.iter().map(|&time| (time as u64, VALUE))),
+                _ => frame.load(column - 1, first, out),
+            });
+            if self.registers.any_failure {
+                // A row that failed has a pane to fail, so it goes on with the live ones.
+                let Registers { live, failures, .. } = self.registers;
+                live.iter_mut().zip(failures).for_each(|(live, failure)| *live |= u8::from(*failure != 0));
+            }
+            let count = kernel::select(&self.registers.live[..times.len()], &mut rows);
+            let one_pane = self.window.floor(bounds.0) == self.window.floor(bounds.1);
+            if let Err(row) = self.deliver::<P>(&rows[..count], times, one_pane) {
+                progress.row = first + row;
+                return false;
+            }
+            let next = first + times.len();
+            *progress = Progress { row: next, batch: next, cutoff, late: progress.late + late };
+        }
+        true
+    }
+
+    /// Returns the cutoff after these rows, and how many of them were late.
+    fn drop_late(&mut self, times: &[i64], (earliest, latest): (i64, i64), mut cutoff: i64) -> (i64, usize) {
+        let last_cutoff = cutoff.max(self.window.floor(latest - self.max_delay));
+        if !self.window.exists() || earliest >= last_cutoff {
+            return (last_cutoff, 0);
+        }
+        let mut late = 0;
+        for (&time, live) in times.iter().zip(&mut self.registers.live) {
+            if time < cutoff {
+                (*live, late) = (0, late + 1);
+            } else if time - self.max_delay >= cutoff + self.window.every {
+                cutoff = self.window.floor(time - self.max_delay);
+            }
+        }
+        (cutoff, late)
+    }
+
+    /// Gives each run of rows in one pane to that pane's array. Fails with the row that did not fit.
+    fn deliver<P: Platform>(
+        &mut self,
+        mut rows: &[u16],
+        times: &[i64],
+        one_pane: bool,
+    ) -> core::result::Result<(), usize> {
+        let registers = &*self.registers;
+        while let Some(first) = rows.first().map(|&row| usize::from(row)) {
+            let start = self.window.floor(times[first]);
+            let label = Label { stage: self.stage_index, start, end: start + self.window.every };
+            let slot = self.table.open::<P>(label).map_err(|_| first)?;
+            let entry = self.table.get(slot).map_err(|_| first)?;
+            self.touched[slot / 64] |= 1 << (slot % 64);
+
+            let in_run =
+                |row: usize| registers.failures[row] == 0 && (one_pane || (start..label.end).contains(&times[row]));
+            let run = match one_pane && !registers.any_failure {
+                true => rows.len(),
+                false => rows.iter().take_while(|&&row| in_run(usize::from(row))).count(),
+            };
+            entry.fail(registers.failures[first]);
+            let added = self.stage.sink.add(self.store, &mut entry.array, registers, &rows[..run], self.text);
+            if added < run {
+                return Err(usize::from(rows[added]));
+            }
+            rows = &rows[run.max(1)..];
+        }
+        Ok(())
+    }
+}

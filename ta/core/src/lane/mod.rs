@@ -1,0 +1,191 @@
+//! A lane's state, and the two entries that make and drive it.
+//!
+//! One rule keeps the audit stream true: a command either changes no array, or changes arrays and
+//! records that it did. Everything that can refuse comes before the first change.
+
+mod compute;
+mod ingest;
+mod reply;
+mod session;
+mod transfer;
+
+use crate::arena::Arena;
+use crate::audit::{self, Audit, Record};
+use crate::codec::{Kind, Reader, Writer, ensure, filled, well_formed};
+use crate::eval::{REGISTER_WORDS, Registers};
+use crate::keys::{Id, Public, Secret};
+use crate::limits::{self, BUFFER_BYTES, TEXT_BYTES};
+use crate::plan::Plan;
+use crate::platform::{copy_in, random};
+use crate::sink::Store;
+use crate::table::Table;
+use crate::{Input, Output, Platform, Refusal, Result};
+use alloc::vec::Vec;
+use bytemuck::cast_slice_mut;
+use core::marker::PhantomData;
+use reply::{Replies, Step};
+
+// The commands, numbered as the records that they leave where they leave one.
+const SESSION: u8 = 1;
+const INGEST: u8 = 2;
+const MERGE: u8 = 3;
+const RUN: u8 = 4;
+const EXPORT: u8 = 5;
+const IMPORT: u8 = 6;
+const EMIT: u8 = 7;
+const RELEASE: u8 = 8;
+const CITE: u8 = 9;
+const GAP: u8 = 10;
+const FORGET: u8 = 11;
+const FLUSH: u8 = 12;
+const NEXT: u8 = 13;
+
+/// A command's kind, the size of its document, and its arguments, padded with zeros.
+const COMMAND_BYTES: usize = 32;
+
+pub struct Lane<P: Platform> {
+    id: Id,
+    plan: Plan,
+    instance: Secret,
+    /// The current incarnation of each of the plan's senders.
+    sessions: Vec<Option<session::Session>>,
+    table: Table,
+    store: Store,
+    registers: Registers<'static>,
+    /// All that a string in a register can point to: the plan's constants, and then the buffer.
+    text: &'static mut [u64],
+    audit: Audit,
+    suspended: Option<ingest::Suspended>,
+    egress: transfer::Egress,
+    transfer: Option<transfer::Transfer>,
+    platform: PhantomData<P>,
+}
+
+/// The private buffer that each command's document is copied to, and each answer is made in.
+fn buffer(text: &mut [u64]) -> &mut [u8] {
+    &mut cast_slice_mut(text)[TEXT_BYTES..]
+}
+
+impl<P: Platform> Lane<P> {
+    /// Takes the fleet's public key, a memory budget and a signed plan. Answers with the lane start.
+    pub fn open(input: &dyn Input, output: &mut dyn Output) -> Result<(Self, usize)> {
+        let mut head = [0; 4 + size_of::<Public>() + 4];
+        input.read(0, &mut head)?;
+        let mut request = Reader::document(Kind::Request, &head)?;
+        let (fleet, budget) = (Public::read(&mut request)?, request.u32()? as usize);
+        ensure(limits::LANE_BYTES.contains(&budget), Refusal::Full)?;
+
+        let memory = P::memory((budget - limits::HEAP_BYTES) / 8).ok_or(Refusal::Full)?;
+        let (text, memory) = memory.split_at_mut((TEXT_BYTES + BUFFER_BYTES) / 8);
+        let (registers, memory) = memory.split_at_mut(REGISTER_WORDS);
+        let (records, memory) = memory.split_at_mut(audit::BUFFER_BYTES / 8);
+        let (row, memory) = memory.split_at_mut(limits::ROW_WORDS);
+
+        let (constants, private) = cast_slice_mut(text).split_at_mut(TEXT_BYTES);
+        let document = copy_in(input, head.len(), input.size().saturating_sub(head.len()), private)?;
+        let (plan, preamble) = Plan::open(&fleet, document)?;
+        let instance = Secret::instance::<P>(&fleet, preamble.node, preamble.uid)?;
+        constants[..preamble.text.len()].copy_from_slice(preamble.text);
+
+        let id = random::<P, 16>();
+        let mut start = Writer::document(Kind::LaneStart, private)?;
+        let audit = Audit::start::<P>(id, &plan.digest, &fleet, &instance, cast_slice_mut(records), &mut start)?;
+        let written = start.position();
+        output.write(0, start.written())?;
+        let lane = Self {
+            id,
+            sessions: filled(plan.senders.len(), || None)?,
+            egress: transfer::Egress::new::<P>(&id, &plan.readers)?,
+            plan,
+            instance,
+            table: Table::new()?,
+            store: Store { arena: Arena::new(memory), row, seed: u64::from_le_bytes(random::<P, 8>()) },
+            registers: Registers::new(registers),
+            text,
+            audit,
+            suspended: None,
+            transfer: None,
+            platform: PhantomData,
+        };
+        Ok((lane, written))
+    }
+
+    /// Runs commands in order. It stops after one that is refused or has more to do, and when the
+    /// output could not hold another answer.
+    pub fn call(&mut self, input: &dyn Input, output: &mut dyn Output) -> Result<usize> {
+        let mut replies = Replies::new(output);
+        well_formed(replies.has_room())?;
+        let mut at = 0;
+        while at < input.size() && replies.has_room() {
+            if self.audit.is_due() {
+                self.flush(&mut replies)?;
+            }
+            let outcome = self.command(input, &mut at, &mut replies);
+            replies.finish(outcome)?;
+            if outcome != Ok(Step::Done) {
+                break;
+            }
+        }
+        Ok(replies.size())
+    }
+
+    fn command(&mut self, input: &dyn Input, at: &mut usize, reply: &mut Replies) -> Result<Step> {
+        let mut command = [0; COMMAND_BYTES];
+        input.read(*at, &mut command)?;
+        let mut arguments = Reader::new(&command);
+        let (kind, size) = (arguments.u8()?, arguments.u32()? as usize);
+        copy_in(input, *at + COMMAND_BYTES, size, buffer(self.text))?;
+        *at += COMMAND_BYTES + size;
+
+        // Any other command might change the array that is half way in or out.
+        if kind != NEXT && kind != IMPORT {
+            self.abandon_transfer();
+        }
+        let a = &mut arguments;
+        match kind {
+            SESSION => self.session(self.sender(a)?, a.instant()?, size),
+            INGEST => self.ingest(self.sender(a)?, size, reply),
+            MERGE => self.merge(a.u64()?, a.u64()?, reply),
+            RUN => self.run(usize::from(a.u16()?), a.instant()?, a.u64()?, reply),
+            EXPORT => self.export(a.u64()?, reply),
+            IMPORT => self.import(size, reply),
+            EMIT => self.emit(a.instant()?, a.u64()?, a.flag()?, reply),
+            NEXT => self.next(reply),
+            RELEASE => self.release(a.u64()?),
+            FLUSH => self.flush(reply),
+            // These three are the engine's own statements. The lane only puts them on record.
+            CITE => self.note(Record::Cite, None, a),
+            GAP => self.note(Record::Gap, Some(self.sender(a)?), a),
+            FORGET => self.note(Record::Forget, None, a),
+            _ => Err(Refusal::Malformed),
+        }
+    }
+
+    fn sender(&self, arguments: &mut Reader) -> Result<usize> {
+        let sender = usize::from(arguments.u16()?);
+        ensure(sender < self.plan.senders.len(), Refusal::NotInPlan)?;
+        Ok(sender)
+    }
+
+    fn note(&mut self, record: Record, sender: Option<usize>, arguments: &mut Reader) -> Result<Step> {
+        let (id, number): (Id, i64) = (arguments.array()?, arguments.i64()?);
+        self.audit.record::<P>(record);
+        if let Some(sender) = sender {
+            self.audit.index(sender);
+        }
+        self.audit.bytes(&id).int(number);
+        Ok(Step::Done)
+    }
+
+    fn release(&mut self, reference: u64) -> Result<Step> {
+        let slot = self.table.slot(reference)?;
+        self.table.remove(slot)?.array.release(&mut self.store.arena);
+        self.audit.record::<P>(Record::Release).index(slot);
+        Ok(Step::Done)
+    }
+
+    fn flush(&mut self, reply: &mut Replies) -> Result<Step> {
+        reply.segment(self.audit.cut::<P>(&self.instance, buffer(self.text))?.written())?;
+        Ok(Step::Done)
+    }
+}

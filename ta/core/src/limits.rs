@@ -1,0 +1,32 @@
+//! Every size that the TA accepts. `wire/limits.go` holds the other side's copy.
+
+/// The general heap that a shell must provide. It holds the plan and the tables, all made at open.
+pub const HEAP_BYTES: usize = 256 << 10;
+/// A lane's whole budget, heap included. The least leaves room for the widest row and its index.
+pub const LANE_BYTES: core::ops::RangeInclusive<usize> = 768 << 10..=1 << 30;
+
+pub(crate) const NAME_BYTES: usize = 512;
+pub(crate) const SOURCES: usize = 16;
+pub(crate) const STAGES: usize = 64;
+pub(crate) const STAGE_OPS: usize = 1024;
+pub(crate) const PROGRAM_OPS: usize = 2048;
+pub(crate) const COLUMNS: usize = 128;
+pub(crate) const TEXT_BYTES: usize = 16 << 10;
+pub(crate) const ROW_WORDS: usize = (32 << 10) / 8;
+pub(crate) const SENDERS: usize = 256;
+pub(crate) const READERS: usize = 32;
+pub(crate) const INSTANCES: usize = 64;
+pub(crate) const FRAME_ROWS: usize = (1 << 16) - 1;
+/// The private buffer that takes a frame, a plan or a chunk.
+pub(crate) const BUFFER_BYTES: usize = 256 << 10;
+/// The rows in one chunk of a sealed array, or one part of a result.
+pub(crate) const CHUNK_BYTES: usize = 120 << 10;
+/// Arrays alive in a lane at once.
+pub(crate) const ARRAYS: usize = 1024;
+/// Rows that go through a stage together, so that its registers stay in cache.
+pub(crate) const BATCH_ROWS: usize = 512;
+
+/// Times lie strictly between these, which leaves room to add any two.
+pub(crate) const DAWN: i64 = -1 << 62;
+pub(crate) const DUSK: i64 = 1 << 62;
+pub(crate) const TIME: core::ops::RangeInclusive<i64> = -1 << 59..=1 << 59;

@@ -1,0 +1,230 @@
+//! The end of a stage: it turns registers into rows of an array, and reads them back for the next.
+//!
+//! A row has a header (its length in 16 bits, then a null bit for each column), a word for each
+//! column, and the state of each fold. A string's word is its length, and its bytes follow, padded
+//! with zeros. A null is zero. So equal keys are equal words, whatever their types.
+
+use crate::arena::Arena;
+use crate::array::{Array, Cursor, Grouping, row_words};
+use crate::codec::{Reader, well_formed};
+use crate::eval::{self, Datum, NULL, Registers, VALUE};
+use crate::fold::Fold;
+use crate::limits::{self, BATCH_ROWS};
+use crate::plan::{Field, Type};
+use crate::{Refusal, Result};
+use alloc::vec::Vec;
+use bytemuck::cast_slice_mut;
+
+const LENGTH_BITS: usize = 16;
+
+/// A register, and the type that it is stored as.
+pub struct Cell {
+    pub register: u16,
+    pub field: Field,
+}
+
+impl Cell {
+    pub fn read(reader: &mut Reader, registers: usize) -> Result<Self> {
+        let cell = Self { register: reader.u16()?, field: Field::read(reader)? };
+        well_formed(usize::from(cell.register) < registers)?;
+        Ok(cell)
+    }
+
+    pub fn max_words(&self) -> usize {
+        1 + usize::from(self.field.max_bytes).div_ceil(8)
+    }
+
+    /// A compiled plan bounds every string by its inputs' bounds, so this cuts nothing from one.
+    pub fn bytes<'a>(&self, text: &'a [u8], string: u64) -> &'a [u8] {
+        let bytes = eval::bytes(text, string);
+        &bytes[..bytes.len().min(usize::from(self.field.max_bytes))]
+    }
+
+    /// Adding zero turns -0.0 into 0.0, which must be the same key.
+    #[inline(always)]
+    fn word(&self, value: u64) -> u64 {
+        if self.field.kind == Type::Float64 { (f64::from_bits(value) + 0.0).to_bits() } else { value }
+    }
+}
+
+pub struct Sink {
+    pub grouped: bool,
+    columns: Vec<Cell>,
+    folds: Vec<Fold>,
+    fold_words: usize,
+}
+
+/// What a sink works with, besides the array that it fills.
+pub struct Store {
+    pub arena: Arena<'static>,
+    /// Room to put one row together.
+    pub row: &'static mut [u64],
+    pub seed: u64,
+}
+
+impl Sink {
+    pub fn read(reader: &mut Reader, registers: usize) -> Result<Self> {
+        let grouped = reader.flag()?;
+        let columns = reader.list(limits::COLUMNS, |cell| Cell::read(cell, registers))?;
+        let folds = reader.list(limits::COLUMNS, |fold| Fold::read(fold, registers))?;
+        let sink = Self { grouped, fold_words: folds.iter().map(Fold::words).sum(), columns, folds };
+        let words = sink.header_words() + sink.columns.iter().map(Cell::max_words).sum::<usize>() + sink.fold_words;
+        well_formed(words <= limits::ROW_WORDS && (grouped || sink.folds.is_empty()))?;
+        Ok(sink)
+    }
+
+    pub fn width(&self) -> usize {
+        self.columns.len() + self.folds.len()
+    }
+
+    fn header_words(&self) -> usize {
+        (LENGTH_BITS + self.columns.len()).div_ceil(64)
+    }
+
+    /// Adds these rows of the batch, in order, until memory runs out. Returns how many it added.
+    pub fn add(&self, store: &mut Store, array: &mut Array, registers: &Registers, rows: &[u16], text: &[u8]) -> usize {
+        let mut places = [0; BATCH_ROWS];
+        let added = self.place(store, array, registers, rows, text, &mut places[..rows.len()]);
+        let (rows, places) = (&rows[..added], &places[..added]);
+        let (Some(&first), Some(&last)) = (rows.first(), rows.last()) else { return 0 };
+
+        let span = usize::from(first)..usize::from(last) + 1;
+        let one_dense_group = self.columns.is_empty() && span.len() == rows.len();
+        let mut offset = 0;
+        for fold in &self.folds {
+            let (input, words) = (registers.get(fold.cell.register), &mut *store.arena.words);
+            let at_once = one_dense_group
+                && all_values(&input.states[span.clone()])
+                && fold.add_all(&mut words[places[0] as usize + offset..], &input.values[span.clone()]);
+            if !at_once {
+                fold.add(words, places, offset, rows, input, text);
+            }
+            offset += fold.words();
+        }
+        added
+    }
+
+    /// Finds or makes each row's row in the array, and notes where its folds start.
+    fn place(
+        &self,
+        store: &mut Store,
+        array: &mut Array,
+        registers: &Registers,
+        rows: &[u16],
+        text: &[u8],
+        places: &mut [u32],
+    ) -> usize {
+        let Store { arena, row: scratch, seed } = store;
+        let grouping = Grouping { fold_words: self.fold_words, seed: *seed };
+        let header = |key_words: usize| (key_words + self.fold_words) as u64;
+        match &self.columns[..] {
+            [] if self.grouped => {
+                let Some(group) = array.group(arena, grouping, &[header(1)]) else { return 0 };
+                places.fill(group as u32 + 1);
+                rows.len()
+            }
+            [key] if self.grouped && key.field.kind != Type::String => {
+                let input = registers.get(key.register);
+                place_each(rows, places, |row| {
+                    let key = match input.states[row] {
+                        VALUE => [header(2), key.word(input.values[row])],
+                        _ => [header(2) | 1 << LENGTH_BITS, 0],
+                    };
+                    Some(array.group(arena, grouping, &key)? + 2)
+                })
+            }
+            _ => place_each(rows, places, |row| {
+                let key = self.assemble(registers, row, text, scratch);
+                let place = if self.grouped { array.group(arena, grouping, key) } else { array.push(arena, key) };
+                Some(place? + key.len())
+            }),
+        }
+    }
+
+    /// Writes a row's header and columns.
+    fn assemble<'a>(&self, registers: &Registers, row: usize, text: &[u8], into: &'a mut [u64]) -> &'a [u64] {
+        let mut at = self.header_words();
+        into[..at].fill(0);
+        for (bit, cell) in (LENGTH_BITS..).zip(&self.columns) {
+            let input = registers.get(cell.register);
+            if input.states[row] != VALUE {
+                into[bit / 64] |= 1 << (bit % 64);
+                into[at] = 0;
+            } else if cell.field.kind == Type::String {
+                let bytes = cell.bytes(text, input.values[row]);
+                let words = bytes.len().div_ceil(8);
+                into[at + words] = 0;
+                into[at] = bytes.len() as u64;
+                cast_slice_mut(&mut into[at + 1..])[..bytes.len()].copy_from_slice(bytes);
+                at += words;
+            } else {
+                into[at] = cell.word(input.values[row]);
+            }
+            at += 1;
+        }
+        into[0] |= (at + self.fold_words) as u64;
+        &into[..at]
+    }
+
+    /// Adds the rows at `from` to an array of the same stage: all of them, or none.
+    pub fn merge(&self, store: &mut Store, into: &mut Array, from: Cursor) -> Result<()> {
+        let Store { arena, row: scratch, seed } = store;
+        let grouping = Grouping { fold_words: self.fold_words, seed: *seed };
+        let mark = into.mark(arena.words);
+        // The first pass takes all the memory that is needed, and can be undone. The second cannot fail.
+        for folding in [false, true].into_iter().take(if self.folds.is_empty() { 1 } else { 2 }) {
+            let mut cursor = from;
+            while let Some(at) = cursor.next(arena.words) {
+                let row = &mut scratch[..row_words(arena.words[at])];
+                row.copy_from_slice(&arena.words[at..][..row.len()]);
+                let (key, mut theirs) = row.split_at(row.len() - self.fold_words);
+                let place = if self.grouped { into.group(arena, grouping, key) } else { into.push(arena, key) };
+                let Some(mut ours) = place.map(|place| place + key.len()) else {
+                    into.rewind(arena, mark);
+                    return Err(Refusal::Full);
+                };
+                for fold in self.folds.iter().filter(|_| folding) {
+                    fold.merge(&mut arena.words[ours..][..fold.words()], &theirs[..fold.words()]);
+                    (ours, theirs) = (ours + fold.words(), &theirs[fold.words()..]);
+                }
+            }
+            if self.grouped && into.index(arena, grouping).is_none() {
+                into.rewind(arena, mark);
+                return Err(Refusal::Full);
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads an output column of the row at word `row` of the lane's text.
+    pub fn get(&self, text: &[u64], row: usize, column: usize) -> Datum {
+        if let Some(fold) = column.checked_sub(self.columns.len()) {
+            let before: usize = self.folds[..fold].iter().map(Fold::words).sum();
+            let at = row + row_words(text[row]) - self.fold_words + before;
+            return self.folds[fold].finish(&text[at..], 8 * at);
+        }
+        let mut at = row + self.header_words();
+        for earlier in &self.columns[..column] {
+            at += 1 + if earlier.field.kind == Type::String { (text[at] as usize).div_ceil(8) } else { 0 };
+        }
+        let bit = LENGTH_BITS + column;
+        match self.columns[column].field.kind {
+            _ if text[row + bit / 64] >> (bit % 64) & 1 == 1 => (0, NULL),
+            Type::String => (eval::string(8 * (at + 1), text[at] as usize), VALUE),
+            _ => (text[at], VALUE),
+        }
+    }
+}
+
+fn all_values(states: &[u8]) -> bool {
+    states.iter().fold(VALUE, |any, state| any | state) == VALUE
+}
+
+#[inline(always)]
+fn place_each(rows: &[u16], places: &mut [u32], mut place: impl FnMut(usize) -> Option<usize>) -> usize {
+    for (done, (&row, slot)) in rows.iter().zip(places).enumerate() {
+        let Some(at) = place(usize::from(row)) else { return done };
+        *slot = at as u32;
+    }
+    rows.len()
+}
