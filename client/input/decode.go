@@ -21,7 +21,7 @@ func decode(r io.Reader) (io.Reader, error) {
 		if unpacked, err = gzip.NewReader(in); err != nil {
 			return nil, explainGzip(err)
 		}
-		in = bufio.NewReader(gunzip{unpacked})
+		in = bufio.NewReader(readAhead(gunzip{unpacked}))
 		first, err = in.Peek(1)
 	}
 	if err != nil {

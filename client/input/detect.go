@@ -39,7 +39,7 @@ func open(r io.Reader, source wire.Source) (format, error) {
 			return nil, unusable(in.first, "the line is longer than the limit of 1 MiB; %s", accepted)
 		case err != nil:
 			return nil, err
-		case len(search.above) == 0 && slices.ContainsFunc(line, isBinary):
+		case len(search.above) == 0 && slices.ContainsFunc(line[:min(len(line), signatureBytes)], isBinary):
 			return nil, unusable(in.first, "this is not text; %s", accepted)
 		case len(bytes.TrimSpace(line)) == 0:
 			continue
@@ -62,6 +62,8 @@ func open(r io.Reader, source wire.Source) (format, error) {
 }
 
 const accepted = "save it as CSV, TSV or JSON in UTF-8, plain or gzipped"
+
+const signatureBytes = 12
 
 // isBinary is true of bytes that archives, workbooks and UTF-16 without its mark begin with.
 func isBinary(b byte) bool { return b < '\a' && b != '\x01' } // Hive separates cells with \x01

@@ -3,7 +3,9 @@ package input
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"math"
+	"regexp"
 	"strconv"
 )
 
@@ -128,20 +130,25 @@ type numbers struct {
 
 var (
 	errNotNumber = errors.New("is not a number")
-	errComma     = errors.New(`is not a number; if it has a decimal comma, set text.decimal to ","`)
-	errPoint     = errors.New(`is not a number where the decimal mark is a comma; if it is a point, set text.decimal to "."`)
 	errGrouped   = errors.New("is not a number; write it without thousands separators")
 	errWhichMark = ambiguity{errors.New(`could have a decimal mark or a thousands separator; set text.decimal to "," or "."`)}
 	errBothMarks = ambiguity{errors.New(`has a decimal comma, but an earlier number has a point; set text.decimal to "," or "."`)}
 )
 
+var grouped = regexp.MustCompile(`^-?\d{1,3}([.,' \x{a0}\x{202f}]\d{3})+([.,]\d+)?$`)
+
 func (n *numbers) scan(d *decimal, text []byte, integer bool) error {
-	if !d.scan(text) && !d.scan(bytes.TrimSpace(text)) {
-		if len(text) > 4 && isDigit(text[len(text)-1]) && len(bytes.Trim(text, "-0123456789.,' \u00a0\u202f")) == 0 &&
-			bytes.LastIndexByte(text, '-') <= 0 {
+	if !d.scan(text) {
+		// Some locales write a true minus sign.
+		unsigned, minus := bytes.CutPrefix(bytes.TrimSpace(text), []byte("\u2212"))
+		switch {
+		case d.scan(unsigned) && (!minus || isDigit(unsigned[0])):
+			d.negative = d.negative || minus
+		case len(text) > len("null") && grouped.Match(text):
 			return errGrouped
+		default:
+			return errNotNumber
 		}
-		return errNotNumber
 	}
 	if d.mark == 0 || d.mark == n.mark {
 		return nil
@@ -150,13 +157,14 @@ func (n *numbers) scan(d *decimal, text []byte, integer bool) error {
 }
 
 func (n *numbers) settle(d *decimal, integer bool) error {
+	wrong := n.mark != 0 || d.mark == ',' && n.delimiter == ","
 	switch {
-	case n.mark == ',':
-		return errPoint
-	case d.mark == ',' && n.delimiter == "":
+	case wrong && n.delimiter == "":
 		return errNotNumber
-	case d.mark == ',' && (n.mark == '.' || n.delimiter == ","):
-		return errComma
+	case wrong && d.mayBeGrouped():
+		return fmt.Errorf(`is not a number; remove the thousands separator or, if that is the decimal mark, set text.decimal to "%c"`, d.mark)
+	case wrong:
+		return fmt.Errorf(`is not a number; if its decimal mark is right, set text.decimal to "%c"`, d.mark)
 	case d.mark == ',' && n.assumed:
 		return errBothMarks
 	case !d.mayBeGrouped():

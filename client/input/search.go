@@ -12,7 +12,7 @@ import (
 type headerSearch struct {
 	above []skipped
 	best  candidate // for the message, if there is no header
-	rows  int       // lines straight after best that are as wide as it
+	rows  int       // lines after best that are as wide as it
 }
 
 // A skipped line stands above the header, or above the first JSON value.
@@ -48,10 +48,7 @@ func (s *headerSearch) try(t *table) (bool, error) {
 	if t.delimiter != "" {
 		this = read(t.delimiter)
 	} else {
-		// With a single column there is nothing to go by, but a decimal comma is no delimiter.
-		if this = read(","); t.convert.numbers.mark == ',' && len(this.names) == 1 {
-			this.delimiter = ";"
-		}
+		this = read(t.defaultDelimiter())
 		for _, d := range usualDelimiters {
 			if other := read(d); other.beats(this) {
 				this = other
@@ -82,9 +79,7 @@ func (s *headerSearch) try(t *table) (bool, error) {
 func (s *headerSearch) note(this candidate, in *lines) {
 	s.above = append(s.above, skipped{in.first, []byte(cut(in.row(), 4096))})
 	switch {
-	case s.best.better != "" && len(this.names) <= len(s.best.names):
-		s.rows++
-	case this.better != "" || this.beats(s.best):
+	case this.better != "", this.beats(s.best) && (s.best.better == "" || this.matches > 0):
 		s.best, s.rows = this, 0
 	case this.matches == 0 && len(this.names) == len(s.best.names):
 		s.rows++

@@ -96,7 +96,11 @@ func (t *table) refuse(fault error) error {
 // guessDelimiter picks the delimiter for a row of a file with no header.
 // A title or a short row proves nothing, so only a row that fills the columns settles it.
 func (t *table) guessDelimiter() (delimiter, error) {
-	best, most := delimiter(","), 1
+	if len(t.names) == 1 {
+		t.delimiter = t.defaultDelimiter()
+		return t.delimiter, nil
+	}
+	best, most := t.defaultDelimiter(), 1
 	for _, d := range usualDelimiters {
 		if t.split(d) != nil || len(t.cells) == 1 {
 			continue
@@ -109,7 +113,7 @@ func (t *table) guessDelimiter() (delimiter, error) {
 			best, most = d, len(t.cells)
 		}
 	}
-	if most > 1 || len(t.names) == 1 {
+	if most > 1 {
 		return best, nil
 	}
 	for _, d := range []delimiter{" ", whitespace} {
@@ -118,6 +122,14 @@ func (t *table) guessDelimiter() (delimiter, error) {
 		}
 	}
 	return best, nil
+}
+
+// defaultDelimiter is for a single column, where there is nothing to go by.
+func (t *table) defaultDelimiter() delimiter {
+	if t.convert.numbers.mark == ',' {
+		return ";"
+	}
+	return ","
 }
 
 // fits tries the cells as a row, and learns nothing from them.

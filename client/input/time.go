@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strings"
 
 	"tidelock.dev/tidelock/wire"
 )
@@ -37,7 +38,13 @@ var (
 	errTimeRange   = errors.New("is outside the years 1 to 9999")
 
 	shortDate = regexp.MustCompile(`^\d{1,2}[-/. ]+\d{1,2}[-/. ]+\d{1,4}`)
-	otherDate = regexp.MustCompile(`(?i)^(\d+:\d\d|\d{4}[\d ]+$|\d{4}[-/.]\d\d?[-/.]\d\d? .*[ap]m$|([a-z]+,? +)?(\d\d?[-/ ]` + monthName + `[-/ ,]+\d\d|` + monthName + ` +\d\d?\b))`)
+	otherDate = regexp.MustCompile(`(?i)^(` + strings.Join([]string{
+		`\d+:\d\d`,                           // 15:30
+		`\d{4}[\d :]+$`,                      // 20240304 15:30
+		`\d{4}[-/.]\d\d?[-/.]\d\d? .*[ap]m$`, // 2024-03-04 3:30 PM
+		`([a-z]+,? +)?\d\d?[-/ ]` + monthName + `[-/ ,]+\d\d`, // Mon, 4 Mar 2024
+		`([a-z]+,? +)?` + monthName + ` +\d\d?\b`,             // Mon Mar 4
+	}, "|") + `)`)
 )
 
 const monthName = `(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?`
