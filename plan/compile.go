@@ -1,16 +1,22 @@
-// Package plan compiles a StreamPipeline to the program that a TA runs.
+// Package plan compiles a StreamPipeline to the program that a TA runs and the manifest that names its parts.
+//
+// It is trusted: the centre signs what it gives, and the verifier holds results to that. It is also
+// pure, so the same spec gives the same bytes in the operator and on the command line.
 package plan
 
 import (
-	"errors"
-	"io"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"tidelock.dev/tidelock/api/v1alpha1"
 	"tidelock.dev/tidelock/wire"
 )
-
-// MaxFileBytes is the largest pipeline file that CompileFile reads.
-const MaxFileBytes = 1 << 20
 
 // Compiled is the part of a plan that is the same on every node.
 type Compiled struct {
@@ -18,15 +24,96 @@ type Compiled struct {
 	Manifest wire.Manifest
 }
 
-var errUnbuilt = errors.New("the compiler is not built yet")
-
-// Compile checks a pipeline and compiles it.
+// Compile checks a pipeline and compiles it. An error begins with the path of the field at fault.
+// Freshness and placement have no effect on the program, so changing them keeps an instance's state.
 func Compile(namespace, name string, spec *v1alpha1.StreamPipelineSpec) (*Compiled, error) {
-	return nil, errUnbuilt
+	if err := refuseUnbuilt(spec); err != nil {
+		return nil, err
+	}
+	if err := checkPlacement(spec.Placement); err != nil {
+		return nil, err
+	}
+	c := &compiler{Compiled: Compiled{Manifest: wire.Manifest{Namespace: namespace, Name: name}}}
+	var err error
+	if c.Manifest.Freshness, err = positiveDuration("spec.freshness", cmp.Or(spec.Freshness, defaultFreshness)); err != nil {
+		return nil, err
+	}
+	if err := c.window(spec.Window); err != nil {
+		return nil, err
+	}
+	if len(spec.Sources) == 0 {
+		return nil, path("spec.sources").errorf("a pipeline needs a source")
+	}
+	if err := c.source(path("spec.sources").index(0), &spec.Sources[0]); err != nil {
+		return nil, err
+	}
+	if err := c.steps(spec.Steps); err != nil {
+		return nil, err
+	}
+	if err := c.checkSize(); err != nil {
+		return nil, err
+	}
+	compiled := c.Compiled
+	return &compiled, nil
 }
 
-// CompileFile compiles the StreamPipeline in a YAML or JSON file.
-func CompileFile(filename string, data []byte) (*Compiled, error) { return nil, errUnbuilt }
+// A compiler holds the plan so far, and the stage that the next step joins.
+type compiler struct {
+	Compiled
+	stage *stage
+	// columns are the output of the latest step, in printing order.
+	columns []column
+	// expressionBytes counts all that was parsed, which bounds the time that a spec can take.
+	expressionBytes int
+}
 
-// Describe prints the plan for people.
-func (c *Compiled) Describe(w io.Writer) {}
+func checkPlacement(placement *v1alpha1.Placement) error {
+	if placement == nil {
+		return nil
+	}
+	const at path = "spec.placement.nodeSelector"
+	if err := at.atMost(len(placement.NodeSelector), maxSelectorLabels, "labels"); err != nil {
+		return err
+	}
+	for _, key := range slices.Sorted(maps.Keys(placement.NodeSelector)) {
+		faults := append(validation.IsQualifiedName(key), validation.IsValidLabelValue(placement.NodeSelector[key])...)
+		if len(faults) > 0 {
+			return at.key(key).errorf("no node can have this label: %s", strings.Join(faults, "; "))
+		}
+	}
+	return nil
+}
+
+func (c *compiler) window(window *v1alpha1.Window) error {
+	if window == nil {
+		return nil
+	}
+	const at path = "spec.window"
+	if window.Size == "" {
+		return at.errorf("a window needs a size, such as 1m")
+	}
+	size, err := positiveDuration(at.key("size"), window.Size)
+	if err != nil {
+		return err
+	}
+	every, err := positiveDuration(at.key("every"), cmp.Or(window.Every, window.Size))
+	if err != nil {
+		return err
+	}
+	if size%every != 0 {
+		return at.key("every").errorf("%s does not divide the window's size, %s", window.Every, window.Size)
+	}
+	if panes := int64(size / every); panes > wire.MaxWindowPanes {
+		return at.key("every").errorf("a window would have %d panes, and the limit is %d; use a longer every", panes, wire.MaxWindowPanes)
+	}
+	c.Program.Size, c.Program.Every = size.Microseconds(), every.Microseconds()
+	return nil
+}
+
+func (c *compiler) checkSize() error {
+	manifest, err := json.Marshal(c.Manifest)
+	if err != nil {
+		return fmt.Errorf("encoding the manifest: %w", err)
+	}
+	return path("spec").atMost(len(c.Program.Encode())+len(manifest), maxCompiledBytes, "bytes once compiled")
+}

@@ -1,0 +1,112 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+
+	"tidelock.dev/tidelock/wire"
+)
+
+// Describe prints the plan for people: its source, window, stages and output columns.
+// The layout may change between releases. A caller that must know of a failed write passes a buffer.
+func (c *Compiled) Describe(w io.Writer) {
+	lines := []string{
+		"Pipeline " + c.Manifest.Pipeline(),
+		"  window:\t" + c.describeWindow(),
+		"  freshness:\t" + formatMicros(c.Manifest.Freshness.Microseconds()),
+	}
+	for i := range c.Manifest.Sources {
+		lines = append(lines, c.describeSource(&c.Manifest.Sources[i])...)
+	}
+	for i := range c.Program.Stages {
+		lines = append(lines, c.describeStage(i)...)
+	}
+	lines = append(lines, "", "Output")
+	if c.Program.Windowed() {
+		lines = append(lines, "  window_start\ttime", "  window_end\ttime")
+	}
+	for _, column := range c.Manifest.Columns {
+		lines = append(lines, fmt.Sprintf("  %s\t%v", column.Name, column.Type))
+	}
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintln(table, strings.Join(lines, "\n"))
+	_ = table.Flush()
+}
+
+func (c *Compiled) describeWindow() string {
+	size, every := c.Program.Size, c.Program.Every
+	switch {
+	case !c.Program.Windowed():
+		return "none; rows flow straight through"
+	case size == every:
+		return formatMicros(size) + ", tumbling"
+	default:
+		return fmt.Sprintf("%s, sliding every %s (%d panes)", formatMicros(size), formatMicros(every), size/every)
+	}
+}
+
+func (c *Compiled) describeSource(source *wire.Source) []string {
+	from := "the sender's clock"
+	if t := source.Time; len(t.From) > 0 {
+		format := "ISO 8601"
+		if t.Format != "" {
+			format = quote(t.Format)
+		}
+		from = fmt.Sprintf("%s as %s, zone %s", quoteAll(t.From, " + "), format, t.Zone)
+	}
+	if c.Program.Windowed() {
+		from += ", maxDelay " + formatMicros(source.Time.MaxDelay.Microseconds())
+	}
+	from += ", maxAhead " + formatMicros(source.Time.MaxAhead.Microseconds())
+	lines := []string{"", "Source " + source.Name, "  time\ttime\tfrom " + from}
+	for _, field := range source.Fields {
+		typ := field.Type.String()
+		if field.Type == wire.String {
+			typ += fmt.Sprintf("(%d)", field.MaxBytes)
+		}
+		lines = append(lines, fmt.Sprintf("  %s\t%s\tfrom %s", field.Name, typ, quote(field.From)))
+	}
+	var settings []string
+	add := func(name string, values ...string) {
+		if cmp.Or(values...) != "" {
+			settings = append(settings, name+" "+quoteAll(values, ", "))
+		}
+	}
+	add("delimiter", source.Text.Delimiter)
+	add("decimal", source.Text.Decimal)
+	add("columns", source.Text.Columns...)
+	add("nulls", source.Text.Nulls...)
+	if len(settings) > 0 {
+		lines = append(lines, "  Text has "+strings.Join(settings, "; "))
+	}
+	return lines
+}
+
+func (c *Compiled) describeStage(index int) []string {
+	stage := &c.Program.Stages[index]
+	when := fmt.Sprintf("each window of stage %d", stage.From)
+	if stage.FromSource {
+		when = "each frame of " + c.Manifest.Sources[stage.From].Name
+	}
+	kept := "row"
+	if stage.Sink.Grouped {
+		kept = "group"
+	}
+	return []string{
+		"",
+		fmt.Sprintf("Stage %d, on %s", index, when),
+		"  runs:\t" + c.Manifest.Stages[index],
+		fmt.Sprintf("  size:\t%d operations, and up to %d bytes a %s", len(stage.Ops), stage.Sink.MaxRowBytes(), kept),
+	}
+}
+
+func quoteAll(texts []string, separator string) string {
+	quoted := make([]string, len(texts))
+	for i, text := range texts {
+		quoted[i] = quote(text)
+	}
+	return strings.Join(quoted, separator)
+}

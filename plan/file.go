@@ -1,0 +1,185 @@
+package plan
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"regexp"
+	"slices"
+	"sort"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"tidelock.dev/tidelock/api/v1alpha1"
+)
+
+const (
+	pipelineKind       = "StreamPipeline"
+	pipelineAPIVersion = "tidelock.dev/v1alpha1"
+)
+
+// A resource is a StreamPipeline as kubectl reads or prints it.
+type resource struct {
+	APIVersion string                      `json:"apiVersion"`
+	Kind       string                      `json:"kind"`
+	Metadata   metadata                    `json:"metadata"`
+	Spec       v1alpha1.StreamPipelineSpec `json:"spec"`
+	Status     ignored                     `json:"status"`
+}
+
+type metadata struct {
+	Name        string            `json:"name"`
+	Namespace   string            `json:"namespace"`
+	Labels      map[string]string `json:"labels"`
+	Annotations map[string]string `json:"annotations"`
+
+	CreationTimestamp          ignored `json:"creationTimestamp"`
+	DeletionGracePeriodSeconds ignored `json:"deletionGracePeriodSeconds"`
+	DeletionTimestamp          ignored `json:"deletionTimestamp"`
+	Finalizers                 ignored `json:"finalizers"`
+	GenerateName               ignored `json:"generateName"`
+	Generation                 ignored `json:"generation"`
+	ManagedFields              ignored `json:"managedFields"`
+	OwnerReferences            ignored `json:"ownerReferences"`
+	ResourceVersion            ignored `json:"resourceVersion"`
+	SelfLink                   ignored `json:"selfLink"`
+	UID                        ignored `json:"uid"`
+}
+
+// CompileFile compiles the one StreamPipeline in a YAML or JSON file, and skips other kinds of resource.
+// It refuses what kubectl would silently read as something else. An error begins with "filename:line: ".
+func CompileFile(filename string, data []byte) (*Compiled, error) {
+	compiled, line, err := compileFile(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s:%d: %w", filename, line, err)
+	}
+	return compiled, nil
+}
+
+func compileFile(data []byte) (_ *Compiled, line int, _ error) {
+	if len(data) > MaxFileBytes {
+		return nil, 1, fmt.Errorf("a pipeline file takes at most %d bytes, and this is larger", MaxFileBytes)
+	}
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return nil, 1, fmt.Errorf("reading the text: %w", err)
+	}
+	lines := splitLines(data)
+	documents, err := parseYAML(data)
+	if err != nil {
+		line, err := explainSyntax(lines, err)
+		return nil, line, err
+	}
+	document, line, err := findPipeline(documents)
+	if err != nil {
+		return nil, line, err
+	}
+
+	d := &decoder{source: lines, lines: map[path]int{"": document.Line}}
+	var pipeline resource
+	if err := d.decode("", document, reflect.ValueOf(&pipeline).Elem()); err != nil {
+		return nil, d.lineOf(err), err
+	}
+	compiled, err := pipeline.compile()
+	return compiled, d.lineOf(err), err
+}
+
+func (r *resource) compile() (*Compiled, error) {
+	if r.APIVersion != pipelineAPIVersion {
+		return nil, path("apiVersion").errorf("must be %s, and is %s", pipelineAPIVersion, quote(r.APIVersion))
+	}
+	name, namespace := r.Metadata.Name, cmp.Or(r.Metadata.Namespace, "default")
+	switch {
+	case name == "":
+		return nil, path("metadata.name").errorf("a pipeline needs a name")
+	case len(validation.IsDNS1123Subdomain(name)) > 0:
+		return nil, path("metadata.name").errorf("Kubernetes would refuse %s; use up to 253 lower-case letters and digits, with - or . between them", quote(name))
+	case len(validation.IsDNS1123Label(namespace)) > 0:
+		return nil, path("metadata.namespace").errorf("Kubernetes would refuse %s; use up to 63 lower-case letters and digits, with - between them", quote(namespace))
+	}
+	return Compile(namespace, name, &r.Spec)
+}
+
+// parseYAML returns the root of each document, or the items of one that is a list of resources.
+func parseYAML(data []byte) ([]*yaml.Node, error) {
+	var roots []*yaml.Node
+	for stream := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var document yaml.Node
+		if err := stream.Decode(&document); errors.Is(err, io.EOF) {
+			return roots, nil
+		} else if err != nil {
+			return nil, err
+		}
+		root := document.Content[0]
+		if kind := member(root, "kind").Value; kind == "List" || kind == pipelineKind+"List" {
+			roots = append(roots, member(root, "items").Content...)
+		} else {
+			roots = append(roots, root)
+		}
+	}
+}
+
+// member returns the value of a mapping's key, or an empty node.
+func member(mapping *yaml.Node, key string) *yaml.Node {
+	for i := 0; mapping.Kind == yaml.MappingNode && i < len(mapping.Content); i += 2 {
+		if mapping.Content[i].Value == key {
+			return mapping.Content[i+1]
+		}
+	}
+	return &yaml.Node{}
+}
+
+func findPipeline(documents []*yaml.Node) (_ *yaml.Node, line int, _ error) {
+	pipelines := slices.DeleteFunc(slices.Clone(documents), func(d *yaml.Node) bool { return member(d, "kind").Value != pipelineKind })
+	if len(pipelines) == 1 {
+		return pipelines[0], 0, nil
+	}
+	if len(pipelines) > 1 {
+		return nil, pipelines[1].Line, fmt.Errorf("a second %s begins here, after the one at line %d; give each a file of its own", pipelineKind, pipelines[0].Line)
+	}
+	for _, document := range documents {
+		if kind := member(document, "kind"); nearest(kind.Value, []string{pipelineKind}) != "" {
+			return nil, kind.Line, path("kind").errorf("unknown kind %s; did you mean %q?", quote(kind.Value), pipelineKind)
+		}
+	}
+	return nil, 1, fmt.Errorf("the file holds no pipeline; one begins with apiVersion: %s and kind: %s", pipelineAPIVersion, pipelineKind)
+}
+
+var yamlLine = regexp.MustCompile("[^\r\n\u0085\u2028\u2029]*(?:\r\n|[\r\n\u0085\u2028\u2029]|$)")
+
+// splitLines breaks text where the YAML parser does, and keeps the line ends.
+func splitLines(data []byte) []string { return yamlLine.FindAllString(string(data), -1) }
+
+var (
+	yamlErrorPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
+	tagLike         = regexp.MustCompile(`:\s+![^=]`)
+	needsQuotes     = regexp.MustCompile(`\?|\bin\s*\[|\(.*,|:\s+([%,@*|>-]|["'].*["']\s*[^\s,}\]#])`)
+)
+
+// explainSyntax finds the line of a YAML error. The parser names the start of the enclosing block,
+// which can be far away, so this looks for the shortest run of lines that gives the same error.
+func explainSyntax(lines []string, fault error) (line int, _ error) {
+	index := sort.Search(len(lines)-1, func(i int) bool {
+		_, err := parseYAML([]byte(strings.Join(lines[:i+1], "")))
+		return err != nil && err.Error() == fault.Error()
+	})
+	cause := "not valid YAML: " + yamlErrorPrefix.ReplaceAllString(fault.Error(), "")
+	switch text := lines[index]; {
+	case strings.Contains(cause, "UTF-8") || strings.Contains(cause, "control characters"):
+		cause += "; save the file as UTF-8 text"
+	case strings.HasPrefix(strings.TrimLeft(text, " "), "\t"):
+		cause += "; indent with spaces, not tabs"
+	case tagLike.MatchString(text):
+		cause += "; " + tagHint
+	case needsQuotes.MatchString(text):
+		cause += "; if this line holds an expression, a pattern or punctuation, quote the whole value"
+	}
+	return index + 1, errors.New(cause)
+}

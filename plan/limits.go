@@ -1,0 +1,40 @@
+package plan
+
+import "tidelock.dev/tidelock/wire"
+
+// MaxFileBytes is the largest pipeline file that CompileFile reads.
+const MaxFileBytes = 1 << 20
+
+// The CRD states these bounds too. A file never meets the API server, so they are checked here as well.
+const (
+	maxSelectorLabels  = 32
+	maxSteps           = 64
+	maxFields          = wire.MaxColumns - 1 // the time is a column too
+	maxNameBytes       = 63
+	maxInputNameBytes  = 256
+	maxTimeColumns     = 8
+	maxTimeFormatBytes = 128
+	maxTextColumns     = 1024
+	maxNulls           = 32
+	maxDurationBytes   = 32
+)
+
+// The compiler's own limits. Those of the TA are in package wire.
+const (
+	maxNullBytes           = 64
+	maxExpressionBytes     = 16 << 10
+	maxAllExpressionsBytes = 64 << 10
+	maxExpressionDepth     = 100
+	// maxCompiledBytes leaves the other half of a plan to its senders and readers.
+	maxCompiledBytes = wire.MaxPlanBytes / 2
+	// maxFileValues stops YAML aliases from multiplying a small file.
+	maxFileValues = 50_000
+)
+
+const (
+	defaultFreshness   = "10s"
+	defaultMaxDelay    = "0s"
+	defaultMaxAhead    = "1m"
+	defaultZone        = "UTC"
+	defaultStringBytes = 64
+)

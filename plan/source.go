@@ -1,0 +1,190 @@
+package plan
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+	_ "time/tzdata" // a zone must be valid in the operator's image too, which has no zone files
+	"unicode/utf8"
+
+	"tidelock.dev/tidelock/api/v1alpha1"
+	"tidelock.dev/tidelock/wire"
+)
+
+// timeColumn is column 0 of every source.
+const timeColumn = "time"
+
+var (
+	fieldTypes       = []string{"bool", "int32", "int64", "float32", "float64", "string"}
+	namedTimeFormats = []string{"unix", "unixMilli", "unixMicro", "unixNano"}
+	timeDirective    = regexp.MustCompile(`(?s)%.?`)
+	timeDirectives   = strings.Fields("%Y %y %m %d %e %j %H %I %M %S %f %p %b %B %h %a %A %z %Z %s %F %T %D %R %%")
+)
+
+// source fills in a source's defaults, and opens the stage that reads it.
+func (c *compiler) source(at path, spec *v1alpha1.Source) error {
+	if spec.Name == "" {
+		return at.errorf("a source needs a name")
+	}
+	if err := cmp.Or(
+		checkStreamName(at.key("name"), spec.Name),
+		at.key("fields").atMost(len(spec.Fields), maxFields, "fields"),
+	); err != nil {
+		return err
+	}
+	source := wire.Source{Name: spec.Name}
+	var err error
+	if source.Time, err = sourceTime(at.key("time"), cmp.Or(spec.Time, &v1alpha1.SourceTime{})); err != nil {
+		return err
+	}
+	if source.Text, err = sourceText(at.key("text"), cmp.Or(spec.Text, &v1alpha1.SourceText{})); err != nil {
+		return err
+	}
+
+	c.stage = newStage()
+	c.columns = []column{{timeColumn, c.stage.input(0, wire.Time, 0)}}
+	for i := range spec.Fields {
+		field, err := c.field(at.key("fields").index(i), &spec.Fields[i])
+		if err != nil {
+			return err
+		}
+		source.Fields = append(source.Fields, field)
+		c.columns = append(c.columns, column{field.Name, c.stage.input(i+1, widen(field.Type), field.MaxBytes)})
+	}
+	c.Program.Sources = append(c.Program.Sources, source.Layout())
+	c.Manifest.Sources = append(c.Manifest.Sources, source)
+
+	var row wire.Sink
+	for _, column := range c.columns {
+		row.Columns = append(row.Columns, column.cell())
+	}
+	return checkRowBytes(at.key("fields"), &row)
+}
+
+func (c *compiler) field(at path, spec *v1alpha1.Field) (wire.Field, error) {
+	field := wire.Field{Name: spec.Name, From: cmp.Or(spec.From, spec.Name)}
+	switch {
+	case spec.Name == "":
+		return field, at.errorf("a field needs a name")
+	case spec.Name == timeColumn:
+		return field, at.key("name").errorf("the column time is the row's own time; to read it from the input, write time: {from: [time]} in the source, or else give this field another name")
+	case columnIndex(c.columns, spec.Name) >= 0:
+		return field, at.key("name").errorf("there is already a field called %s", quote(spec.Name))
+	case spec.Type == "":
+		return field, at.errorf("a field needs a type; %s", suggest("", fieldTypes))
+	case field.Type.UnmarshalText([]byte(spec.Type)) != nil || field.Type == wire.Time:
+		return field, at.key("type").errorf("unknown type %s; %s", quote(string(spec.Type)), suggest("", fieldTypes))
+	case spec.MaxBytes == nil:
+		if field.Type == wire.String {
+			field.MaxBytes = defaultStringBytes
+		}
+	case field.Type != wire.String:
+		return field, at.key("maxBytes").errorf("only a string has maxBytes, and this field is %v", field.Type)
+	case *spec.MaxBytes < 1 || *spec.MaxBytes > wire.MaxStringBytes:
+		return field, at.key("maxBytes").errorf("must be from 1 to %d, and is %d", wire.MaxStringBytes, *spec.MaxBytes)
+	default:
+		field.MaxBytes = int(*spec.MaxBytes)
+	}
+	return field, cmp.Or(
+		c.checkColumnName(at.key("name"), field.Name),
+		checkInputName(at.key("from"), field.From),
+	)
+}
+
+// widen gives the type that a field has in a register.
+func widen(field wire.Type) wire.Type {
+	switch field {
+	case wire.Int32:
+		return wire.Int64
+	case wire.Float32:
+		return wire.Float64
+	default:
+		return field
+	}
+}
+
+func checkInputName(at path, name string) error {
+	if strings.TrimSpace(name) == "" {
+		return at.errorf("is blank; name a column or a JSON path of the input")
+	}
+	return at.atMost(len(name), maxInputNameBytes, "bytes")
+}
+
+func sourceTime(at path, spec *v1alpha1.SourceTime) (wire.SourceTime, error) {
+	t := wire.SourceTime{From: slices.Clone(spec.From), Format: spec.Format, Zone: cmp.Or(spec.Zone, defaultZone)}
+	if len(spec.From) == 0 && (spec.Format != "" || spec.Zone != "") {
+		return t, at.errorf("format and zone need from, the input's column that holds the time; without it, the time is the sender's clock")
+	}
+	for i, name := range spec.From {
+		if err := checkInputName(at.key("from").index(i), name); err != nil {
+			return t, err
+		}
+	}
+	var delayErr, aheadErr error
+	t.MaxDelay, delayErr = duration(at.key("maxDelay"), cmp.Or(spec.MaxDelay, defaultMaxDelay))
+	t.MaxAhead, aheadErr = duration(at.key("maxAhead"), cmp.Or(spec.MaxAhead, defaultMaxAhead))
+	return t, cmp.Or(
+		at.key("from").atMost(len(t.From), maxTimeColumns, "columns"),
+		checkTimeFormat(at.key("format"), t.Format),
+		checkZone(at.key("zone"), t.Zone),
+		delayErr,
+		aheadErr,
+	)
+}
+
+func checkTimeFormat(at path, format string) error {
+	if format == "" || slices.Contains(namedTimeFormats, format) {
+		return nil
+	}
+	if !strings.Contains(strings.ReplaceAll(format, "%%", ""), "%") {
+		return at.errorf(`unknown format %s; use %s or a strftime pattern such as "%%d/%%m/%%Y %%H:%%M", or leave it out for ISO 8601`,
+			quote(format), strings.Join(namedTimeFormats, ", "))
+	}
+	for _, directive := range timeDirective.FindAllString(format, -1) {
+		if !slices.Contains(timeDirectives, directive) {
+			return at.errorf("unknown directive %s; choose from %s", quote(directive), strings.Join(timeDirectives, " "))
+		}
+	}
+	return at.atMost(len(format), maxTimeFormatBytes, "bytes")
+}
+
+func checkZone(at path, zone string) error {
+	if zone == "Local" || zone == "localtime" {
+		return at.errorf("%s would differ from one sender to the next; name an IANA zone, such as Europe/Berlin", zone)
+	}
+	// IANA's names begin with a capital. The other files that some machines keep beside them do not.
+	if _, err := time.LoadLocation(zone); err != nil || zone[0] < 'A' || zone[0] > 'Z' {
+		return at.errorf("unknown zone %s; name an IANA zone, such as Europe/Berlin or UTC", quote(zone))
+	}
+	return nil
+}
+
+func sourceText(at path, spec *v1alpha1.SourceText) (wire.SourceText, error) {
+	text := wire.SourceText{Delimiter: spec.Delimiter, Decimal: spec.Decimal}
+	switch delimiter := spec.Delimiter; {
+	case utf8.RuneCountInString(delimiter) > 1 && delimiter != "whitespace":
+		return text, at.key("delimiter").errorf(`%s is neither one character nor whitespace; a tab is "\t", in double quotes`, quote(delimiter))
+	case strings.ContainsAny(delimiter, "\"\r\n\x00"):
+		return text, at.key("delimiter").errorf("%s cannot separate cells", quote(delimiter))
+	case !slices.Contains([]string{"", ".", ","}, spec.Decimal):
+		return text, at.key("decimal").errorf(`%s is not a decimal mark; use "." or ","`, quote(spec.Decimal))
+	}
+	for i, name := range spec.Columns {
+		if err := at.key("columns").index(i).atMost(len(name), maxInputNameBytes, "bytes"); err != nil {
+			return text, err
+		}
+		text.Columns = append(text.Columns, name)
+	}
+	for i, null := range spec.Nulls {
+		if err := at.key("nulls").index(i).atMost(len(null), maxNullBytes, "bytes"); err != nil {
+			return text, err
+		}
+		text.Nulls = append(text.Nulls, string(null))
+	}
+	return text, cmp.Or(
+		at.key("columns").atMost(len(text.Columns), maxTextColumns, "columns"),
+		at.key("nulls").atMost(len(text.Nulls), maxNulls, "spellings"),
+	)
+}

@@ -1,0 +1,145 @@
+package plan
+
+import (
+	"cmp"
+	"math"
+
+	"tidelock.dev/tidelock/wire"
+)
+
+// A value is a register of the open stage, and what the compiler knows of its content.
+type value struct {
+	register int
+	// typ is Bool, Int64, Float64, String, Time or untyped.
+	typ      wire.Type
+	maxBytes int
+}
+
+// untyped is the type of a bare null, which fits wherever a value does.
+const untyped wire.Type = 0
+
+func (v value) is(typ wire.Type) bool { return v.typ == typ || v.typ == untyped }
+
+func (v value) numeric() bool { return v.is(wire.Int64) || v.typ == wire.Float64 || v.typ == wire.Time }
+
+func (v value) as(typ wire.Type) value {
+	v.typ = typ
+	return v
+}
+
+// cell says how to store the value. Its register is known only once the stage is closed.
+func (v value) cell() wire.Cell {
+	return wire.Cell{Type: cmp.Or(v.typ, wire.Int64), MaxBytes: uint16(v.maxBytes)}
+}
+
+// An instruction is what an op computes. Equal instructions share a register.
+type instruction struct {
+	code     wire.OpCode
+	operands [3]int
+	arity    int
+	// immediate is an input column, the bits of a constant, or the step that a check blames.
+	immediate uint64
+	text      string
+}
+
+type op struct {
+	instruction
+	// mayFail holds while some row of the register could have overflowed with no check to see it.
+	mayFail bool
+	// step is the first step to ask for the op, and takes the blame if it passes a limit.
+	step int
+}
+
+// A stage collects the ops of the steps that it fuses. They may be more than are needed: see closeStage.
+type stage struct {
+	ops       []op
+	registers map[instruction]int
+	labels    []string
+	// step is the index of the step being compiled.
+	step int
+}
+
+func newStage() *stage { return &stage{registers: map[instruction]int{}} }
+
+func (s *stage) emit(in instruction, typ wire.Type) value {
+	register, shared := s.registers[in]
+	if !shared {
+		mayFail := overflows(in.code)
+		for _, operand := range in.operands[:in.arity] {
+			mayFail = mayFail || s.ops[operand].mayFail
+		}
+		register = len(s.ops)
+		s.registers[in] = register
+		s.ops = append(s.ops, op{instruction: in, mayFail: mayFail, step: s.step})
+	}
+	return value{register: register, typ: typ}
+}
+
+// overflows reports whether an op can fail though its operands have not.
+func overflows(code wire.OpCode) bool {
+	switch code {
+	case wire.OpAddInt, wire.OpSubInt, wire.OpMulInt, wire.OpDivInt, wire.OpAbsInt, wire.OpToInt,
+		wire.OpAddFloat, wire.OpSubFloat, wire.OpMulFloat, wire.OpDivFloat:
+		return true
+	default:
+		return false
+	}
+}
+
+func (s *stage) apply(code wire.OpCode, result wire.Type, operands ...value) value {
+	in := instruction{code: code, arity: len(operands)}
+	for i, operand := range operands {
+		in.operands[i] = operand.register
+	}
+	return s.emit(in, result)
+}
+
+func (s *stage) input(index int, typ wire.Type, maxBytes int) value {
+	v := s.emit(instruction{code: wire.OpColumn, immediate: uint64(index)}, typ)
+	v.maxBytes = maxBytes
+	return v
+}
+
+func (s *stage) null() value { return s.apply(wire.OpNull, untyped) }
+
+func (s *stage) integer(n int64) value {
+	return s.emit(instruction{code: wire.OpConst, immediate: uint64(n)}, wire.Int64)
+}
+
+func (s *stage) float(f float64) value {
+	return s.emit(instruction{code: wire.OpConst, immediate: math.Float64bits(f)}, wire.Float64)
+}
+
+func (s *stage) boolean(b bool) value { return s.integer(wire.BoolValue(b).Int()).as(wire.Bool) }
+
+func (s *stage) text(text string) value {
+	v := s.emit(instruction{code: wire.OpText, text: text}, wire.String)
+	v.maxBytes = max(1, len(text)) // in a cell, 0 marks what is not a string
+	return v
+}
+
+// constant returns the bits of a literal number.
+func (s *stage) constant(v value) (bits uint64, ok bool) {
+	return s.ops[v.register].immediate, s.ops[v.register].code == wire.OpConst
+}
+
+// toFloat converts anything but a string.
+func (s *stage) toFloat(v value) value {
+	if v.is(wire.Float64) {
+		return v.as(wire.Float64)
+	}
+	if bits, ok := s.constant(v); ok {
+		return s.float(float64(int64(bits)))
+	}
+	return s.apply(wire.OpToFloat, wire.Float64, v)
+}
+
+func (s *stage) filter(condition value) { s.apply(wire.OpFilter, untyped, condition) }
+
+// check blames the current step for any overflow in v. Later steps can then use v with no check of their own.
+func (s *stage) check(v value) {
+	if s.ops[v.register].mayFail {
+		s.emit(instruction{code: wire.OpCheck, operands: [3]int{v.register}, arity: 1, immediate: uint64(s.step)}, untyped)
+		s.ops[v.register].mayFail = false
+	}
+}
