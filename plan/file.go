@@ -176,6 +176,10 @@ func explainSyntax(lines []string, fault error) (line int, _ error) {
 		cause += "; save the file as UTF-8 text"
 	case strings.HasPrefix(strings.TrimLeft(text, " "), "\t"):
 		cause += "; indent with spaces, not tabs"
+	case strings.HasPrefix(text, "```"):
+		cause += "; remove the Markdown fence"
+	case slices.ContainsFunc(lines[:index+1], hasNoBreakSpace):
+		cause += fmt.Sprintf("; line %d has a no-break space, which YAML does not take for a space", 1+slices.IndexFunc(lines, hasNoBreakSpace))
 	case tagLike.MatchString(text):
 		cause += "; " + tagHint
 	case needsQuotes.MatchString(text):
@@ -183,3 +187,6 @@ func explainSyntax(lines []string, fault error) (line int, _ error) {
 	}
 	return index + 1, errors.New(cause)
 }
+
+// hasNoBreakSpace finds what text copied from a web page often holds.
+func hasNoBreakSpace(line string) bool { return strings.ContainsRune(line, '\u00a0') }

@@ -122,6 +122,9 @@ func comparison(ofInts, ofFloats, ofText wire.OpCode) operation {
 
 func swapped(comparison operation) operation {
 	return operation{arity: 2, compile: func(e *expression, node ast.Expr, x []value) value {
+		if _, _, ok := e.stage.unify(x[0], x[1]); !ok {
+			return comparison.compile(e, node, x) // so that its error names the types as they were written
+		}
 		return comparison.compile(e, node, []value{x[1], x[0]})
 	}}
 }

@@ -1,0 +1,172 @@
+package plan_test
+
+import (
+	"errors"
+	"math"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"tidelock.dev/tidelock/wire"
+)
+
+func TestSteps(t *testing.T) {
+	input := [][]any{
+		{10, 1, 1.5, "hall", true},
+		{20, 2, nil, "lab", false},
+		{30, 4, 2.5, "hall", false},
+		{40, nil, 8.0, nil, nil},
+	}
+	for sentence, test := range map[string]struct {
+		steps   []string
+		columns string
+		want    [][]any
+	}{
+		"no steps give the source's rows": {
+			nil, "time:time i:int64 x:float64 room:string ok:bool",
+			[][]any{{micros(10), 1, 1.5, "hall", true}, {micros(20), 2, nil, "lab", false}, {micros(30), 4, 2.5, "hall", false}, {micros(40), nil, 8.0, nil, nil}},
+		},
+		"a filter drops false and null, and select keeps the order listed": {
+			[]string{"filter: x < 5", "select: [room, i]"}, "room:string i:int64",
+			[][]any{{"hall", 1}, {"hall", 4}},
+		},
+		"a map sees its input, replaces in place and adds by name": {
+			[]string{"filter: ok", "select: [i, x]", "map: {z: i, i: x, x: i, a: 1}", "map: {b: z + a}"}, "i:float64 x:int64 a:int64 z:int64 b:int64",
+			[][]any{{1.5, 1, 1, 1, 2}},
+		},
+		"aggregates skip nulls, which form a group": {
+			[]string{"aggregate: {by: [room], values: {rows: count(), xs: count(x), total: sum(i), mean: avg(i), twice: sum(x * 2)}}"},
+			"room:string mean:float64 rows:int64 total:int64 twice:float64 xs:int64",
+			[][]any{{"hall", 2.5, 2, 5, 8.0, 2}, {"lab", 2.0, 1, 2, nil, 0}, {nil, nil, 1, nil, 16.0, 1}},
+		},
+		"min and max keep any type": {
+			[]string{"aggregate: {values: {a: min(room), b: max(room), c: min(ok), d: max(time), e: min(-x), f: count(room), g: sum(time)}}"},
+			"a:string b:string c:bool d:time e:float64 f:int64 g:int64",
+			[][]any{{"hall", "lab", false, micros(40), -8.0, 3, 100}},
+		},
+		"an aggregate needs no values": {
+			[]string{"aggregate: {by: [room]}"}, "room:string", [][]any{{"hall"}, {"lab"}, {nil}},
+		},
+		"an aggregate over no rows gives none": {
+			[]string{"filter: false", "aggregate: {values: {rows: count()}}"}, "rows:int64", nil,
+		},
+		"steps follow an aggregate, and from may spell out the chain": {
+			[]string{
+				"{name: rooms, from: readings, aggregate: {by: [room], values: {total: sum(x)}}}",
+				"{from: rooms, filter: total != null}",
+				"aggregate: {values: {mean: avg(total), room: max(room)}}",
+				`map: {node: 'room == "hall"'}`,
+			},
+			"mean:float64 room:string node:bool", [][]any{{6.0, "hall", true}},
+		},
+	} {
+		t.Run(sentence, func(t *testing.T) {
+			compiled := compile(t, withSteps(test.steps...))
+			columns := mapped(compiled.Manifest.Columns, func(c wire.Column) string { return c.Name + ":" + c.Type.String() })
+			if got := strings.Join(columns, " "); got != test.columns {
+				t.Errorf("the columns are %s, and want %s", got, test.columns)
+			}
+			got, err := runWindow(&compiled.Program, input...)
+			if diff := cmp.Diff(test.want, got); err != nil || diff != "" {
+				t.Errorf("error %v, rows (-want +got):\n%s", err, diff)
+			}
+		})
+	}
+}
+
+func TestOverflowBlamesItsStep(t *testing.T) {
+	row := []any{0, math.MaxInt64, math.MaxFloat64, "hall", false}
+	for sentence, test := range map[string]struct {
+		steps []string
+		want  error
+	}{
+		"a filter cannot drop its own overflow":    {[]string{"filter: i + 1 > 0"}, overflow(0)},
+		"a later filter cannot hide one":           {[]string{"map: {j: i + 1}", "filter: ok"}, overflow(0)},
+		"nor can a select":                         {[]string{"map: {j: i + 1}", "select: [room]"}, overflow(0)},
+		"an earlier filter prevents one":           {[]string{"filter: ok", "map: {j: i + 1}"}, nil},
+		"a value is blamed where it is made":       {[]string{"map: {j: i + 1}", "map: {k: j * 2}"}, overflow(0)},
+		"a shared op is checked where it is used":  {[]string{`map: {j: "ok ? i + 1 : 0"}`, "map: {k: i + 1}"}, overflow(1)},
+		"an aggregate's argument is checked":       {[]string{"filter: i > 0", "aggregate: {values: {c: count(i + 1)}}"}, overflow(1)},
+		"a sum is checked though nothing reads it": {[]string{"filter: i > 0", "aggregate: {by: [ok], values: {s: sum(i)}}", "filter: ok", "select: [ok]"}, overflow(1)},
+		"an average is checked":                    {[]string{"aggregate: {values: {s: avg(x)}}"}, overflow(0)},
+	} {
+		t.Run(sentence, func(t *testing.T) {
+			if _, err := runWindow(&compile(t, withSteps(test.steps...)).Program, row, row); !errors.Is(err, test.want) {
+				t.Errorf("got %v, and want %v", err, test.want)
+			}
+		})
+	}
+}
+
+func TestNoWorkIsWasted(t *testing.T) {
+	for sentence, pair := range map[string][2][]string{
+		"a repeated expression is computed and checked once": {
+			{"map: {a: i * 2}", "map: {b: i * 2}"}, {"map: {a: i * 2}", "map: {b: a}"},
+		},
+		"a column that nothing needs is not computed": {
+			{`map: {a: 'room == "hall"'}`, "select: [i]"}, {"select: [i]"},
+		},
+		"literals are converted and negated beforehand": {
+			{"filter: x > -(40)"}, {"filter: x > -40.0"},
+		},
+	} {
+		t.Run(sentence, func(t *testing.T) {
+			if diff := cmp.Diff(compile(t, withSteps(pair[1]...)).Program, compile(t, withSteps(pair[0]...)).Program); diff != "" {
+				t.Errorf("the programs differ (-plain +wasteful):\n%s", diff)
+			}
+		})
+	}
+}
+
+func TestWrongSteps(t *testing.T) {
+	for step, want := range map[string]string{
+		"name: idle":                                      "spec.steps[0]: a step needs one of",
+		"{filter: ok, select: [i]}":                       "has both filter and select",
+		"{name: readings, filter: ok}":                    `name: there is already a source or step called "readings"`,
+		"{name: a b, filter: ok}":                         "cannot name a source or a step",
+		"{from: reading, filter: ok}":                     `did you mean "readings"?`,
+		"filter: i":                                       `a filter must be true or false, and "i" is int64`,
+		"filter: rom":                                     `unknown column "rom"`,
+		"map: {}":                                         "map: names no columns",
+		"map: {a: 1, b: a}":                               `map.b: at character 1 of "a": unknown column`,
+		"map: {dew point: x}":                             `map["dew point"]: "dew point" cannot name a column`,
+		"map: {window_end: x}":                            "window_end is added to every row",
+		`map: {"false": x}`:                               "YAML reads those as booleans",
+		"select: []":                                      "select: names no columns",
+		"select: [i, rooms]":                              `select[1]: unknown column "rooms"; did you mean "room"?`,
+		"select: [i, i]":                                  "select[1]: i is listed twice",
+		"aggregate: {}":                                   "needs by, values or both",
+		"aggregate: {by: [i], values: {i: max(i)}}":       "values.i: i is in by too",
+		"aggregate: {values: {v: x}}":                     "must be one call",
+		"aggregate: {values: {v: sum(x) / count()}}":      "in a map step after this one",
+		"aggregate: {values: {v: round(avg(x))}}":         "must be one call",
+		"aggregate: {values: {v: max(avg(x))}}":           "avg is an aggregate function",
+		"aggregate: {values: {v: cuont()}}":               `did you mean "count"?`,
+		"aggregate: {values: {v: count(*)}}":              "write count() to count rows",
+		"aggregate: {values: {v: sum()}}":                 "sum takes 1 argument, and has 0",
+		"aggregate: {values: {v: avg(room)}}":             "avg needs a number, and has string",
+		"aggregate: {values: {v: sum(ok)}}":               "int(x) is 1 where x is true",
+		`aggregate: {values: {v: "quantile(x, 0.5)"}}`:    "quantile is not built yet",
+		"aggregate: {values: {v: countDistinct(i)}}":      "countDistinct is not built yet",
+		"distinct: {by: [i]}":                             "the distinct step is not built yet",
+		"sort: {orderBy: [i desc]}":                       "the sort step is not built yet",
+		"top: {k: 3, by: [i], orderBy: [x]}":              "the top step is not built yet",
+		"join: {with: other, by: [i]}":                    "the join step is not built yet",
+		"union: {with: other}":                            "the union step is not built yet",
+		"smooth: {by: [i], value: x, alpha: 0.3, as: s}":  "the smooth step is not built yet",
+		"lua: {map: a, fields: [{name: a, type: int64}]}": "the lua step is not built yet",
+	} {
+		t.Run(want, func(t *testing.T) { refused(t, withSteps(step), "p.yaml:15: ", want) })
+	}
+}
+
+func TestWrongChains(t *testing.T) {
+	for sentence, test := range map[string]struct{ file, want string }{
+		"an aggregate drops the time": {withSteps("aggregate: {by: [i]}", "select: [time]"), `:16: spec.steps[1].select[0]: unknown column "time"`},
+		"a branch is not built":       {withSteps("filter: ok", "{from: readings, filter: ok}"), ":16: spec.steps[1].from: a from that branches is not built yet"},
+		"an aggregate needs a window": {withSource("") + "  steps: [aggregate: {by: [time]}]", ":6: spec.steps[0].aggregate: an aggregate needs a window"},
+	} {
+		t.Run(sentence, func(t *testing.T) { refused(t, test.file, test.want) })
+	}
+}
