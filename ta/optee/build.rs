@@ -1,0 +1,15 @@
+//! Writes the TA's header and linker script. `e2e/optee/build-ta.sh` has the flags that the build needs.
+
+use optee_utee_build::{Builder, Error, TaConfig};
+use tidelock_core::limits::HEAP_BYTES;
+
+const STACK_BYTES: u32 = 64 << 10;
+
+fn main() -> Result<(), Error> {
+    // With no flags, each session gets an instance of its own, which takes one call at a time.
+    // The device secret follows the UUID: a new one means approving every node again.
+    let config = TaConfig::new_default_with_cargo_env(include_str!("uuid.txt").trim())?
+        .ta_data_size(HEAP_BYTES as u32)
+        .ta_stack_size(STACK_BYTES);
+    Builder::new(config).build()
+}
