@@ -107,6 +107,8 @@ type Certificate struct {
 	Timing
 	// Evidence is what the verifier appraised, for auditors.
 	Evidence []byte `json:"evidence"`
+	// Revoked is set only in an instance's log, where it marks the point from which Key is not believed.
+	Revoked bool `json:"revoked,omitempty"`
 }
 
 // Expires returns when senders must stop sealing to this certificate.

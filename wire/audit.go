@@ -73,9 +73,6 @@ const (
 	RecordForget
 )
 
-// AllFrames as the Number of a gap gives up the whole of an incarnation.
-const AllFrames uint64 = 1<<63 - 1
-
 // MaxLaneArrays is how many arrays a lane holds at once. Records name an array by its slot among them.
 const MaxLaneArrays = 1024
 

@@ -18,9 +18,6 @@ import (
 // Stream holds each instance's log and verdicts. They share it so that a reader meets a result before its verdict.
 const Stream = "TIDELOCK"
 
-// Retention is how long the stream keeps a message.
-const Retention = 7 * 24 * time.Hour
-
 // A Bucket is a key-value store. Keys that start with the node let one permission cover all that a node may read.
 type Bucket string
 
@@ -62,9 +59,7 @@ func (b *Bus) Close() { b.Conn.Close() }
 // Provision creates the stream and the buckets. It leaves existing ones as they are, so an
 // administrator's limits and replica counts stand. The operator and the verifier both call it.
 func (b *Bus) Provision(ctx context.Context) error {
-	_, err := b.JetStream.CreateStream(ctx, jetstream.StreamConfig{
-		Name: Stream, Subjects: []string{"tidelock.data.>"}, MaxAge: Retention,
-	})
+	_, err := b.JetStream.CreateStream(ctx, jetstream.StreamConfig{Name: Stream, Subjects: []string{"tidelock.data.>"}})
 	if err != nil && !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
 		return fmt.Errorf("creating stream %s: %w", Stream, err)
 	}

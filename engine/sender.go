@@ -1,0 +1,105 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+
+	"tidelock.dev/tidelock/wire"
+)
+
+// A Refusal is an error in what a sender offered. The engine goes on.
+type Refusal struct{ wire.Refusal }
+
+func (r *Refusal) Error() string { return r.Message }
+
+func refuse(final bool, format string, args ...any) *Refusal {
+	return &Refusal{wire.Refusal{Message: fmt.Sprintf(format, args...), Final: final}}
+}
+
+// progress is how far a sender's current incarnation has got. It is part of the checkpoint.
+type progress struct {
+	Incarnation wire.ID
+	Started     int64
+	// Next is the first frame that no lane has ingested, and Watermark the one after the frame before it.
+	Next      uint64
+	Watermark int64
+	// Ahead holds the watermarks of later frames that were ingested while an earlier one was refused.
+	Ahead map[uint64]int64
+}
+
+type sender struct {
+	progress
+	// durable is Next as of the last checkpoint.
+	durable uint64
+	// admitted says that the lanes hold this incarnation's key.
+	admitted bool
+}
+
+// Join admits a sender's incarnation, which offers frames from first on. It returns the sender's index in the plan.
+func (e *Engine) Join(document []byte, first uint64) (int, error) {
+	hello, err := wire.DecodeHello(document)
+	if err != nil {
+		return 0, refuse(true, "%v", err)
+	}
+	index := slices.IndexFunc(e.plan.Senders, func(s wire.Sender) bool { return s.Name == hello.Sender })
+	if index < 0 || e.plan.Senders[index].Key.Verify(document) != nil {
+		return 0, refuse(false, "the plan on this node has no sender %q with that key", hello.Sender)
+	}
+	s := e.senders[index]
+	if s.Incarnation != hello.Incarnation {
+		if s.Incarnation != hello.Previous && hello.Started <= s.Started {
+			return 0, refuse(true, "a later run of sender %q has taken over", hello.Sender)
+		}
+		s.progress = progress{Incarnation: hello.Incarnation, Started: hello.Started, Watermark: wire.Dawn}
+		s.admitted, e.changed = false, true
+		// Once the verifier hears of an incarnation, no window may close without it, even after a crash.
+		if err := e.Checkpoint(); err != nil {
+			return 0, err
+		}
+	}
+	if !s.admitted {
+		if err := e.admit(index, document); err != nil {
+			return 0, err
+		}
+	}
+	if first > s.Next {
+		// An earlier engine acknowledged these, and its checkpoint is gone.
+		e.lanes[0].queue(wire.Command{Kind: wire.CommandGap, Sender: index, ID: s.Incarnation, Number: first})
+		s.Next, s.Ahead, e.changed = first, nil, true
+		if err := e.Checkpoint(); err != nil {
+			return 0, err
+		}
+	}
+	return index, nil
+}
+
+func (e *Engine) admit(index int, hello []byte) error {
+	for _, lane := range e.lanes {
+		replies, err := lane.call(wire.Command{Kind: wire.CommandSession, Sender: index, Time: e.frontier, Document: hello})
+		if err != nil {
+			return err
+		}
+		if status := replies[0].Status; status.Refused() {
+			return refuse(true, "the hello of sender %q: %v", e.plan.Senders[index].Name, status)
+		}
+	}
+	e.senders[index].admitted = true
+	return nil
+}
+
+// Ack returns what to tell a sender of its progress.
+func (e *Engine) Ack(index int) wire.Ack {
+	return wire.Ack{Next: e.senders[index].Next, Durable: e.senders[index].durable}
+}
+
+// watermark is the least of all senders'. No row before it is still to come.
+func (e *Engine) watermark() int64 {
+	if len(e.senders) == 0 {
+		return wire.Dawn
+	}
+	least := wire.Dusk
+	for _, s := range e.senders {
+		least = min(least, s.Watermark)
+	}
+	return least
+}

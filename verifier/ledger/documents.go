@@ -1,0 +1,218 @@
+package ledger
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"tidelock.dev/tidelock/wire"
+)
+
+// accept authenticates one document of the log, and files it.
+func (l *Ledger) accept(document []byte) error {
+	switch kind := wire.KindOf(document); kind {
+	case wire.KindCertificate:
+		return l.acceptCertificate(document)
+	case wire.KindPlan:
+		return l.acceptPlan(document)
+	case wire.KindLaneStart:
+		return l.acceptLaneStart(document)
+	case wire.KindSegment:
+		return l.acceptSegment(document)
+	case wire.KindPart:
+		return l.acceptPart(document)
+	default:
+		return fmt.Errorf("a %v does not belong in a log", kind)
+	}
+}
+
+func (l *Ledger) acceptCertificate(document []byte) error {
+	certificate, err := wire.Open[wire.Certificate](l.fleet, document)
+	switch {
+	case err != nil:
+		return err
+	case certificate.Instance != l.instance:
+		return errors.New("a certificate is for another instance")
+	case l.certificate != nil && !certificate.Issued.After(l.certificate.Issued):
+		return nil // the node can repeat old ones, but cannot bring them back
+	case l.certificate != nil && certificate.Key != l.certificate.Key:
+		l.retire(len(l.live))
+	}
+	l.certificate = &certificate
+	return nil
+}
+
+func (l *Ledger) acceptPlan(document []byte) error {
+	plan, err := wire.OpenPlan(l.fleet, document)
+	if err != nil {
+		return err
+	}
+	if plan.Instance != l.instance {
+		return errors.New("a plan is for another instance")
+	}
+	l.plans = append(l.plans[max(0, len(l.plans)+1-maxPlans):], signedPlan{wire.DigestOfSigned(document), plan})
+	return nil
+}
+
+// signedByInstance checks that the certified TA signed the document.
+func (l *Ledger) signedByInstance(document []byte) error {
+	if l.certificate == nil {
+		return fmt.Errorf("a %v came before the instance had a certificate", wire.KindOf(document))
+	}
+	return l.certificate.Key.Verify(document)
+}
+
+func (l *Ledger) acceptLaneStart(document []byte) error {
+	start, err := wire.DecodeLaneStart(document)
+	if err != nil || l.lanes[start.Lane] != nil {
+		return err
+	}
+	if err := l.signedByInstance(document); err != nil {
+		return err
+	}
+	found := slices.IndexFunc(l.plans, func(p signedPlan) bool { return p.digest == start.Plan })
+	if found < 0 {
+		return fmt.Errorf("lane %v runs a plan that the log has not shown", start.Lane)
+	}
+	key, err := l.keys(start)
+	if err != nil {
+		return err
+	}
+	plan := l.plans[found].Plan
+	if !l.adopt(plan) {
+		return nil
+	}
+	started := newLane(start.Lane, len(l.lanes), plan, key, wire.DigestOfSigned(document))
+	l.lanes[start.Lane], l.live, l.heard = started, append(l.live, started), l.now
+	l.retire(len(l.live) - maxLiveLanes)
+	return nil
+}
+
+// adopt makes a lane's plan the instance's, and reports whether the lane belongs to the current computation.
+func (l *Ledger) adopt(plan *wire.Plan) bool {
+	switch b := l.book; {
+	case b == nil:
+		l.book = newBook(plan, l.now)
+	case plan.Revision < b.plan.Revision:
+		l.notice(wire.Incorrect, plan, rolledBack(plan, b.plan))
+		return plan.Epoch == b.plan.Epoch
+	case plan.Revision == b.plan.Revision:
+	case plan.Epoch == b.plan.Epoch:
+		b.plan, b.since = plan, l.now
+	default:
+		if start, open := b.nextWindow(); open {
+			l.notice(wire.Partial, b.plan, wire.Finding{Reason: "ComputationChanged", Message: fmt.Sprintf(
+				"revision %d computes something else, so the open windows from %s on have no result under revision %d",
+				plan.Revision, stampText(start), b.plan.Revision)})
+		}
+		l.retire(len(l.live))
+		l.book, l.latest = newBook(plan, l.now), nil
+	}
+	return true
+}
+
+func rolledBack(used, newest *wire.Plan) wire.Finding {
+	return wire.Finding{Reason: "RolledBack", Message: fmt.Sprintf(
+		"a lane ran revision %d after the node had run revision %d", used.Revision, newest.Revision)}
+}
+
+// retire ends the chains of the oldest lanes. Later lanes can still cite what those had replayed.
+func (l *Ledger) retire(count int) {
+	for ; count > 0; count-- {
+		old := l.live[0]
+		for _, segment := range old.backlog {
+			l.backlog -= len(segment) + 1
+		}
+		*old = lane{id: old.id, order: old.order, replayed: old.replayed, exported: old.exported}
+		l.live = l.live[1:]
+	}
+}
+
+func (l *Ledger) acceptSegment(document []byte) error {
+	segment, err := wire.DecodeSegment(document)
+	if err != nil {
+		return err
+	}
+	lane := l.lanes[segment.Lane]
+	switch {
+	case lane == nil || lane.plan == nil:
+		return fmt.Errorf("a segment is from lane %v, which is unknown or has ended", segment.Lane)
+	case segment.Index < lane.received:
+		return nil // sent again
+	case segment.Index > lane.received:
+		return fmt.Errorf("segment %d of lane %v came, and segment %d is missing", segment.Index, lane.id, lane.received)
+	}
+	if err := l.signedByInstance(document); err != nil {
+		return err
+	}
+	if segment.Previous != lane.head {
+		return fmt.Errorf("segment %d of lane %v does not follow the one before it", segment.Index, lane.id)
+	}
+	records, err := segment.Open(lane.key)
+	if err != nil {
+		return err
+	}
+	if len(lane.backlog) == 0 {
+		lane.waiting = l.now
+	}
+	lane.received, lane.head, lane.backlog = lane.received+1, wire.DigestOfSigned(document), append(lane.backlog, records)
+	l.backlog, l.heard = l.backlog+len(records)+1, l.now
+	return nil
+}
+
+func (l *Ledger) acceptPart(document []byte) error {
+	part, err := wire.DecodePart(document)
+	if err != nil {
+		return err
+	}
+	lane := l.lanes[part.Lane]
+	if lane == nil || lane.plan == nil {
+		return fmt.Errorf("a result is from lane %v, which is unknown or has ended", part.Lane)
+	}
+	if part.Number >= lane.emitted {
+		l.parts.hold(part)
+	}
+	return nil
+}
+
+// heldParts keeps the digests of results' parts until the records that explain them come.
+type heldParts struct {
+	results map[wire.ResultID]map[uint32]wire.Digest
+	count   int
+}
+
+// hold keeps the first part that comes with each index, as readers do.
+func (h *heldParts) hold(part *wire.Part) {
+	if h.results == nil {
+		h.results = map[wire.ResultID]map[uint32]wire.Digest{}
+	}
+	if h.results[part.ResultID] == nil {
+		h.results[part.ResultID] = map[uint32]wire.Digest{}
+	}
+	if _, held := h.results[part.ResultID][part.Index]; !held {
+		h.results[part.ResultID][part.Index] = part.Digest()
+		h.count++
+	}
+}
+
+// digest returns the digest of a result, once all of its parts are here.
+func (h *heldParts) digest(result wire.ResultID, parts uint32) (wire.Digest, bool) {
+	held := h.results[result]
+	if uint64(len(held)) < uint64(parts) {
+		return wire.Digest{}, false
+	}
+	digests := make([]wire.Digest, parts)
+	for index := range parts {
+		digest, ok := held[index]
+		if !ok {
+			return wire.Digest{}, false
+		}
+		digests[index] = digest
+	}
+	return wire.ResultDigest(digests), true
+}
+
+func (h *heldParts) drop(result wire.ResultID) {
+	h.count -= len(h.results[result])
+	delete(h.results, result)
+}

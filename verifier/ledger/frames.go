@@ -1,0 +1,150 @@
+package ledger
+
+import (
+	"fmt"
+	"slices"
+
+	"tidelock.dev/tidelock/wire"
+)
+
+// applySender books the records that are about a sender and its frames.
+func (l *Ledger) applySender(lane *lane, record *wire.Record) {
+	if record.Sender >= len(lane.plan.Senders) {
+		l.reject(fmt.Errorf("lane %v names a sender that its plan does not have", lane.id))
+		return
+	}
+	sender := lane.plan.Senders[record.Sender]
+	switch in := lane.sessions[record.Sender]; {
+	case record.Kind == wire.RecordSession:
+		lane.sessions[record.Sender] = l.session(lane.plan, sender, record.ID, record.Session)
+	case in == nil || (record.Kind == wire.RecordGap && in.id != record.ID):
+		l.reject(fmt.Errorf("lane %v speaks of an incarnation of %q that it has not admitted", lane.id, sender.Name))
+	case record.Kind == wire.RecordGap:
+		l.gap(lane.plan, in, record.Number)
+	default:
+		l.ingest(lane, sender, in, record.Number, record.Ingest)
+	}
+}
+
+func (l *Ledger) session(plan *wire.Plan, sender wire.Sender, id wire.ID, hello *wire.SessionRecord) *incarnation {
+	b := l.book
+	in := b.incarnation(sender.Name, id)
+	if !in.joined {
+		source := plan.Manifest.Sources[sender.Source].Time
+		in.joined, in.previous, in.started = true, hello.Previous, hello.Started
+		in.reach = b.program.Every + source.MaxDelay.Microseconds()
+		b.drained = false
+		l.succeed(plan, in, hello.Horizon, source.MaxAhead.Microseconds())
+	}
+	// Rows may count as late only for windows that really have closed.
+	if b.program.Windowed() && hello.Floor > max(b.frontier, in.falseFloor) {
+		in.falseFloor = hello.Floor
+		l.notice(wire.Incorrect, plan, falseFloor(in))
+	}
+	return in
+}
+
+func falseFloor(in *incarnation) wire.Finding {
+	return wire.Finding{Reason: "RowsDiscarded", Sender: in.sender, Message: fmt.Sprintf(
+		"the node had the rows of %q before %s counted as late, though their windows were open", in.sender, stampText(in.falseFloor))}
+}
+
+// succeed puts a new incarnation in its place among its sender's others. The sender itself signed
+// that it started again, so the engine need not declare what that cost.
+func (l *Ledger) succeed(plan *wire.Plan, in *incarnation, horizon, maxAhead int64) {
+	if in.previous != (wire.ID{}) {
+		l.book.incarnation(in.sender, in.previous)
+	}
+	for _, other := range slices.Clone(l.book.active[in.sender]) {
+		// With no link between two, only the clock bounds the rows of the earlier.
+		earlier, bound := other, in.started+maxAhead+1
+		switch {
+		case other == in:
+			continue
+		case other.id == in.previous:
+			bound = horizon
+		case other.previous == in.id:
+			continue // which bounded this one when it joined
+		case other.started > in.started:
+			earlier, bound = in, other.started+maxAhead+1
+		}
+		cut := !earlier.finished() && bound > wire.Dawn
+		if earlier.supersede(bound); cut {
+			l.notice(wire.Partial, plan, senderRestarted(earlier))
+		}
+	}
+}
+
+func senderRestarted(in *incarnation) wire.Finding {
+	return wire.Finding{Reason: "SenderRestarted", Sender: in.sender, Frames: fmt.Sprint(in.next, "-"), Message: fmt.Sprintf(
+		"sender %q started again before it had ended; whatever it had taken from frame %d on is lost", in.sender, in.next)}
+}
+
+// gap books the engine's word that frames are lost. That can make a result Partial, and never Verified.
+func (l *Ledger) gap(plan *wire.Plan, in *incarnation, before uint64) {
+	before = min(before, maxFrame)
+	in.lostBefore = max(in.lostBefore, before)
+	for _, h := range l.book.skipTo(in, before, true) {
+		l.notice(wire.Partial, plan, missing(plan, in, spans{h.frames}, true))
+	}
+}
+
+func (l *Ledger) ingest(lane *lane, sender wire.Sender, in *incarnation, frame uint64, ingest *wire.IngestRecord) {
+	b, plan := l.book, lane.plan
+	whole := frames(frame, frame+1)
+	rows := span{at(frame, ingest.FromRow), at(frame, ingest.ToRow)}
+	if ingest.Finished {
+		rows.to = whole.to
+	}
+	if ingest.FromRow == 0 {
+		lane.split = nil
+	}
+	if rows != whole && lane.split == nil {
+		lane.split = coverage{}
+	}
+
+	stage := slices.IndexFunc(plan.Program.Stages, func(s wire.Stage) bool { return s.FromSource && s.From == sender.Source })
+	for _, output := range ingest.Outputs {
+		f := feed{output.Pane, in}
+		if lane.arrays[output.Array] == nil {
+			lane.arrays[output.Array] = newLineage(stage)
+		}
+		array := lane.arrays[output.Array]
+		array.require(array.stage == stage && array.window == nil, plan, stage, "a frame went into an array of another stage")
+		array.cover(f, spans{rows})
+		if lane.split != nil {
+			lane.split.add(f, spans{rows})
+		}
+		if p := b.pane(output.Pane); p != nil && frame >= in.delivered {
+			p.owed.add(f, spans{whole})
+		}
+		if b.program.Windowed() && output.Pane < b.frontier && !in.seen(frame) && !in.tooLate {
+			in.tooLate = true
+			l.notice(wire.Partial, plan, wire.Finding{Reason: "RowsAfterClose", Sender: in.sender, Frames: fmt.Sprint(frame), Message: fmt.Sprintf(
+				"rows of %q came for the pane at %s, after a window that holds it had its verdict", in.sender, stampText(output.Pane))})
+		}
+	}
+	if ingest.Finished {
+		l.finishFrame(lane, in, frame, ingest)
+	}
+}
+
+func (l *Ledger) finishFrame(lane *lane, in *incarnation, frame uint64, ingest *wire.IngestRecord) {
+	// Each go at this frame is on record, so the rows of it that a pane did not get are none of that pane's.
+	for f, got := range lane.split {
+		if p := l.book.pane(f.pane); p != nil && frame >= in.delivered {
+			p.empty.add(f, spans{frames(frame, frame+1)}.minus(got))
+		}
+	}
+	lane.split = nil
+	if in.seen(frame) {
+		return
+	}
+	l.rows.Read += ingest.Rows + ingest.Rejected
+	l.rows.Rejected += ingest.Rejected
+	l.rows.Late += ingest.Late
+	in.ahead[frame] = frameFacts{watermark: ingest.Watermark, stamp: ingest.Stamp, end: ingest.End}
+	l.book.advance(in)
+	l.limit(len(in.ahead), maxFramesAhead, "frames that follow a missing one")
+	l.limit(len(in.marks), maxPanes, "panes that one sender is ahead of the results")
+}

@@ -1,0 +1,131 @@
+package ledger
+
+import (
+	"maps"
+	"slices"
+
+	"tidelock.dev/tidelock/wire"
+)
+
+// An incarnation is one unbroken run of a sender's frames, as far as the lanes have told of it.
+type incarnation struct {
+	sender string
+	id     wire.ID
+	// order is its place among all that the ledger has met.
+	order int
+	// joined is false while the ledger knows it only as another's predecessor.
+	joined   bool
+	previous wire.ID
+	started  int64
+	// reach is how far past its watermark a frame's rows can lie.
+	reach int64
+
+	// next is the first frame that is not accounted for; watermark, ended and stamp are as of the one before.
+	next      uint64
+	watermark int64
+	ended     bool
+	stamp     int64
+	// ahead holds frames after next. Lanes report out of order, so that is normal for a while.
+	ahead map[uint64]frameFacts
+	marks []mark
+	holes []hole
+	// lostBefore is the engine's word that it no longer has the frames before this one.
+	lostBefore uint64
+
+	// superseded says that the sender has started again. No row of this incarnation is at or after horizon.
+	superseded bool
+	horizon    int64
+	// falseFloor is the time before which the engine had rows counted as late with no right to.
+	falseFloor int64
+	// tooLate says that rows have come for a window that was already judged, and that this was reported.
+	tooLate bool
+
+	// delivered is, without a window, the first frame that no result has covered.
+	delivered uint64
+}
+
+type frameFacts struct {
+	watermark, stamp int64
+	end              bool
+}
+
+// A mark is a frame that moved its sender on, with the sender's clock then.
+// With a window it reaches its watermark, and without one its own number plus one.
+type mark struct{ reaches, stamp int64 }
+
+// A hole is a run of frames that no lane has seen. Their rows could lie in any pane between from and until.
+type hole struct {
+	frames      span
+	from, until int64
+	declared    bool
+}
+
+// seen reports whether the frame is accounted for.
+func (in *incarnation) seen(frame uint64) bool {
+	_, ahead := in.ahead[frame]
+	return ahead || frame < in.next
+}
+
+// advance moves past the frames that are now in order. marked says where each reaches, if it needs a mark.
+func (in *incarnation) advance(marked func(frame uint64, facts frameFacts) (int64, bool)) {
+	for facts, ok := in.ahead[in.next]; ok; facts, ok = in.ahead[in.next] {
+		if n := len(in.holes); n > 0 && in.holes[n-1].until == wire.Dusk {
+			// The first frame after a hole bounds the times of the rows in it.
+			in.holes[n-1].until = facts.watermark + in.reach
+		}
+		if facts.end {
+			in.ended, facts.watermark = true, wire.Dusk
+		}
+		if reaches, ok := marked(in.next, facts); ok {
+			in.marks = append(in.marks, mark{reaches, facts.stamp})
+		}
+		delete(in.ahead, in.next)
+		in.next, in.watermark, in.stamp = in.next+1, max(in.watermark, facts.watermark), facts.stamp
+	}
+}
+
+// skip gives up on the unseen frames from next to the next one seen, or to before.
+func (in *incarnation) skip(before uint64, declared bool) hole {
+	for frame := range in.ahead {
+		before = min(before, frame)
+	}
+	skipped := hole{frames: frames(in.next, before), from: in.watermark, until: wire.Dusk, declared: declared}
+	if n := len(in.holes); n > 0 && in.holes[n-1].until == wire.Dusk {
+		// It goes on from the last hole, and the two share one bound.
+		last := in.holes[n-1]
+		in.holes, skipped.frames.from, skipped.declared = in.holes[:n-1], last.frames.from, declared && last.declared
+	}
+	in.holes, in.next = append(in.holes, skipped), before
+	return skipped
+}
+
+// firstClosing returns the earliest frame after a hole whose watermark reaches end.
+func (in *incarnation) firstClosing(end int64) (uint64, bool) {
+	for _, frame := range slices.Sorted(maps.Keys(in.ahead)) {
+		if facts := in.ahead[frame]; facts.end || facts.watermark >= end {
+			return frame, true
+		}
+	}
+	return 0, false
+}
+
+// stampAt returns the stamp of the first frame that reaches so far.
+func (in *incarnation) stampAt(reaches int64) (int64, bool) {
+	for _, m := range in.marks {
+		if m.reaches >= reaches {
+			return m.stamp, true
+		}
+	}
+	return 0, false
+}
+
+// owes reports whether rows of this incarnation may still be missing from the window.
+func (in *incarnation) owes(start, end int64) bool { return in.watermark < end && start < in.horizon }
+
+// supersede notes that a later incarnation has begun, whose hello bounds this one's rows.
+func (in *incarnation) supersede(horizon int64) {
+	in.superseded, in.horizon = true, min(in.horizon, horizon)
+}
+
+// finished reports whether it will send nothing more.
+func (in *incarnation) finished() bool { return in.ended || in.superseded }

@@ -1,0 +1,252 @@
+package ledger
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"tidelock.dev/tidelock/wire"
+)
+
+// maxVerdictFindings bounds a verdict's size. Those that make it Incorrect come first.
+const maxVerdictFindings = 16
+
+// A claim is a result as its lane recorded it. A window that was passed over has one with no result.
+type claim struct {
+	plan    *wire.Plan
+	start   int64
+	lineage *lineage
+	result  *wire.ResultRef
+	// altered says that the bytes which arrived are not the ones that the lane made.
+	altered bool
+}
+
+// A ruling collects what the checks find.
+type ruling struct{ incorrect, partial []wire.Finding }
+
+// add files a finding. One that is excused makes the result Partial, and any other Incorrect.
+func (r *ruling) add(excused bool, finding wire.Finding) {
+	if excused {
+		r.partial = append(r.partial, finding)
+	} else {
+		r.incorrect = append(r.incorrect, finding)
+	}
+}
+
+func (l *Ledger) judge(c claim) {
+	b := l.book
+	if !b.program.Windowed() {
+		l.judgeFrames(c)
+		return
+	}
+	if c.start+b.program.Size <= b.frontier {
+		return // computed again after a crash: the first verdict stands
+	}
+	// Windows come in order, so an earlier one with rows will now never have its result.
+	for start, ok := b.nextWindow(); ok && start < c.start; start, ok = b.nextWindow() {
+		l.judgeWindow(claim{plan: c.plan, start: start, lineage: newLineage(0)})
+	}
+	l.judgeWindow(c)
+}
+
+func (l *Ledger) judgeWindow(c claim) {
+	b, end := l.book, c.start+l.book.program.Size
+	var r ruling
+	b.checkClaim(c, &r)
+	b.checkClosed(c, &r)
+	first, _ := slices.BinarySearch(b.times, c.start)
+	for _, start := range b.times[first:] {
+		if start >= end {
+			break
+		}
+		p := b.panes[start]
+		for _, f := range p.owed.feeds() {
+			checkCovered(c, f, p.owed[f].minus(p.empty[f]), &r)
+		}
+	}
+	if c.result == nil && len(r.incorrect) > 0 {
+		r.incorrect = slices.Insert(r.incorrect, 0, wire.Finding{Reason: "ResultWithheld", Message: "the window has rows, and the node went past it without a result"})
+	}
+	stamp, _ := b.closedAt(c.plan, c.start)
+	b.pass(c.start)
+	l.conclude(c, r, &wire.Window{Start: instant(c.start), End: instant(end)}, stamp)
+}
+
+// judgeFrames judges a result that has no window. It answers for every frame of its sender from the
+// last result's to its own, so one that was dropped or withheld shows in the next.
+func (l *Ledger) judgeFrames(c claim) {
+	b, p := l.book, l.book.pane(0)
+	fresh := slices.ContainsFunc(c.lineage.covers.feeds(), func(f feed) bool {
+		_, after := c.lineage.covers[f].split(f.from.delivered)
+		return len(after) > 0
+	})
+	if !fresh && c.lineage.fault == nil {
+		return // emitted again after a crash
+	}
+	var r ruling
+	b.checkClaim(c, &r)
+	stamp := wire.Dawn
+	for _, f := range c.lineage.covers.feeds() {
+		in, covered := f.from, c.lineage.covers[f]
+		if len(covered) == 0 {
+			continue
+		}
+		if again, _ := covered.split(in.delivered); len(again) > 0 {
+			r.add(false, countedTwice(c.plan, in, again))
+		}
+		reached := max(in.delivered, (covered[len(covered)-1].to-1).frame()+1)
+		b.skipTo(in, reached, false)
+		for _, h := range in.holes {
+			r.add(h.declared, missing(c.plan, in, spans{h.frames}, h.declared))
+		}
+		due, later := p.owed[f].split(reached)
+		checkCovered(c, f, due.minus(p.empty[f]), &r)
+		if own, ok := in.stampAt(int64(reached)); ok {
+			stamp = max(stamp, own)
+		}
+
+		in.delivered, in.holes = reached, nil
+		in.marks = slices.DeleteFunc(in.marks, func(m mark) bool { return m.reaches <= int64(reached) })
+		_, p.empty[f] = p.empty[f].split(reached)
+		if p.owed[f] = later; len(later) == 0 {
+			delete(p.owed, f)
+			delete(p.empty, f)
+		}
+	}
+	l.conclude(c, r, nil, stamp)
+}
+
+// checkClaim holds a result against its own lane's records.
+func (b *book) checkClaim(c claim, r *ruling) {
+	if c.altered {
+		r.add(false, wire.Finding{Reason: "ResultAltered", Step: stageName(c.plan, len(b.program.Stages)-1),
+			Message: "the bytes that arrived are not the ones that the TA made"})
+	}
+	if c.plan.Revision < b.plan.Revision {
+		r.add(false, rolledBack(c.plan, b.plan))
+	}
+	if c.lineage.fault != nil {
+		r.add(false, *c.lineage.fault)
+	}
+	for _, f := range c.lineage.twice.feeds() {
+		r.add(false, countedTwice(c.plan, f.from, c.lineage.twice[f]))
+	}
+}
+
+// checkClosed asks whether any sender could still have rows for the window that no lane has seen.
+func (b *book) checkClosed(c claim, r *ruling) {
+	end := c.start + b.program.Size
+	for _, sender := range c.plan.Senders {
+		if len(b.active[sender.Name]) == 0 {
+			r.add(false, wire.Finding{Reason: "SenderMissing", Sender: sender.Name, Message: fmt.Sprintf(
+				"the window was closed before sender %q had sent anything", sender.Name)})
+		}
+	}
+	for _, name := range b.senders() {
+		for _, in := range b.active[name] {
+			if listed(c.plan, name) {
+				b.checkIncarnation(c, in, r)
+			} else if in.owes(c.start, end) && b.fed(in, c.start, end) {
+				r.add(true, wire.Finding{Reason: "SenderRemoved", Sender: name, Message: fmt.Sprintf(
+					"sender %q was removed while the window was open, so only some of its rows are in it", name)})
+			}
+		}
+	}
+}
+
+func (b *book) checkIncarnation(c claim, in *incarnation, r *ruling) {
+	end := c.start + b.program.Size
+	if in.owes(c.start, end) && !in.superseded {
+		// The lane has cited all its evidence, so a frame that is unseen before the closing one was dropped.
+		if closing, ok := in.firstClosing(end); ok {
+			b.skipTo(in, closing, false)
+		}
+	}
+	switch {
+	case !in.owes(c.start, end):
+	case in.superseded:
+		r.add(true, senderRestarted(in))
+	default:
+		r.add(false, wire.Finding{Reason: "ClosedEarly", Sender: in.sender, Step: stageName(c.plan, 0), Frames: fmt.Sprint(in.next, "-"),
+			Message: fmt.Sprintf("the window was closed before the watermark of %q had reached its end", in.sender)})
+	}
+	for _, h := range in.holes {
+		if h.from < end && c.start < h.until {
+			r.add(h.declared, missing(c.plan, in, spans{h.frames}, h.declared))
+		}
+	}
+	if c.start < in.falseFloor {
+		r.add(false, falseFloor(in))
+	}
+}
+
+// fed reports whether the incarnation gave rows to the window.
+func (b *book) fed(in *incarnation, start, end int64) bool {
+	return slices.ContainsFunc(b.times, func(pane int64) bool {
+		return start <= pane && pane < end && len(b.panes[pane].owed[feed{pane, in}]) > 0
+	})
+}
+
+func listed(plan *wire.Plan, sender string) bool {
+	return slices.ContainsFunc(plan.Senders, func(s wire.Sender) bool { return s.Name == sender })
+}
+
+// checkCovered asks whether the result holds all that the lanes saw a feed give.
+func checkCovered(c claim, f feed, owed spans, r *ruling) {
+	lost, dropped := owed.minus(c.lineage.covers[f]).split(f.from.lostBefore)
+	if f.from.superseded || !listed(c.plan, f.from.sender) {
+		// After a crash, only the sender could have sent them again, and it is gone.
+		lost, dropped = append(lost, dropped...), nil
+	}
+	if len(dropped) > 0 {
+		r.add(false, missing(c.plan, f.from, dropped, false))
+	}
+	if len(lost) > 0 {
+		r.add(true, missing(c.plan, f.from, lost, true))
+	}
+}
+
+func missing(plan *wire.Plan, in *incarnation, which spans, declared bool) wire.Finding {
+	finding := wire.Finding{Reason: "FrameMissing", Sender: in.sender, Step: stageName(plan, 0), Frames: which.String()}
+	finding.Message = fmt.Sprintf("frames %s of sender %q were left out", finding.Frames, in.sender)
+	if declared {
+		finding.Reason, finding.Message = "FramesLost", fmt.Sprintf("the node lost frames %s of sender %q", finding.Frames, in.sender)
+	}
+	return finding
+}
+
+func countedTwice(plan *wire.Plan, in *incarnation, which spans) wire.Finding {
+	return wire.Finding{Reason: "FrameRepeated", Sender: in.sender, Step: stageName(plan, 0), Frames: which.String(),
+		Message: fmt.Sprintf("frames %s of sender %q were counted more than once", which, in.sender)}
+}
+
+// conclude turns a ruling into a verdict. stamp is that of the frame which made the result due.
+func (l *Ledger) conclude(c claim, r ruling, window *wire.Window, stamp int64) {
+	verdict := wire.Verdict{Window: window, Result: c.result, Findings: append(r.incorrect, r.partial...)}
+	verdict.Findings = verdict.Findings[:min(len(verdict.Findings), maxVerdictFindings)]
+	if stamp != wire.Dawn {
+		verdict.Delay = max(0, l.now.Sub(instant(stamp)))
+	}
+	for _, f := range c.lineage.covers.feeds() {
+		if !slices.Contains(verdict.Present, f.from.sender) {
+			verdict.Present = append(verdict.Present, f.from.sender)
+		}
+	}
+	slices.Sort(verdict.Present)
+
+	switch freshness := c.plan.Manifest.Freshness; {
+	case len(r.incorrect) > 0:
+		verdict.State = wire.Incorrect
+	case len(r.partial) > 0 || c.result == nil:
+		verdict.State = wire.Partial
+	case verdict.Delay > freshness:
+		verdict.State = wire.Stale
+		verdict.Findings = []wire.Finding{{Reason: "ResultLate", Message: fmt.Sprintf(
+			"the result arrived %v after it was due, and freshness allows %v", verdict.Delay.Round(time.Millisecond), freshness)}}
+	default:
+		verdict.State = wire.Verified
+	}
+	l.issue(verdict, c.plan)
+}
+
+func stampText(micros int64) string { return instant(micros).Format(time.RFC3339Nano) }

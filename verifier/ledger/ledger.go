@@ -1,0 +1,166 @@
+// Package ledger replays one instance's log against its plan, and judges each result. It is the
+// part of the verifier that Verified rests on. It shares no code with the engine, has no clock and
+// does no I/O, so the same log always gives the same verdicts.
+//
+// One invariant covers crashes, lanes and rollback alike: a result is correct when its lineage,
+// through exactly the plan's stages, covers what every frame of every sender gave to that window
+// exactly once, up to a frame whose watermark closes it.
+//
+// Records are what a TA did, and are believed. Their order, their absence, and the engine's own
+// statements in them are not.
+package ledger
+
+import (
+	"fmt"
+	"time"
+
+	"tidelock.dev/tidelock/wire"
+)
+
+// Limits on what one instance can make the verifier hold. Past one, its results stay Pending.
+const (
+	maxBacklogRecords = 1 << 18 // that wait for other evidence
+	maxHeldParts      = 1 << 16 // that wait for their records
+	maxPanes          = 1 << 18
+	maxExports        = 1 << 19
+	maxFramesAhead    = 1 << 16 // of one incarnation
+	maxIncarnations   = 1 << 18
+	maxLaneStarts     = 1 << 18
+	// Only the latest lanes may add to their chains. An engine has at most 64 at once.
+	maxLiveLanes = 256
+	maxPlans     = 16
+)
+
+// AuditKeys gives the key of a lane's segments. The verifier unwraps it; an auditor is handed it.
+type AuditKeys func(wire.LaneStart) (wire.Key, error)
+
+// A Ledger judges one instance.
+type Ledger struct {
+	fleet    wire.Public
+	instance wire.Instance
+	keys     AuditKeys
+
+	certificate *wire.Certificate
+	// plans are the latest that the log has shown.
+	plans []signedPlan
+	lanes map[wire.ID]*lane
+	// live are the lanes that may add to their chains, oldest first.
+	live    []*lane
+	backlog int
+	parts   heldParts
+	book    *book
+
+	// now is when the bundle in hand arrived, and heard when the last new segment did.
+	now, heard time.Time
+	// overloaded names the limit that was passed, if one was.
+	overloaded string
+
+	number   uint64
+	results  wire.Counts
+	rows     wire.RowCounts
+	latest   *wire.Verdict
+	findings []wire.Finding
+	verdicts []wire.Verdict
+}
+
+type signedPlan struct {
+	digest wire.Digest
+	*wire.Plan
+}
+
+// New returns the ledger of an instance whose log is still empty.
+func New(fleet wire.Public, instance wire.Instance, keys AuditKeys) *Ledger {
+	return &Ledger{fleet: fleet, instance: instance, keys: keys, lanes: map[wire.ID]*lane{}}
+}
+
+// Append takes the log's next bundle, and returns the verdicts that it completes. Nothing in a
+// bundle can make it fail: what it cannot accept becomes a finding.
+func (l *Ledger) Append(bundle []byte, arrived time.Time) []wire.Verdict {
+	l.now, l.verdicts = arrived.UTC(), nil
+	documents, err := wire.DecodeBundle(bundle)
+	if err != nil {
+		l.reject(err)
+	}
+	for _, document := range documents {
+		if l.overloaded != "" {
+			break
+		}
+		if err := l.accept(document); err != nil {
+			l.reject(err)
+		}
+		l.replay()
+		l.checkLimits()
+	}
+	if b := l.book; b != nil && !b.drained && l.backlog == 0 && b.settled() {
+		b.drained = true
+		l.issue(wire.Verdict{State: wire.Verified, Drained: true}, b.plan)
+	}
+	return l.verdicts
+}
+
+// reject notes bytes that prove nothing. They do not contradict the plan, so they make nothing Incorrect.
+func (l *Ledger) reject(err error) {
+	l.find(wire.Finding{Reason: "EvidenceRejected", Message: err.Error(), At: l.now})
+}
+
+func (l *Ledger) find(finding wire.Finding) {
+	l.findings = append(l.findings[max(0, len(l.findings)+1-wire.MaxReportFindings):], finding)
+}
+
+func (l *Ledger) checkLimits() {
+	l.limit(l.backlog, maxBacklogRecords, "records that wait for other evidence")
+	l.limit(l.parts.count, maxHeldParts, "result parts that wait for their records")
+	l.limit(len(l.lanes), maxLaneStarts, "lane starts")
+	if b := l.book; b != nil {
+		l.limit(len(b.panes), maxPanes, "open panes")
+		l.limit(len(b.exports), maxExports, "sealed arrays")
+		l.limit(len(b.incarnations), maxIncarnations, "incarnations of senders")
+	}
+}
+
+func (l *Ledger) limit(count, limit int, what string) {
+	if count > limit && l.overloaded == "" {
+		l.overloaded = fmt.Sprintf("the instance has more than %d %s, and the verifier has stopped following it", limit, what)
+		l.find(wire.Finding{Reason: "Overloaded", Message: l.overloaded, At: l.now})
+	}
+}
+
+// issue numbers a verdict, and fills in what all verdicts carry.
+func (l *Ledger) issue(verdict wire.Verdict, plan *wire.Plan) {
+	l.number++
+	verdict.Instance, verdict.Pipeline, verdict.Revision = l.instance, plan.Manifest.Pipeline(), plan.Revision
+	verdict.Number, verdict.Rows, verdict.Trust, verdict.Sealed = l.number, l.rows, l.certificate.Trust, true
+	verdict.Frontier = l.frontier()
+	for _, sender := range plan.Senders {
+		verdict.Expected = append(verdict.Expected, sender.Name)
+	}
+	for i := range verdict.Findings {
+		verdict.Findings[i].At, verdict.Findings[i].Window = l.now, verdict.Window
+		l.find(verdict.Findings[i])
+	}
+	if !verdict.Drained {
+		l.results.Add(verdict.State)
+		l.latest = &verdict
+	}
+	if verdict.State == wire.Incorrect && l.book.incorrect == nil {
+		l.book.incorrect = &verdict.Findings[0]
+	}
+	l.verdicts = append(l.verdicts, verdict)
+}
+
+// notice issues a verdict that is about no one result.
+func (l *Ledger) notice(state wire.State, plan *wire.Plan, finding wire.Finding) {
+	l.issue(wire.Verdict{State: state, Findings: []wire.Finding{finding}}, plan)
+}
+
+func (l *Ledger) frontier() time.Time {
+	if l.book == nil || l.book.frontier == wire.Dawn {
+		return time.Time{}
+	}
+	return instant(l.book.frontier)
+}
+
+// instant converts a time that a verdict can carry. JSON has no year outside 0 to 9999.
+func instant(micros int64) time.Time {
+	return time.UnixMicro(min(max(micros, wire.MinTime), wire.MaxTime)).UTC()
+}

@@ -1,0 +1,173 @@
+package ledger
+
+import (
+	"time"
+
+	"tidelock.dev/tidelock/wire"
+)
+
+// A lane is one audit chain, with the arrays that its TA instance holds.
+type lane struct {
+	id    wire.ID
+	order int
+	// plan is nil once the lane is retired.
+	plan *wire.Plan
+	key  wire.Key
+	// received counts the segments in the chain, and head is the digest of the last.
+	received uint64
+	head     wire.Digest
+	// backlog holds the records of segments that are received and not yet replayed to their end.
+	backlog  [][]wire.Record
+	replayed uint64
+	// waiting is when the backlog last moved.
+	waiting time.Time
+	// exported and emitted count the lane's sealed arrays and results.
+	exported, emitted uint64
+
+	arrays   map[int]*lineage
+	sessions map[int]*incarnation
+	// split holds, for a frame that is being ingested in several goes, the rows that each pane got.
+	split coverage
+	// result is the one that the lane is part way through.
+	result       *lineage
+	resultNumber uint64
+}
+
+func newLane(id wire.ID, order int, plan *wire.Plan, key wire.Key, start wire.Digest) *lane {
+	return &lane{id: id, order: order, plan: plan, key: key, head: start, arrays: map[int]*lineage{}, sessions: map[int]*incarnation{}}
+}
+
+// array returns the lineage in a slot. A true TA never names an empty one.
+func (ln *lane) array(slot int) *lineage {
+	if ln.arrays[slot] == nil {
+		ln.arrays[slot] = faulty("OffPlan", "a step read an array that no step had made")
+	}
+	return ln.arrays[slot]
+}
+
+// replay runs every lane's records for as long as any can go on. A record that needs evidence which
+// is not here holds up its lane, and that is all: missing evidence is only ever Pending.
+func (l *Ledger) replay() {
+	if l.backlog == 0 || l.certificate.Revoked {
+		return
+	}
+	for moved := true; moved; {
+		before := l.backlog
+		for _, lane := range l.live {
+			l.replayLane(lane)
+		}
+		moved = l.backlog != before && l.backlog > 0
+	}
+}
+
+func (l *Ledger) replayLane(lane *lane) {
+	for len(lane.backlog) > 0 {
+		for len(lane.backlog[0]) > 0 {
+			record := &lane.backlog[0][0]
+			if l.overloaded != "" || l.awaits(lane, record) != "" {
+				return
+			}
+			l.apply(lane, record)
+			lane.waiting = l.now
+			lane.backlog[0], l.backlog = lane.backlog[0][1:], l.backlog-1
+		}
+		lane.backlog[0] = nil
+		lane.backlog, lane.replayed, l.backlog = lane.backlog[1:], lane.replayed+1, l.backlog-1
+	}
+}
+
+// awaits names the evidence that a record needs and that is not here.
+func (l *Ledger) awaits(lane *lane, record *wire.Record) string {
+	switch other := l.lanes[record.ID]; {
+	case record.Kind == wire.RecordCite && (other == nil || other.replayed < record.Number),
+		record.Kind == wire.RecordImport && (other == nil || other.exported <= record.Number):
+		return "audit segments of lane " + record.ID.String()
+	case record.Kind == wire.RecordEmit && record.Parts > 0:
+		if _, here := l.parts.digest(wire.ResultID{Lane: lane.id, Number: record.Number}, record.Parts); !here {
+			return "the bytes of a result"
+		}
+	}
+	return ""
+}
+
+func (l *Ledger) apply(lane *lane, record *wire.Record) {
+	b, plan := l.book, lane.plan
+	switch record.Kind {
+	case wire.RecordSession, wire.RecordIngest, wire.RecordGap:
+		l.applySender(lane, record)
+	case wire.RecordMerge:
+		from := lane.array(record.From)
+		if lane.arrays[record.Array] == nil {
+			lane.arrays[record.Array] = newLineage(from.stage)
+		}
+		lane.arrays[record.Array].absorb(from, plan)
+	case wire.RecordRun:
+		output := lane.array(record.From).clone()
+		stages := plan.Program.Stages
+		reads := record.Stage < len(stages) && !stages[record.Stage].FromSource && int(stages[record.Stage].From) == output.stage
+		output.require(reads, plan, record.Stage, "a stage read an array that is not its input")
+		output.requireWithin(record.Window, plan)
+		output.stage, output.window = record.Stage, new(record.Window)
+		lane.arrays[record.Array] = output
+	case wire.RecordExport:
+		lane.exported = record.Number + 1
+		b.keep(wire.ExportID{Lane: lane.id, Number: record.Number}, lane.array(record.Array))
+	case wire.RecordImport:
+		lane.arrays[record.Array] = b.restore(wire.ExportID{Lane: record.ID, Number: record.Number})
+	case wire.RecordForget:
+		delete(b.exports, wire.ExportID{Lane: record.ID, Number: record.Number})
+	case wire.RecordRelease:
+		delete(lane.arrays, record.Array)
+	case wire.RecordEmit:
+		l.applyEmit(lane, record)
+	case wire.RecordCite:
+	}
+}
+
+// keep remembers a sealed array for as long as a window can need it.
+func (b *book) keep(id wire.ExportID, array *lineage) {
+	if len(array.covers) == 0 {
+		return
+	}
+	if p := b.pane(array.lastPane()); p != nil {
+		b.exports[id] = array.clone()
+		if b.program.Windowed() {
+			p.exports = append(p.exports, id)
+		}
+	}
+}
+
+// restore returns the lineage of a sealed array. After a crash an honest engine imports forgotten
+// ones too, but only for windows that already have their verdicts.
+func (b *book) restore(id wire.ExportID) *lineage {
+	if kept := b.exports[id]; kept != nil {
+		return kept.clone()
+	}
+	return faulty("SpentArray", "a sealed array was used after its window had closed, or after the node had given it up")
+}
+
+func (l *Ledger) applyEmit(lane *lane, record *wire.Record) {
+	array := lane.array(record.Array).clone()
+	array.require(array.stage == len(lane.plan.Program.Stages)-1, lane.plan, array.stage, "a result was made of an array that is not the output")
+	array.requireWithin(record.Window, lane.plan)
+	if lane.result != nil && lane.resultNumber == record.Number {
+		lane.result.absorb(array, lane.plan)
+	} else {
+		lane.result, lane.resultNumber = array, record.Number
+	}
+	if record.Parts == 0 {
+		return
+	}
+
+	id := wire.ResultID{Lane: lane.id, Number: record.Number}
+	received, _ := l.parts.digest(id, record.Parts)
+	l.judge(claim{
+		plan: lane.plan, start: record.Window, lineage: lane.result, altered: received != record.Digest,
+		result: &wire.ResultRef{
+			ResultID: id, Parts: record.Parts, Digest: record.Digest,
+			Columns: lane.plan.Manifest.Columns, Steps: lane.plan.Manifest.Steps,
+		},
+	})
+	lane.result, lane.emitted = nil, record.Number+1
+	l.parts.drop(id)
+}

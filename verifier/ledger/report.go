@@ -1,0 +1,137 @@
+package ledger
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"tidelock.dev/tidelock/wire"
+)
+
+// A trouble is a reason for an instance not to be Verified.
+type trouble struct {
+	state           wire.State
+	reason, message string
+}
+
+// Report says how the instance stands at a time. It changes nothing. The caller sets ValidUntil.
+func (l *Ledger) Report(now time.Time) wire.InstanceReport {
+	report := wire.InstanceReport{
+		Instance: l.instance, State: wire.Verified, Results: l.results, Rows: l.rows,
+		Frontier: l.frontier(), Findings: slices.Clone(l.findings),
+	}
+	if l.certificate != nil {
+		report.Trust = l.certificate.Trust
+	}
+	if l.book != nil {
+		report.Revision = l.book.plan.Revision
+		report.Results.Pending, _ = l.due()
+	}
+	// In order of gravity. Each check may count on those before it having passed.
+	for _, check := range []func(time.Time) *trouble{
+		l.everIncorrect, l.notFollowed, l.notStarted, l.nodeQuiet, l.resultOverdue, l.senderQuiet, l.lastVerdict,
+	} {
+		if found := check(now); found != nil {
+			report.State, report.Reason, report.Message = found.state, found.reason, found.message
+			break
+		}
+	}
+	return report
+}
+
+// due counts the results that are owed or that wait for evidence, and returns the stamp of the oldest.
+func (l *Ledger) due() (count, oldest int64) {
+	b, oldest := l.book, wire.Dusk
+	for start, ok := b.nextWindow(); ok && count < wire.MaxWindowPanes; start, ok = b.windowAfter(start + b.program.Size) {
+		stamp, closed := b.closedAt(b.plan, start)
+		if !closed {
+			break
+		}
+		count, oldest = count+1, min(oldest, stamp)
+	}
+	if !b.program.Windowed() {
+		for _, in := range b.incarnations {
+			if len(in.marks) > 0 {
+				count, oldest = count+int64(len(in.marks)), min(oldest, in.marks[0].stamp)
+			}
+		}
+	}
+	if count == 0 && l.backlog > 0 {
+		count = max(1, int64(len(l.parts.results)))
+	}
+	return count, oldest
+}
+
+func (l *Ledger) everIncorrect(time.Time) *trouble {
+	if l.book == nil || l.book.incorrect == nil {
+		return nil
+	}
+	return &trouble{wire.Incorrect, l.book.incorrect.Reason, l.book.incorrect.Message}
+}
+
+func (l *Ledger) notFollowed(time.Time) *trouble {
+	switch {
+	case l.overloaded != "":
+		return &trouble{wire.Stale, "Overloaded", l.overloaded}
+	case l.certificate == nil:
+		return &trouble{wire.Pending, "NotCertified", "the node has not yet attested to this pipeline"}
+	case l.certificate.Revoked:
+		return &trouble{wire.Stale, "CertificateRevoked", "the node's evidence is no longer accepted"}
+	}
+	return nil
+}
+
+func (l *Ledger) notStarted(time.Time) *trouble {
+	if l.book != nil {
+		return nil
+	}
+	return &trouble{wire.Pending, "NotStarted", "the node has not yet started this pipeline"}
+}
+
+func (l *Ledger) nodeQuiet(now time.Time) *trouble {
+	if now.Sub(l.heard) <= l.certificate.QuietAfter {
+		return nil
+	}
+	return &trouble{wire.Stale, "NodeQuiet", "the node has sent no audit segment since " + l.heard.Format(time.RFC3339)}
+}
+
+func (l *Ledger) resultOverdue(now time.Time) *trouble {
+	for _, lane := range l.live {
+		if len(lane.backlog) > 0 && now.Sub(lane.waiting) > l.certificate.QuietAfter {
+			return &trouble{wire.Stale, "EvidenceOverdue", "the verifier still waits for " + l.awaits(lane, &lane.backlog[0][0])}
+		}
+	}
+	if _, oldest := l.due(); oldest == wire.Dusk || now.Sub(instant(oldest)) <= l.book.plan.Manifest.Freshness+l.certificate.QuietAfter {
+		return nil
+	}
+	message := "frames with rows have no result"
+	if start, ok := l.book.nextWindow(); ok {
+		message = fmt.Sprintf("the window at %s has rows and has closed, and it has no result", stampText(start))
+	}
+	return &trouble{wire.Stale, "ResultOverdue", message}
+}
+
+func (l *Ledger) senderQuiet(now time.Time) *trouble {
+	for _, sender := range l.book.plan.Senders {
+		active := l.book.active[sender.Name]
+		if len(active) == 0 && now.Sub(l.book.since) > l.certificate.QuietAfter {
+			return &trouble{wire.Stale, "SenderQuiet", fmt.Sprintf("sender %q has never connected, and windows wait for it", sender.Name)}
+		}
+		for _, in := range active {
+			if last := instant(max(in.stamp, in.started)); !in.finished() && now.Sub(last) > l.certificate.QuietAfter {
+				return &trouble{wire.Stale, "SenderQuiet", fmt.Sprintf("sender %q has sent nothing since %s", sender.Name, last.Format(time.RFC3339))}
+			}
+		}
+	}
+	return nil
+}
+
+func (l *Ledger) lastVerdict(time.Time) *trouble {
+	switch {
+	case l.latest == nil && !l.book.drained:
+		return &trouble{wire.Pending, "NoResults", "no result is due yet"}
+	case l.latest != nil && len(l.latest.Findings) > 0:
+		return &trouble{l.latest.State, l.latest.Findings[0].Reason, l.latest.Findings[0].Message}
+	}
+	return nil
+}

@@ -1,0 +1,85 @@
+// Package statefile keeps a value in one file, so that a power cut leaves the old value or the new.
+//
+// A file is a line that names its format and version, the SHA-256 of the rest, and the value in gob.
+// Gob skips fields that it does not know, so a release can add fields without a new version.
+package statefile
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+// ErrCorrupt is wrapped by the error for a file that was cut or damaged.
+var ErrCorrupt = errors.New("the file is damaged")
+
+// A File is the place of one value.
+type File struct {
+	Path string
+	// Format names what the file holds, and Version its layout.
+	Format  string
+	Version int
+}
+
+func (f File) prefix() string { return "tidelock " + f.Format + " " }
+func (f File) title() []byte  { return fmt.Appendf(nil, "%s%d\n", f.prefix(), f.Version) }
+
+// Load reads the value. If there is none, the error wraps fs.ErrNotExist.
+func (f File) Load(value any) error {
+	content, err := os.ReadFile(f.Path)
+	if err != nil {
+		return err
+	}
+	title, rest, _ := bytes.Cut(content, []byte("\n"))
+	if len(rest) < sha256.Size || sha256.Sum256(slices.Concat(title, rest[sha256.Size:])) != [sha256.Size]byte(rest) {
+		return fmt.Errorf("reading %s: %w", f.Path, ErrCorrupt)
+	}
+	if !bytes.HasPrefix(content, f.title()) {
+		return fmt.Errorf("reading %s: it holds %q, and this release reads %q", f.Path, title, bytes.TrimSpace(f.title()))
+	}
+	if err := gob.NewDecoder(bytes.NewReader(rest[sha256.Size:])).Decode(value); err != nil {
+		return fmt.Errorf("reading %s: %w", f.Path, err)
+	}
+	return nil
+}
+
+// Save replaces the value, and returns once the disk has it.
+func (f File) Save(value any) error {
+	title := f.title()
+	content := bytes.NewBuffer(append(title, make([]byte, sha256.Size)...))
+	if err := gob.NewEncoder(content).Encode(value); err != nil {
+		return fmt.Errorf("writing %s: %w", f.Path, err)
+	}
+	hash, rest := sha256.New(), content.Bytes()[len(title):]
+	hash.Write(title[:len(title)-1])
+	hash.Write(rest[sha256.Size:])
+	copy(rest, hash.Sum(nil))
+
+	if err := os.MkdirAll(filepath.Dir(f.Path), 0o700); err != nil {
+		return err
+	}
+	next := f.Path + ".next"
+	if err := synced(next, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, content.Bytes()); err != nil {
+		return err
+	}
+	if err := os.Rename(next, f.Path); err != nil {
+		return err
+	}
+	return synced(filepath.Dir(f.Path), os.O_RDONLY, nil)
+}
+
+func synced(path string, flags int, content []byte) error {
+	file, err := os.OpenFile(path, flags, 0o600)
+	if err != nil {
+		return err
+	}
+	if content != nil {
+		_, err = file.Write(content)
+	}
+	return errors.Join(err, file.Sync(), file.Close())
+}
