@@ -8,6 +8,7 @@ import (
 	"math"
 	"os"
 	"runtime"
+	"time"
 	"unsafe"
 
 	"github.com/google/uuid"
@@ -19,6 +20,9 @@ import (
 const (
 	taUUID = "db32af6c-90ec-4825-8db1-f36d61f795f0" // as in ta/optee/uuid.txt
 	taFile = "/lib/optee_armtz/" + taUUID + ".ta"
+
+	// loadTimeout is generous: the TA loads in under a second, even under emulation.
+	loadTimeout = 30 * time.Second
 )
 
 // OPTEE runs each TA instance in TrustZone, as a session of the TA that is installed on the host.
@@ -36,11 +40,22 @@ type opteePort struct {
 
 // Start implements Device. See ta/optee for the other end.
 func (o OPTEE) Start() (Port, error) {
-	port := &opteePort{}
-	if err := port.start(cmp.Or(o.Path, "/dev/tee0")); err != nil {
-		return nil, errors.Join(fmt.Errorf("starting the TA under OP-TEE: %w", err), port.Close())
+	port, started := &opteePort{}, make(chan error)
+	go func() { started <- port.start(cmp.Or(o.Path, "/dev/tee0")) }()
+	select {
+	case err := <-started:
+		if err != nil {
+			return nil, errors.Join(fmt.Errorf("starting the TA under OP-TEE: %w", err), port.Close())
+		}
+		return port, nil
+	case <-time.After(loadTimeout):
+		// The driver waits for tee-supplicant for ever, and nothing cancels that. Should one come, the instance is freed.
+		go func() {
+			<-started
+			_ = port.Close()
+		}()
+		return nil, fmt.Errorf("starting the TA under OP-TEE: it did not load in %v; run tee-supplicant on the host", loadTimeout)
 	}
-	return port, nil
 }
 
 func (p *opteePort) start(path string) (err error) {
@@ -170,11 +185,10 @@ type result struct{ code, origin uint32 }
 const (
 	originTA = 4
 
-	codeItemNotFound  = 0xffff0008
-	codeOutOfMemory   = 0xffff000c
-	codeCommunication = 0xffff000e
-	codeSecurity      = 0xffff000f
-	codeTargetDead    = 0xffff3024
+	codeItemNotFound = 0xffff0008
+	codeOutOfMemory  = 0xffff000c
+	codeSecurity     = 0xffff000f
+	codeTargetDead   = 0xffff3024
 )
 
 func (r result) err() error {
@@ -183,8 +197,8 @@ func (r result) err() error {
 		return nil
 	case r.origin == originTA && r.code <= math.MaxUint8:
 		return wire.Status(r.code)
-	case r.code == codeItemNotFound || r.code == codeCommunication:
-		return fmt.Errorf("OP-TEE could not load the TA; install it on the host as %s, and run tee-supplicant there", taFile)
+	case r.code == codeItemNotFound:
+		return fmt.Errorf("the TA was not found; install it on the host as %s", taFile)
 	case r.code == codeSecurity:
 		return fmt.Errorf("OP-TEE refused the signature of %s; sign the TA with the key that this OP-TEE was built with", taFile)
 	case r.code == codeOutOfMemory:
