@@ -3,6 +3,7 @@
 use optee_utee_build::{Builder, Error, TaConfig};
 use tidelock_core::limits::HEAP_BYTES;
 
+/// The deepest entry, an ingest, takes about 14 KiB.
 const STACK_BYTES: u32 = 64 << 10;
 
 fn main() -> Result<(), Error> {

@@ -108,4 +108,7 @@ fn close(_: &mut Ta<Optee>) {}
 #[ta_destroy]
 fn destroy() {}
 
-include!(concat!(env!("OUT_DIR"), "/user_ta_header.rs"));
+#[allow(clippy::undocumented_unsafe_blocks, reason = "build.rs generates it")]
+mod header {
+    include!(concat!(env!("OUT_DIR"), "/user_ta_header.rs"));
+}
