@@ -1,0 +1,101 @@
+//go:build optee
+
+package optee
+
+import (
+	"crypto/hkdf"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"sort"
+	"strings"
+	"testing"
+
+	"tidelock.dev/tidelock/engine/tee"
+	"tidelock.dev/tidelock/wire"
+)
+
+const backend = wire.OPTEE
+
+var device = tee.OPTEE{}
+
+// The guest's hardware key is all zeros, so its device key can be worked out as OP-TEE and the TA do.
+func TestTheDeviceKeyComesFromTheHardwareKey(t *testing.T) {
+	id := must(hex.DecodeString(strings.ReplaceAll(strings.TrimSuffix(filepath.Base(installedTA(t)), ".ta"), "-", "")))(t)
+	for _, number := range [][]byte{id[:4], id[4:6], id[6:8]} {
+		slices.Reverse(number) // as the UUID lies in memory
+	}
+	usageUniqueTA := []byte{3, 0, 0, 0}
+	secret := hmac.New(sha256.New, make([]byte, 16))
+	secret.Write(slices.Concat(usageUniqueTA, id, []byte("tidelock/1 device secret")))
+	seed := must(hkdf.Key(sha256.New, secret.Sum(nil), nil, "tidelock/1 device", 32))(t)
+	if got, want := attest(t, wire.Nonce{}).Device, wire.SecretFromSeed([32]byte(seed)).Public(); got != want {
+		t.Errorf("the device key is %v, want %v", got, want)
+	}
+}
+
+func TestTwoLanesCanHave12MiB(t *testing.T) {
+	plan := must(aggregation{}.plan().Sign(fleet))(t)
+	open := func(budgetBytes int, alsoAttest bool) error {
+		first, err := tee.Open(device, fleet.Public(), plan, budgetBytes)
+		if err != nil {
+			return err
+		}
+		defer first.Close()
+		second, err := tee.Open(device, fleet.Public(), plan, budgetBytes)
+		if err != nil {
+			return err
+		}
+		defer second.Close()
+		if alsoAttest {
+			_, err = tee.Attest(device, fleet.Public(), node, wire.Nonce{}, []string{uid})
+		}
+		return err
+	}
+	// A node attests again while its lanes run, which takes a third instance.
+	if err := open(laneBytes, true); err != nil {
+		t.Fatal(err)
+	}
+	if err := open(8<<20, false); !errors.Is(err, wire.StatusFull) {
+		t.Errorf("two lanes of 8 MiB: got %v, want %v", err, wire.StatusFull)
+	}
+
+	const stepBytes = 64 << 10
+	for _, alsoAttest := range []bool{false, true} {
+		steps := sort.Search(15, func(i int) bool { return open(laneBytes+(i+1)*stepBytes, alsoAttest) != nil })
+		most := laneBytes + steps*stepBytes
+		t.Logf("two lanes can have %d KiB each (room to attest: %t); with more, %v", most>>10, alsoAttest, open(most+stepBytes, alsoAttest))
+	}
+}
+
+func installedTA(t *testing.T) string { return must(filepath.Glob("/lib/optee_armtz/*.ta"))(t)[0] }
+
+func TestAFailedStartSaysWhatToDo(t *testing.T) {
+	installed := installedTA(t)
+	signed := must(os.ReadFile(installed))(t)
+	install := func(ta []byte) error { return os.WriteFile(installed, ta, 0o644) }
+	for name, test := range map[string]struct {
+		path  string
+		spoil func() error
+		want  string
+	}{
+		"there is no device":   {path: "/dev/tee7", want: "use a node that boots OP-TEE"},
+		"the device is no TEE": {path: "/dev/null", want: "is not a device of OP-TEE"},
+		"the TA is missing":    {spoil: func() error { return os.Remove(installed) }, want: "install it on the host as " + installed},
+		"the TA was altered":   {spoil: func() error { return install(flipped(signed, len(signed)/2)) }, want: "refused the signature"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if test.spoil != nil {
+				t.Cleanup(func() { must(0, install(signed))(t) })
+				must(0, test.spoil())(t)
+			}
+			if _, err := (tee.OPTEE{Path: test.path}).Start(); err == nil || !strings.Contains(err.Error(), test.want) {
+				t.Errorf("got %v, want an error that says %q", err, test.want)
+			}
+		})
+	}
+}
