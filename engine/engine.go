@@ -17,10 +17,9 @@ import (
 	"tidelock.dev/tidelock/wire"
 )
 
-// The defaults and limits of an engine's resources.
+// The limits of an engine's resources.
 const (
-	DefaultSecureBytes = 12 << 20
-	MaxLanes           = 64
+	MaxLanes = 64
 	// MaxSealedBytes bounds the sealed arrays that an engine holds for windows that are still open.
 	MaxSealedBytes = 512 << 20
 )

@@ -4,6 +4,8 @@ package exit
 import (
 	"errors"
 	"fmt"
+
+	"github.com/spf13/cobra"
 )
 
 type usageError struct{ error }
@@ -30,5 +32,15 @@ func Status(err error) int {
 		return 2
 	default:
 		return 1
+	}
+}
+
+// Args returns a check that a command has this many arguments, which what describes.
+func Args(count int, what string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) != count {
+			return Usagef("%s takes %s, and got %d arguments", cmd.Name(), what, len(args))
+		}
+		return nil
 	}
 }

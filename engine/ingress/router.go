@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -19,7 +20,8 @@ type peer string
 
 // A Router takes senders' messages, and passes each to the instance that it is for.
 type Router struct {
-	context *zmq.Context
+	context  *zmq.Context
+	endpoint string
 	// ZeroMQ sockets belong to one goroutine, so replies reach Serve's through a pair of their own.
 	socket, replies *zmq.Socket
 	replyLock       sync.Mutex
@@ -52,10 +54,15 @@ func (r *Router) open(endpoint string) (err error) {
 			return err
 		}
 	}
-	return errors.Join(
+	err = errors.Join(
 		r.socket.SetMaxmsgsize(wire.MaxMessageBytes), r.socket.SetRcvhwm(wire.FrameCredit), r.socket.SetTcpKeepalive(1),
-		r.socket.Bind(endpoint), r.replies.Bind("inproc://replies"), r.reply.Connect("inproc://replies"),
+		r.socket.SetIpv6(strings.Contains(endpoint, "[")), r.socket.Bind(endpoint),
+		r.replies.Bind("inproc://replies"), r.reply.Connect("inproc://replies"),
 	)
+	if err == nil {
+		r.endpoint, err = r.socket.GetLastEndpoint()
+	}
+	return err
 }
 
 func (r *Router) close() error {
@@ -71,8 +78,8 @@ func (r *Router) close() error {
 	return errors.Join(append(errs, r.context.Term())...)
 }
 
-// Endpoint returns the address that Listen bound, with the port filled in. Call it before Serve.
-func (r *Router) Endpoint() (string, error) { return r.socket.GetLastEndpoint() }
+// Endpoint returns the address that Listen bound, with the port filled in.
+func (r *Router) Endpoint() string { return r.endpoint }
 
 // Serve passes messages until ctx ends, and then closes the router.
 func (r *Router) Serve(ctx context.Context) (err error) {

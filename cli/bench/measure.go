@@ -1,0 +1,102 @@
+package bench
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"tidelock.dev/tidelock/cli/local"
+	"tidelock.dev/tidelock/client"
+	"tidelock.dev/tidelock/client/link"
+	"tidelock.dev/tidelock/wire"
+)
+
+// A measurement is one line of the output.
+type measurement struct {
+	Workload      string  `json:"workload"`
+	RowsPerSecond float64 `json:"rows_per_second"`
+	Checksum      uint64  `json:"checksum"`
+	Rows          int64   `json:"rows"`
+	Seconds       float64 `json:"seconds"`
+	Lanes         int     `json:"lanes"`
+	TEE           string  `json:"tee"`
+}
+
+// measure times a workload from its first frame sent until the reader has the last row and its verdict.
+func (o *options) measure(ctx context.Context, w workload) (m measurement, err error) {
+	compiled, err := w.compile()
+	if err != nil {
+		return m, err
+	}
+	fleet, err := local.Start(ctx, compiled, []local.Sender{{Name: "generator"}}, o.TEEOptions, slog.New(slog.DiscardHandler))
+	if err != nil {
+		return m, err
+	}
+	defer func() { err = errors.Join(err, fleet.Stop()) }()
+
+	sender := fleet.Senders[0]
+	way, err := link.Dial(fleet.Context, link.Config{Endpoint: sender.Endpoint, Pipeline: sender.Pipeline, Fleet: sender.Fleet, Key: sender.Key.Public()})
+	if err != nil {
+		return m, errors.Join(context.Cause(fleet.Context), err)
+	}
+	// A real sender has a machine of its own, so its work is done before the clock starts.
+	hello, frames, err := o.seal(way.Grant(), sender.Key)
+	if err != nil {
+		return m, errors.Join(err, way.Close())
+	}
+
+	m = measurement{Workload: w.name, Lanes: o.resources.Lanes, TEE: o.Backend}
+	started := time.Now()
+	err = fleet.Drive(func(ctx context.Context, _ int) error {
+		return errors.Join(way.Run(ctx, hello, frames), way.Close())
+	}, func(result *client.Result) error {
+		if result.State != wire.Verified || result.Err != nil {
+			return errors.Join(fmt.Errorf("a result of %s is %s: %v", w.name, result.State, result.Findings), result.Err)
+		}
+		for _, row := range result.Rows {
+			m.Checksum += w.term(row)
+		}
+		m.Rows, m.Seconds = result.Verdict.Rows.Read, time.Since(started).Seconds()
+		return nil
+	})
+	m.RowsPerSecond = float64(m.Rows) / m.Seconds
+	return m, err
+}
+
+// seal returns a hello, and a closed channel that holds every frame.
+func (o *options) seal(grant *link.Grant, key *wire.Secret) ([]byte, <-chan []byte, error) {
+	hello := wire.Hello{Sender: grant.Sender.Name, Schema: grant.Source().Digest(), Started: time.Now().UnixMicro(), Horizon: wire.Dawn}
+	rand.Read(hello.Incarnation[:])
+	session, err := wire.NewSession(hello, key, grant.Certificate.Key)
+	if err != nil {
+		return nil, nil, err
+	}
+	var sealed [][]byte
+	batch := wire.NewBatch(grant.Source().Layout())
+	progress := wire.Progress{WatermarkBefore: wire.Dawn, Revision: grant.Plan.Revision}
+	flush := func() {
+		progress.Stamp = time.Now().UnixMicro()
+		sealed, progress.WatermarkBefore = append(sealed, session.Seal(progress, batch)), progress.WatermarkAfter
+		batch.Reset()
+	}
+	for i := range o.windows * windowRows {
+		micros, key, value := row(i)
+		values := [...]wire.Value{wire.IntValue(key), wire.IntValue(value)}
+		for batch.Rows() == o.batchRows || !batch.Add(micros, values[:]) {
+			flush()
+		}
+		progress.WatermarkAfter = micros
+	}
+	progress.End = true
+	flush()
+
+	frames := make(chan []byte, len(sealed))
+	for _, frame := range sealed {
+		frames <- frame
+	}
+	close(frames)
+	return session.Hello, frames, nil
+}

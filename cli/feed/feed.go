@@ -1,0 +1,146 @@
+// Package feed sends users' files for `run` and `send`, and accounts for the rows that it rejects.
+package feed
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"tidelock.dev/tidelock/cli/exit"
+	"tidelock.dev/tidelock/cli/rows"
+	"tidelock.dev/tidelock/client"
+	"tidelock.dev/tidelock/client/input"
+	"tidelock.dev/tidelock/wire"
+)
+
+// shownRejections are printed for each input. The rest are only counted, unless there is a rejects file.
+const shownRejections = 5
+
+// An Input is one file, or standard input, on its way to a sender.
+type Input struct {
+	Name string
+	// Read and Rejected count rows so far. Any goroutine may load them.
+	Read, Rejected atomic.Int64
+
+	file   io.ReadCloser
+	reader *input.Reader
+}
+
+// Open opens a file, or stdin for "-". Its errors are the user's to mend.
+func Open(path string, stdin io.Reader) (*Input, error) {
+	if path == "-" {
+		return &Input{Name: "<stdin>", file: io.NopCloser(stdin)}, nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, exit.Usagef("reading the input: %w", err)
+	}
+	if info, err := file.Stat(); err == nil && info.IsDir() {
+		return nil, errors.Join(exit.Usagef("reading the input: %s is a folder", path), file.Close())
+	}
+	return &Input{Name: path, file: file}, nil
+}
+
+// Close closes the file.
+func (in *Input) Close() error { return in.file.Close() }
+
+// Prepare reads as far as the header, so that an input which cannot be used fails before anything is sent.
+func (in *Input) Prepare(source wire.Source) (err error) {
+	in.reader, err = input.Open(in.file, in.Name, source)
+	return exit.Usage(err)
+}
+
+// Send copies the prepared input to a sender, and leaves it open. An input of which no row can be used is an error.
+func (in *Input) Send(sender *client.Sender, rejects *Rejects, warn func(line string)) error {
+	var first *input.Rejection
+	err := sender.Copy(in.reader, func(rejection *input.Rejection) error {
+		if in.Read.Add(1); rejection == nil {
+			return nil
+		}
+		switch count := in.Rejected.Add(1); {
+		case count <= shownRejections:
+			warn(rows.Printable(fmt.Sprintf("%s:%d: rejected: %s", in.Name, rejection.Line, rejection.Cause)))
+		case count == shownRejections+1:
+			warn(rows.Printable(in.Name) + ": more rows are rejected; --rejects FILE lists them all")
+		}
+		if first == nil {
+			first = new(*rejection)
+		}
+		return rejects.add(in.Name, rejection)
+	})
+	if errors.As(err, new(*input.UnusableError)) {
+		return exit.Usage(err)
+	}
+	if err != nil {
+		return err
+	}
+	if unseen := in.reader.Unseen(); len(unseen) > 0 {
+		warn(rows.Printable(fmt.Sprintf("%s: no object has %s; check `from`", in.Name, strings.Join(unseen, " or "))))
+	}
+	if first != nil && in.Rejected.Load() == in.Read.Load() {
+		return exit.Usagef("%s:%d: every row was rejected, the first because %s", in.Name, first.Line, first.Cause)
+	}
+	return nil
+}
+
+// Rejects is a file of rejected rows, one JSON object a line. A nil one takes them and writes nothing.
+type Rejects struct {
+	lock sync.Mutex
+	file *os.File
+}
+
+// RejectsUsage describes the flag that names the file.
+const RejectsUsage = "write each rejected row, with its line and cause, to this `file` as JSON Lines"
+
+// CreateRejects creates the file, or returns nil for an empty path.
+func CreateRejects(path string) (*Rejects, error) {
+	if path == "" {
+		return nil, nil
+	}
+	file, err := os.Create(path)
+	if err != nil {
+		return nil, exit.Usagef("--rejects: %w", err)
+	}
+	return &Rejects{file: file}, nil
+}
+
+func (r *Rejects) add(name string, rejection *input.Rejection) error {
+	if r == nil {
+		return nil
+	}
+	r.lock.Lock()
+	defer r.lock.Unlock()
+	return json.NewEncoder(r.file).Encode(struct {
+		Input string `json:"input"`
+		Line  int    `json:"line"`
+		Cause string `json:"cause"`
+		Text  string `json:"text,omitempty"`
+	}{name, rejection.Line, rejection.Cause, rejection.Text})
+}
+
+// Close closes the file.
+func (r *Rejects) Close() error {
+	if r == nil {
+		return nil
+	}
+	return r.file.Close()
+}
+
+// Apart refuses an output that is one of the files that the command reads, as writing it would destroy that file.
+func Apart(flag, output string, read ...string) error {
+	written, err := os.Stat(output)
+	if err != nil || !written.Mode().IsRegular() {
+		return nil //nolint:nilerr // what is not there cannot be destroyed
+	}
+	for _, path := range read {
+		if info, err := os.Stat(path); err == nil && os.SameFile(written, info) {
+			return exit.Usagef("%s %s would overwrite a file that this command reads", flag, output)
+		}
+	}
+	return nil
+}

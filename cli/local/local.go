@@ -1,0 +1,177 @@
+// Package local runs a fleet of one node in this process: NATS, the verifier and the agent are the
+// very ones that a cluster runs. Only the operator's part is played here, with a fleet key made for the run.
+package local
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+
+	"tidelock.dev/tidelock/client"
+	"tidelock.dev/tidelock/engine/ingress"
+	agent "tidelock.dev/tidelock/node-agent"
+	"tidelock.dev/tidelock/plan"
+	"tidelock.dev/tidelock/verifier"
+	"tidelock.dev/tidelock/wire"
+	"tidelock.dev/tidelock/wire/bus"
+)
+
+const nodeName = "local"
+
+// A Sender is to be listed in the plan.
+type Sender struct {
+	Name   string
+	Source int
+}
+
+// A Fleet runs one pipeline.
+type Fleet struct {
+	Key *wire.Secret
+	Bus *bus.Bus
+	wire.Instance
+	// Senders are ready to dial, in the order in which Start was given them.
+	Senders []client.SenderConfig
+	Reader  client.ReaderConfig
+	// Context ends, with the cause, as soon as any part of the fleet fails.
+	Context context.Context
+
+	fail    context.CancelCauseFunc
+	running sync.WaitGroup
+	nats    *server.Server
+	folder  string
+}
+
+// Start brings the fleet up, and places the pipeline. The caller must Stop it.
+func Start(ctx context.Context, compiled *plan.Compiled, senders []Sender, options agent.TEEOptions, log *slog.Logger) (*Fleet, error) {
+	f := &Fleet{Key: wire.NewSecret(), Instance: wire.Instance{UID: rand.Text(), Node: nodeName}}
+	f.Context, f.fail = context.WithCancelCause(ctx)
+	if err := f.start(compiled, senders, options, log); err != nil {
+		return nil, errors.Join(err, f.Stop())
+	}
+	return f, nil
+}
+
+func (f *Fleet) start(compiled *plan.Compiled, senders []Sender, options agent.TEEOptions, log *slog.Logger) (err error) {
+	if f.folder, err = os.MkdirTemp("", "tidelock-"); err != nil {
+		return err
+	}
+	node := agent.Config{Node: nodeName, Fleet: f.Key.Public(), StateDir: f.folder, Log: log, Failed: func(_ string, err error) { f.fail(err) }}
+	if node.Resources, err = options.Resources(); err != nil {
+		return err
+	}
+	var device wire.Public
+	if node.Device, device, err = options.Device(f.folder, node.Fleet); err != nil {
+		return err
+	}
+	if err := f.startNATS(); err != nil {
+		return err
+	}
+	err = f.put(bus.Admissions, bus.NodeKey(nodeName), wire.Sign(f.Key, wire.Admission{
+		Node: nodeName, Fingerprints: []string{device.Fingerprint()}, Backends: []wire.Backend{wire.Backend(options.Backend)}, Timing: wire.DefaultTiming,
+	}))
+	if err != nil {
+		return err
+	}
+	if err := f.place(compiled, senders); err != nil {
+		return err
+	}
+	if node.Router, err = ingress.Listen("tcp://127.0.0.1:*"); err != nil {
+		return err
+	}
+	for i := range f.Senders {
+		f.Senders[i].Endpoint = node.Router.Endpoint()
+	}
+	node.Bus = f.Bus
+	f.serve(func() error { return verifier.Run(f.Context, f.Bus, f.Key, log) })
+	f.serve(func() error { return agent.Run(f.Context, node) })
+	return nil
+}
+
+// startNATS opens no port: its one client is in this process.
+func (f *Fleet) startNATS() (err error) {
+	f.nats, err = server.NewServer(&server.Options{DontListen: true, NoSigs: true, JetStream: true, StoreDir: filepath.Join(f.folder, "nats")})
+	if err != nil {
+		return fmt.Errorf("starting NATS: %w", err)
+	}
+	if f.nats.Start(); !f.nats.ReadyForConnections(30 * time.Second) {
+		return errors.New("the embedded NATS server did not start")
+	}
+	if f.Bus, err = bus.Connect("", "tidelock", nats.InProcessServer(f.nats)); err != nil {
+		return err
+	}
+	return f.Bus.Provision(f.Context)
+}
+
+func (f *Fleet) place(compiled *plan.Compiled, senders []Sender) error {
+	manifest := &compiled.Manifest
+	f.Reader = client.ReaderConfig{Bus: f.Bus, Pipeline: manifest.Pipeline(), Fleet: f.Key.Public(), Key: wire.NewSecret()}
+	placed := wire.Plan{
+		Instance: f.Instance, Revision: 1, Epoch: 1, Program: compiled.Program, Manifest: *manifest,
+		Readers: []wire.Reader{{Name: "reader", Key: f.Reader.Key.Public()}},
+	}
+	for _, sender := range senders {
+		key := wire.NewSecret()
+		placed.Senders = append(placed.Senders, wire.Sender{Name: sender.Name, Source: uint16(sender.Source), Key: key.Public()})
+		f.Senders = append(f.Senders, client.SenderConfig{Pipeline: manifest.Pipeline(), Fleet: f.Key.Public(), Key: key})
+	}
+	signed, err := placed.Sign(f.Key)
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		f.put(bus.Pipelines, bus.PipelineKey(manifest.Namespace, manifest.Name), []byte(f.UID)),
+		f.put(bus.Plans, bus.InstanceKey(f.Instance), signed),
+	)
+}
+
+func (f *Fleet) put(bucket bus.Bucket, key string, value []byte) error {
+	store, err := f.Bus.Bucket(f.Context, bucket)
+	if err == nil {
+		_, err = store.Put(f.Context, key, value)
+	}
+	return err
+}
+
+func (f *Fleet) serve(part func() error) {
+	f.running.Go(func() {
+		if err := part(); err != nil {
+			f.fail(err)
+		}
+	})
+}
+
+// Report returns the verifier's latest report on the instance.
+func (f *Fleet) Report(ctx context.Context) (wire.InstanceReport, error) {
+	reports, err := f.Bus.Bucket(ctx, bus.InstanceReports)
+	if err != nil {
+		return wire.InstanceReport{}, err
+	}
+	entry, err := reports.Get(ctx, bus.InstanceKey(f.Instance))
+	if err != nil {
+		return wire.InstanceReport{}, err
+	}
+	return wire.Open[wire.InstanceReport](f.Key.Public(), entry.Value())
+}
+
+// Stop ends the fleet, and removes all that it stored.
+func (f *Fleet) Stop() error {
+	f.fail(context.Canceled)
+	f.running.Wait()
+	if f.Bus != nil {
+		f.Bus.Close()
+	}
+	if f.nats != nil {
+		f.nats.Shutdown()
+		f.nats.WaitForShutdown()
+	}
+	return os.RemoveAll(f.folder)
+}

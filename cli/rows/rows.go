@@ -1,0 +1,150 @@
+// Package rows prints results as a table, as JSON Lines or as CSV.
+package rows
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"tidelock.dev/tidelock/client"
+	"tidelock.dev/tidelock/wire"
+)
+
+// Usage describes the flag that names a format.
+const Usage = "output format: table, json or csv"
+
+// A Label is a column that comes from a result's verdict, and not from its rows.
+type Label string
+
+// The labels.
+const (
+	Node    Label = "node"
+	Verdict Label = "verdict"
+	Trust   Label = "trust"
+)
+
+func (l Label) of(result *client.Result) wire.Value {
+	return wire.TextValue([]byte(map[Label]string{Node: result.Node, Verdict: string(result.State), Trust: string(result.Trust)}[l]))
+}
+
+// A format writes rows. begin is called before the first, and again whenever the columns change.
+type format interface {
+	begin(out *bufio.Writer, columns []wire.Column, sample [][]wire.Value)
+	row(out *bufio.Writer, row []wire.Value)
+}
+
+// A Printer writes results to one stream.
+type Printer struct {
+	out     *bufio.Writer
+	format  format
+	labels  []Label
+	columns []wire.Column
+}
+
+// NewPrinter returns a printer of the named format, which adds these labels to each row.
+func NewPrinter(out io.Writer, name string, labels ...Label) (*Printer, error) {
+	chosen, ok := map[string]format{"table": &table{}, "json": &jsonLines{}, "csv": &commaSeparated{}}[name]
+	if !ok {
+		return nil, fmt.Errorf("--output %q: it must be table, json or csv", name)
+	}
+	return &Printer{out: bufio.NewWriterSize(out, 64<<10), format: chosen, labels: labels}, nil
+}
+
+// Print writes a result's rows. Those of a window are sorted first, so that the same input always prints the same.
+func (p *Printer) Print(result *client.Result) error {
+	if len(result.Rows) == 0 {
+		return nil
+	}
+	var columns []wire.Column
+	var before, after []wire.Value
+	if window := result.Window; window != nil {
+		columns = []wire.Column{{Name: "window_start", Type: wire.Time}, {Name: "window_end", Type: wire.Time}}
+		before = []wire.Value{wire.IntValue(window.Start.UnixMicro()), wire.IntValue(window.End.UnixMicro())}
+		slices.SortFunc(result.Rows, func(a, b []wire.Value) int { return compareRows(result.Columns, a, b) })
+	}
+	for _, column := range result.Columns {
+		// No row may pass for a verdict. A column's name has no dot, so this one is free.
+		if slices.Contains(p.labels, Label(column.Name)) {
+			column.Name = "row." + column.Name
+		}
+		columns = append(columns, column)
+	}
+	for _, label := range p.labels {
+		columns, after = append(columns, wire.Column{Name: string(label), Type: wire.String}), append(after, label.of(result))
+	}
+
+	if !slices.Equal(columns, p.columns) {
+		var sample [][]wire.Value
+		for _, row := range result.Rows[:min(len(result.Rows), 1000)] {
+			sample = append(sample, slices.Concat(before, row, after))
+		}
+		p.columns = columns
+		p.format.begin(p.out, columns, sample)
+	}
+	var whole []wire.Value
+	for _, row := range result.Rows {
+		whole = append(append(append(whole[:0], before...), row...), after...)
+		p.format.row(p.out, whole)
+	}
+	if err := p.out.Flush(); err != nil {
+		return fmt.Errorf("printing rows: %w", err)
+	}
+	return nil
+}
+
+// compareRows orders by each column in turn, with nulls last.
+func compareRows(columns []wire.Column, a, b []wire.Value) (order int) {
+	for i := 0; i < len(columns) && order == 0; i++ {
+		switch x, y := &a[i], &b[i]; {
+		case x.Null() || y.Null():
+			order = cmp.Compare(wire.BoolValue(x.Null()).Int(), wire.BoolValue(y.Null()).Int())
+		case columns[i].Type == wire.String:
+			order = bytes.Compare(x.Text(), y.Text())
+		case columns[i].Type == wire.Float64:
+			order = cmp.Compare(x.Float(), y.Float())
+		default:
+			order = cmp.Compare(x.Int(), y.Int())
+		}
+	}
+	return order
+}
+
+// Troubles returns a line for each thing that is wrong with a result, other than being late.
+func Troubles(result *client.Result) (lines []string) {
+	where := "node " + result.Node
+	if result.Window != nil {
+		where += ", window " + string(appendTime(nil, result.Window.Start.UnixMicro()))
+	}
+	if !result.State.Correct() {
+		for _, finding := range result.Findings {
+			lines = append(lines, Printable(fmt.Sprintf("%s: %s: %s", where, result.State, finding.Message)))
+		}
+	}
+	if result.Err != nil {
+		lines = append(lines, Printable(fmt.Sprintf("%s: %v", where, result.Err)))
+	}
+	return lines
+}
+
+// Tally describes counts of results, such as "12 Verified, 1 Stale".
+func Tally(counts wire.Counts) string {
+	var parts []string
+	for i, count := range []int64{counts.Verified, counts.Stale, counts.Partial, counts.Incorrect, counts.Pending} {
+		if count > 0 {
+			parts = append(parts, fmt.Sprint(count, " ", []wire.State{wire.Verified, wire.Stale, wire.Partial, wire.Incorrect, wire.Pending}[i]))
+		}
+	}
+	return cmp.Or(strings.Join(parts, ", "), "none")
+}
+
+// TrustNote says what a level of trust is worth.
+func TrustNote(trust wire.Trust) string {
+	if trust == wire.TrustHardware {
+		return "trust: hardware"
+	}
+	return fmt.Sprintf("trust: %s (only hardware protects anything)", trust)
+}

@@ -1,0 +1,154 @@
+// Package run is `tidelock run`: the whole system on this machine, with no cluster.
+package run
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"tidelock.dev/tidelock/cli/check"
+	"tidelock.dev/tidelock/cli/exit"
+	"tidelock.dev/tidelock/cli/feed"
+	"tidelock.dev/tidelock/cli/local"
+	"tidelock.dev/tidelock/cli/rows"
+	agent "tidelock.dev/tidelock/node-agent"
+	"tidelock.dev/tidelock/wire"
+)
+
+type options struct {
+	agent.TEEOptions
+	inputs                            []string
+	output, report, evidence, rejects string
+	batchRows                         int
+	live                              bool
+}
+
+// Command returns the run command.
+func Command() *cobra.Command {
+	var o options
+	command := &cobra.Command{
+		Use:   "run PIPELINE --input [SOURCE=]FILE",
+		Short: "Run a pipeline on this machine, with no cluster",
+		Long: `Run seals each input and sends it over ZeroMQ to an engine and its TA, has a verifier judge the
+results, and prints their rows. These are the same parts that a cluster runs.
+
+It exits with 0 if every result is Verified or only Stale; with 1 if one is not, or the run failed;
+and with 2 for a wrong pipeline, flag or input.`,
+		Example: `  tidelock run pipeline.yaml --input readings.csv
+  tail -f sensor.jsonl | tidelock run pipeline.yaml --input - -o json`,
+		Args: exit.Args(1, "one pipeline file"),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			j := &job{options: o, screen: newScreen(cmd.ErrOrStderr())}
+			defer func() { err = errors.Join(err, j.close()) }()
+			if err := j.prepare(args[0], cmd.InOrStdin(), cmd.OutOrStdout()); err != nil {
+				return err
+			}
+			return j.run(cmd.Context())
+		},
+	}
+	flags := command.Flags()
+	flags.StringArrayVarP(&o.inputs, "input", "i", nil, "a `[SOURCE=]FILE` of rows, or - for standard input; repeat it for more senders")
+	flags.StringVarP(&o.output, "output", "o", "table", rows.Usage)
+	flags.StringVar(&o.report, "report", "", "write the counts of rows and verdicts to this `file` as JSON")
+	flags.StringVar(&o.evidence, "evidence", "", "save the evidence in this `folder`, for tidelock verify")
+	flags.StringVar(&o.rejects, "rejects", "", feed.RejectsUsage)
+	flags.IntVar(&o.batchRows, "batch-rows", wire.MaxFrameRows, "the most rows in a frame")
+	flags.BoolVar(&o.live, "live", false, "close windows by the clock while no rows come")
+	flags.AddGoFlagSet(o.Flags())
+	return command
+}
+
+// prepare checks all that the user gave, before anything starts or is written.
+func (j *job) prepare(pipeline string, stdin io.Reader, stdout io.Writer) (err error) {
+	var labels []rows.Label
+	if j.output == "table" {
+		labels = []rows.Label{rows.Verdict}
+	}
+	if j.printer, err = rows.NewPrinter(stdout, j.output, labels...); err != nil {
+		return exit.Usage(err)
+	}
+	if _, err := j.Resources(); err != nil {
+		return exit.Usage(err)
+	}
+	if j.batchRows < 1 {
+		return exit.Usagef("--batch-rows %d: it must be at least 1", j.batchRows)
+	}
+	if len(j.inputs) == 0 || len(j.inputs) > wire.MaxSenders {
+		return exit.Usagef("run needs from 1 to %d --input files, and got %d", wire.MaxSenders, len(j.inputs))
+	}
+	if j.compiled, err = check.Load(pipeline, stdin); err != nil {
+		return err
+	}
+	paths, err := j.openInputs(pipeline, stdin)
+	if err != nil {
+		return err
+	}
+	return j.openOutputs(append(paths, pipeline))
+}
+
+func (j *job) openInputs(pipeline string, stdin io.Reader) (paths []string, err error) {
+	sources := j.compiled.Manifest.Sources
+	for i, argument := range j.inputs {
+		source, path, err := splitInput(argument, sources)
+		if err != nil {
+			return nil, err
+		}
+		if path == "-" && (pipeline == "-" || slices.Contains(paths, "-")) {
+			return nil, exit.Usagef("--input %s: standard input can be read only once", argument)
+		}
+		in, err := feed.Open(path, stdin)
+		if err != nil {
+			return nil, err
+		}
+		j.files, paths = append(j.files, in), append(paths, path)
+		// The name shows in verdicts and evidence, so it says which file without saying where.
+		j.senders = append(j.senders, local.Sender{Name: fmt.Sprintf("%d:%.200s", i+1, filepath.Base(in.Name)), Source: source})
+		if err := in.Prepare(sources[source]); err != nil {
+			return nil, err
+		}
+	}
+	return paths, nil
+}
+
+// splitInput reads [SOURCE=]FILE. A file's own name may hold "=" too.
+func splitInput(argument string, sources []wire.Source) (source int, path string, err error) {
+	name, path, named := strings.Cut(argument, "=")
+	var names []string
+	for _, source := range sources {
+		names = append(names, source.Name)
+	}
+	if source := slices.Index(names, name); named && source >= 0 {
+		return source, path, nil
+	}
+	if _, err := os.Stat(argument); named && err != nil && !strings.Contains(name, "/") {
+		return 0, "", exit.Usagef("--input %s: the pipeline has no source %q; it has %s", argument, name, strings.Join(names, ", "))
+	}
+	return 0, argument, nil
+}
+
+func (j *job) openOutputs(read []string) (err error) {
+	if err := errors.Join(feed.Apart("--report", j.report, read...), feed.Apart("--rejects", j.rejects, read...)); err != nil {
+		return err
+	}
+	if j.evidence != "" {
+		if err := os.MkdirAll(j.evidence, 0o755); err != nil {
+			return exit.Usagef("--evidence: %w", err)
+		}
+		if entries, err := os.ReadDir(j.evidence); err != nil || len(entries) > 0 {
+			return exit.Usage(errors.Join(fmt.Errorf("--evidence %s: the folder must be new or empty, so that no evidence is overwritten", j.evidence), err))
+		}
+	}
+	if j.report != "" {
+		if j.reportFile, err = os.Create(j.report); err != nil {
+			return exit.Usagef("--report: %w", err)
+		}
+	}
+	j.rejectsFile, err = feed.CreateRejects(j.rejects)
+	return err
+}

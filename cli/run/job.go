@@ -1,0 +1,152 @@
+package run
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"tidelock.dev/tidelock/cli/feed"
+	"tidelock.dev/tidelock/cli/local"
+	"tidelock.dev/tidelock/cli/rows"
+	"tidelock.dev/tidelock/client"
+	"tidelock.dev/tidelock/plan"
+	"tidelock.dev/tidelock/verifier/archive"
+	"tidelock.dev/tidelock/wire"
+)
+
+// A job is one run.
+type job struct {
+	options
+	compiled    *plan.Compiled
+	files       []*feed.Input
+	senders     []local.Sender
+	printer     *rows.Printer
+	screen      *screen
+	reportFile  *os.File
+	rejectsFile *feed.Rejects
+	summary     summary
+}
+
+// A summary is what --report writes. Its counts are the verifier's.
+type summary struct {
+	Rows    wire.RowCounts `json:"rows"`
+	Results wire.Counts    `json:"results"`
+	// Failed counts results in which a value overflowed.
+	Failed  int64      `json:"failed"`
+	TEE     string     `json:"tee"`
+	Trust   wire.Trust `json:"trust,omitempty"`
+	Seconds float64    `json:"seconds"`
+	// Error says why the run did not finish, if it did not.
+	Error string `json:"error,omitempty"`
+}
+
+func (j *job) run(ctx context.Context) error {
+	started := time.Now()
+	j.summary.TEE = j.Backend
+	err := j.drive(ctx)
+	if j.summary.Seconds = time.Since(started).Seconds(); err != nil {
+		j.summary.Error = err.Error()
+	}
+	if j.reportFile != nil {
+		encoder := json.NewEncoder(j.reportFile)
+		encoder.SetIndent("", "  ")
+		err = errors.Join(err, encoder.Encode(j.summary))
+	}
+	if err != nil {
+		return err
+	}
+
+	s := j.summary
+	j.screen.say(fmt.Sprintf("rows: %d read, %d rejected, %d late; results: %s; %.2f s\n%s",
+		s.Rows.Read, s.Rows.Rejected, s.Rows.Late, rows.Tally(s.Results), s.Seconds, rows.TrustNote(s.Trust)))
+	if s.Rows.Late > 0 {
+		j.screen.say("late rows came after their window had closed, and are left out; a larger time.maxDelay keeps them")
+	}
+	switch {
+	case !s.Results.AllCorrect():
+		return errors.New("not every result is Verified")
+	case s.Failed > 0:
+		return fmt.Errorf("a value overflowed in %d of the results", s.Failed)
+	}
+	return nil
+}
+
+func (j *job) drive(ctx context.Context) (err error) {
+	fleet, err := local.Start(ctx, j.compiled, j.senders, j.TEEOptions, slog.New(slog.DiscardHandler))
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, fleet.Stop()) }()
+
+	stopProgress := j.screen.showProgress(j.progress)
+	err = fleet.Drive(func(ctx context.Context, i int) error { return j.send(ctx, fleet.Senders[i], j.files[i]) }, j.take)
+	stopProgress()
+	if errors.Is(err, local.ErrUndecided) {
+		if report, reportErr := fleet.Report(ctx); reportErr == nil {
+			j.summary.Results.Pending, err = report.Results.Pending, fmt.Errorf("%w: %s", err, report.Message)
+		}
+	} else if err != nil {
+		return err
+	}
+	if j.evidence != "" {
+		err = errors.Join(err, archive.Save(ctx, fleet.Bus, fleet.Key, j.evidence, fleet.Instance))
+	}
+	return err
+}
+
+func (j *job) send(ctx context.Context, config client.SenderConfig, in *feed.Input) error {
+	config.BatchRows, config.Live = j.batchRows, j.live
+	sender, err := client.Dial(ctx, config)
+	if err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, sender.Abort)()
+	if err := in.Send(sender, j.rejectsFile, j.screen.say); err != nil {
+		sender.Abort()
+		return err
+	}
+	return sender.Close(ctx)
+}
+
+func (j *job) take(result *client.Result) error {
+	for _, line := range rows.Troubles(result) {
+		j.screen.say(line)
+	}
+	return j.screen.hold(func() error {
+		j.summary.Rows, j.summary.Trust = result.Verdict.Rows, result.Trust
+		if result.Drained {
+			return nil
+		}
+		if j.summary.Results.Add(result.State); result.Err != nil {
+			j.summary.Failed++
+		}
+		// JSON and CSV show no verdict, so a wrong row would pass for a right one.
+		if result.State == wire.Incorrect {
+			return nil
+		}
+		return j.printer.Print(result)
+	})
+}
+
+func (j *job) progress() string {
+	var read int64
+	for _, in := range j.files {
+		read += in.Read.Load()
+	}
+	return fmt.Sprintf("%d rows read; results: %s", read, rows.Tally(j.summary.Results))
+}
+
+func (j *job) close() error {
+	errs := []error{j.rejectsFile.Close()}
+	for _, in := range j.files {
+		errs = append(errs, in.Close())
+	}
+	if j.reportFile != nil {
+		errs = append(errs, j.reportFile.Close())
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,156 @@
+// Package send is `tidelock send`, a sender of one file or of standard input.
+package send
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/signal"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"tidelock.dev/tidelock/cli/exit"
+	"tidelock.dev/tidelock/cli/feed"
+	"tidelock.dev/tidelock/cli/identity"
+	"tidelock.dev/tidelock/cli/rows"
+	"tidelock.dev/tidelock/client"
+	"tidelock.dev/tidelock/wire"
+)
+
+const defaultPort = "7447"
+
+type options struct {
+	identity.Flags
+	config             client.SenderConfig
+	to, input, rejects string
+	timeout            time.Duration
+}
+
+// Command returns the send command.
+func Command() *cobra.Command {
+	var o options
+	command := &cobra.Command{
+		Use:   "send PIPELINE --to HOST[:PORT] --key FILE --input FILE",
+		Short: "Seal rows and send them to a node",
+		Long: `Send checks that an attested TA on the node runs the pipeline, and then seals the input's rows for
+it. It takes the source's fields and formats from the signed plan.
+
+The end of the input closes every window that this sender holds open, and so does an interrupt. It
+exits once the node has all rows in a checkpoint; a second interrupt stops it at once.`,
+		Example: `  tidelock send room-temperature --to edge-1 --key gateway.key --fleet-key fleet.pub --input readings.csv`,
+		Args:    exit.Args(1, "one pipeline name"),
+		RunE:    func(cmd *cobra.Command, args []string) error { return o.run(cmd, args[0]) },
+	}
+	flags := command.Flags()
+	o.Add(flags)
+	flags.StringVar(&o.to, "to", "", "the node's `address`; the port is "+defaultPort+" by default (required)")
+	flags.StringVarP(&o.input, "input", "i", "-", "the `file` of rows, or - for standard input")
+	flags.StringVar(&o.config.Node, "node", "", "send only if this node answers")
+	flags.StringVar(&o.config.Source, "source", "", "the source, if this key may send to several")
+	flags.StringVar(&o.config.StateDir, "state-dir", "", "the `folder` where the sender remembers its earlier runs (default: the key file's name plus .state)")
+	flags.StringVar(&o.rejects, "rejects", "", feed.RejectsUsage)
+	flags.IntVar(&o.config.BatchRows, "batch-rows", wire.MaxFrameRows, "the most rows in a frame")
+	flags.BoolVar(&o.config.Live, "live", false, "close windows by the clock while no rows come")
+	flags.DurationVar(&o.timeout, "timeout", time.Minute, "how long to wait for the node at the start; 0 waits for ever")
+	return command
+}
+
+func (o *options) configure(pipeline string) (err error) {
+	c := &o.config
+	if c.Key, c.Fleet, err = o.Keys(); err != nil {
+		return err
+	}
+	c.Pipeline, c.StateDir = o.Pipeline(pipeline), cmp.Or(c.StateDir, o.KeyFile+".state")
+	if c.Endpoint, err = endpoint(o.to); err != nil {
+		return err
+	}
+	if c.BatchRows < 1 || o.timeout < 0 {
+		return exit.Usagef("--batch-rows must be at least 1, and --timeout at least 0")
+	}
+	return feed.Apart("--rejects", o.rejects, o.input, o.KeyFile)
+}
+
+func endpoint(to string) (string, error) {
+	address := strings.TrimPrefix(to, "tcp://")
+	host, port, err := net.SplitHostPort(address)
+	if err != nil {
+		host, port = strings.Trim(address, "[]"), defaultPort
+	}
+	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 || host == "" || strings.ContainsAny(host, "/; *") {
+		return "", exit.Usagef("--to %q: it must be the node's HOST or HOST:PORT", to)
+	}
+	return "tcp://" + net.JoinHostPort(host, port), nil
+}
+
+func (o *options) run(cmd *cobra.Command, pipeline string) (err error) {
+	if err := o.configure(pipeline); err != nil {
+		return err
+	}
+	in, err := feed.Open(o.input, cmd.InOrStdin())
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, in.Close()) }()
+	rejects, err := feed.CreateRejects(o.rejects)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, rejects.Close()) }()
+
+	say := func(line string) { fmt.Fprintln(cmd.ErrOrStderr(), line) }
+	sender, err := o.dial(cmd.Context(), say)
+	if err != nil {
+		return err
+	}
+	certificate := sender.Certificate()
+	say(fmt.Sprintf("sending to %s on node %s; %s", o.config.Pipeline, certificate.Node, rows.TrustNote(certificate.Trust)))
+
+	copied := make(chan error, 1)
+	go func() {
+		if err := in.Prepare(sender.Source()); err != nil {
+			copied <- err
+			return
+		}
+		copied <- in.Send(sender, rejects, say)
+	}()
+	select {
+	case err = <-copied:
+	case <-cmd.Context().Done():
+		say("interrupted; ending the input")
+	}
+	// An input that broke part way has not ended. Windows must not close as if they had all of it.
+	if err != nil {
+		sender.Abort()
+		return err
+	}
+	closing, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	if err := sender.Close(closing); err != nil {
+		return err
+	}
+	say(fmt.Sprintf("rows: %d read, %d rejected", in.Read.Load(), in.Rejected.Load()))
+	return nil
+}
+
+func (o *options) dial(ctx context.Context, say func(string)) (*client.Sender, error) {
+	if o.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, o.timeout)
+		defer cancel()
+	}
+	var last string
+	o.config.Waiting = func(reason error) {
+		if line := "waiting: " + rows.Printable(reason.Error()); line != last {
+			last = line
+			say(line)
+		}
+	}
+	return client.Dial(ctx, o.config)
+}

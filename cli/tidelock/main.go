@@ -1,0 +1,67 @@
+// Tidelock is the command line. Linked as kubectl-tidelock, it is the kubectl plugin.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"tidelock.dev/tidelock/cli/bench"
+	"tidelock.dev/tidelock/cli/check"
+	"tidelock.dev/tidelock/cli/exit"
+	"tidelock.dev/tidelock/cli/rows"
+	"tidelock.dev/tidelock/cli/run"
+	"tidelock.dev/tidelock/cli/send"
+	"tidelock.dev/tidelock/cli/verify"
+	"tidelock.dev/tidelock/cli/watch"
+)
+
+const version = "0.1.0"
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// A closed pipe must be an error like any other, so that `run` still removes its files.
+	signal.Ignore(syscall.SIGPIPE)
+	root := newRoot()
+	ran := markRun(root)
+	err := root.ExecuteContext(ctx)
+	stop()
+	if err == nil {
+		return
+	}
+	if !*ran {
+		err = exit.Usage(err) // cobra itself refused a command, a flag or an argument
+	}
+	for line := range strings.Lines(err.Error()) {
+		fmt.Fprintln(os.Stderr, "tidelock:", rows.Printable(strings.TrimSpace(line)))
+	}
+	os.Exit(exit.Status(err))
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "tidelock",
+		Short:         "Verified stream analytics on edge nodes that cannot be trusted",
+		Version:       version,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	if filepath.Base(os.Args[0]) == "kubectl-tidelock" {
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl tidelock"}
+	}
+	root.AddCommand(run.Command(), check.Command(), send.Command(), watch.Command(), verify.Command(), bench.Command())
+	return root
+}
+
+// markRun returns a flag that is set once cobra has accepted the command line.
+func markRun(root *cobra.Command) *bool {
+	ran := new(bool)
+	root.PersistentPreRun = func(*cobra.Command, []string) { *ran = true }
+	return ran
+}

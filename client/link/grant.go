@@ -1,0 +1,89 @@
+package link
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"tidelock.dev/tidelock/wire"
+)
+
+// A Grant is the fleet's word that an attested TA takes this sender's frames.
+type Grant struct {
+	Certificate wire.Certificate
+	Plan        *wire.Plan
+	Sender      wire.Sender
+}
+
+// Source returns the source that the sender feeds.
+func (g *Grant) Source() *wire.Source { return &g.Plan.Manifest.Sources[g.Sender.Source] }
+
+// Valid reports whether frames may be sealed under the grant now.
+func (g *Grant) Valid() bool { return time.Now().Before(g.Certificate.Expires()) }
+
+// final marks an error that trying again cannot mend.
+type final struct{ error }
+
+func (f final) Unwrap() error { return f.error }
+
+// check decides whether to trust a node with rows. Nothing in the welcome counts unless the fleet key signed it.
+func (c *Config) check(welcome *wire.Welcome) (*Grant, error) {
+	certificate, err := wire.Open[wire.Certificate](c.Fleet, welcome.Certificate)
+	var plan *wire.Plan
+	if err == nil {
+		plan, err = wire.OpenPlan(c.Fleet, welcome.Plan)
+	}
+	switch {
+	case errors.Is(err, wire.ErrSignature):
+		return nil, final{fmt.Errorf("%w: the node belongs to another fleet, or the fleet key given here is wrong", err)}
+	case err != nil:
+		return nil, final{err}
+	case certificate.Revoked || certificate.Plan != wire.DigestOfSigned(welcome.Plan):
+		return nil, final{errors.New("the node showed a certificate that does not cover its plan")}
+	case plan.Manifest.Pipeline() != c.Pipeline:
+		return nil, final{fmt.Errorf("the node answered for pipeline %q", plan.Manifest.Pipeline())}
+	case c.Node != "" && plan.Node != c.Node:
+		return nil, final{fmt.Errorf("node %q answered, not %q", plan.Node, c.Node)}
+	}
+	grant := &Grant{Certificate: certificate, Plan: plan}
+	if !grant.Valid() {
+		return nil, fmt.Errorf("the instance's certificate expired at %s", certificate.Expires().Format(time.RFC3339))
+	}
+	grant.Sender, err = c.findSender(plan)
+	return grant, err
+}
+
+func (c *Config) findSender(plan *wire.Plan) (wire.Sender, error) {
+	var found []wire.Sender
+	var sources []string
+	for _, sender := range plan.Senders {
+		source := plan.Manifest.Sources[sender.Source].Name
+		if sender.Key == c.Key && (c.Source == "" || c.Source == source) {
+			found, sources = append(found, sender), append(sources, source)
+		}
+	}
+	switch len(found) {
+	case 0:
+		return wire.Sender{}, fmt.Errorf("no StreamClient with this key may send to %s on node %s", strings.TrimSuffix(c.Pipeline+"/"+c.Source, "/"), plan.Node)
+	case 1:
+		return found[0], nil
+	default:
+		return wire.Sender{}, final{fmt.Errorf("this key is listed more than once, for the sources %s: name one, and give each StreamClient its own key", strings.Join(sources, ", "))}
+	}
+}
+
+// follows checks that frames which were sealed under an earlier grant can go on under this one.
+func (g *Grant) follows(earlier *Grant) error {
+	switch {
+	case g.Plan.Instance != earlier.Plan.Instance:
+		return final{errors.New("the pipeline was made anew, or another node answered; start the sender again")}
+	case g.Certificate.Key != earlier.Certificate.Key:
+		return final{errors.New("the node has a new device key; start the sender again")}
+	case g.Plan.Revision < earlier.Plan.Revision:
+		return fmt.Errorf("the node went back from revision %d to %d", earlier.Plan.Revision, g.Plan.Revision)
+	case g.Sender.Name != earlier.Sender.Name || g.Source().Digest() != earlier.Source().Digest():
+		return final{fmt.Errorf("revision %d changed the source; start the sender again", g.Plan.Revision)}
+	}
+	return nil
+}

@@ -1,0 +1,79 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"tidelock.dev/tidelock/wire"
+	"tidelock.dev/tidelock/wire/bus"
+)
+
+// ErrNoPipeline is wrapped by the error for a pipeline that the centre does not know.
+var ErrNoPipeline = errors.New("no such pipeline")
+
+// ReaderConfig says what to read, and as whom.
+type ReaderConfig struct {
+	Bus *bus.Bus
+	// Pipeline is "namespace/name".
+	Pipeline string
+	Fleet    wire.Public
+	Key      *wire.Secret
+	// Since skips what reached the centre before this time. By default, nothing is skipped.
+	Since time.Time
+}
+
+// A Result is a verdict, with the rows that it is about. A verdict on something that is missing has none.
+type Result struct {
+	wire.Verdict
+	Columns []wire.Column
+	// Rows are in no particular order within a window. Without a window, they are in their sender's order.
+	Rows [][]wire.Value
+	// Err says why rows are missing: a value overflowed, or this reader cannot open the result.
+	Err error
+}
+
+// Read hands over a pipeline's results from all of its nodes, each node's in order, until ctx ends
+// or take fails. Rows come only once a verdict that the fleet key signed binds their very bytes;
+// whether its state is good enough is for the caller to say.
+func Read(ctx context.Context, config ReaderConfig, take func(*Result) error) error {
+	uid, err := config.resolve(ctx)
+	if err != nil {
+		return err
+	}
+	reader := NewAssembler(config.Fleet, config.Key)
+	return config.Bus.Follow(ctx, bus.PipelineSubjects(uid), config.Since, func(message bus.Message) error {
+		if strings.HasSuffix(message.Subject, ".log") {
+			reader.Hold(message.Subject, message.Data)
+			return nil
+		}
+		result, err := reader.Open(message.Data)
+		switch {
+		case err != nil || result == nil:
+			return err
+		case result.UID != uid || result.Pipeline != config.Pipeline:
+			return fmt.Errorf("a verdict for pipeline %q is among those of %q", result.Pipeline, config.Pipeline)
+		}
+		return take(result)
+	})
+}
+
+func (c *ReaderConfig) resolve(ctx context.Context) (uid string, err error) {
+	pipelines, err := c.Bus.Bucket(ctx, bus.Pipelines)
+	if err != nil {
+		return "", err
+	}
+	namespace, name, _ := strings.Cut(c.Pipeline, "/")
+	entry, err := pipelines.Get(ctx, bus.PipelineKey(namespace, name))
+	if errors.Is(err, jetstream.ErrKeyNotFound) || errors.Is(err, jetstream.ErrInvalidKey) {
+		return "", fmt.Errorf("%w: %q", ErrNoPipeline, c.Pipeline)
+	}
+	if err != nil {
+		return "", fmt.Errorf("looking up pipeline %q: %w", c.Pipeline, err)
+	}
+	return string(entry.Value()), nil
+}

@@ -1,0 +1,200 @@
+// Package agent runs on each node. It enrols the node, keeps it attested, and runs an engine for
+// each plan that the verifier has certified. It is untrusted, holds no secret, and talks only to NATS.
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
+
+	"tidelock.dev/tidelock/engine"
+	"tidelock.dev/tidelock/engine/ingress"
+	"tidelock.dev/tidelock/engine/tee"
+	"tidelock.dev/tidelock/wire"
+	"tidelock.dev/tidelock/wire/bus"
+)
+
+// Config is all that an agent needs.
+type Config struct {
+	Node   string
+	Bus    *bus.Bus
+	Fleet  wire.Public
+	Device tee.Device
+	// Resources are for each instance.
+	engine.Resources
+	// Router takes senders' frames. Run serves and closes it.
+	Router *ingress.Router
+	// StateDir holds a checkpoint for each instance.
+	StateDir string
+	Log      *slog.Logger
+	// Failed, if set, is told each time an instance fails. The agent starts it again all the same.
+	Failed func(pipeline string, err error)
+}
+
+// An agent's maps belong to the goroutine that runs reconcile. All but keys are by bus.InstanceKey.
+type agent struct {
+	Config
+	attester     *attester
+	plans        map[string]*assignment
+	certificates map[string][]byte
+	// keys are this device's instance keys, by UID.
+	keys      map[string]wire.Public
+	instances map[string]*instance
+}
+
+// An assignment is a plan, decoded and as signed.
+type assignment struct {
+	*wire.Plan
+	document []byte
+}
+
+// Run serves the node until ctx ends. Each instance then takes a last checkpoint.
+func Run(ctx context.Context, config Config) error {
+	a := &agent{
+		Config: config, attester: newAttester(config),
+		plans: map[string]*assignment{}, certificates: map[string][]byte{}, instances: map[string]*instance{},
+	}
+	group, running := errgroup.WithContext(ctx)
+	// The router outlives the instances, so that their last acknowledgements go out.
+	routing, stopRouting := context.WithCancel(context.WithoutCancel(ctx))
+	group.Go(func() error { return config.Router.Serve(routing) })
+	group.Go(func() error {
+		a.attester.run(running)
+		return nil
+	})
+	group.Go(func() error {
+		defer stopRouting()
+		defer a.stopAll()
+		return a.watch(running)
+	})
+	if err := group.Wait(); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+func (a *agent) watch(ctx context.Context) error {
+	plans, err := a.Bus.Watch(ctx, bus.Plans, bus.NodeInstances(a.Node))
+	if err != nil {
+		return fmt.Errorf("%w; has the operator or the verifier started?", err)
+	}
+	for entry := <-plans; entry != nil; entry = <-plans {
+		a.onPlan(entry)
+	}
+	certificates, err := a.Bus.Watch(ctx, bus.Certificates, bus.NodeInstances(a.Node))
+	if err != nil {
+		return err
+	}
+	admissions, err := a.Bus.Watch(ctx, bus.Admissions, bus.NodeKey(a.Node))
+	if err != nil {
+		return err
+	}
+	for open := true; open; a.reconcile(ctx) {
+		var entry jetstream.KeyValueEntry
+		select {
+		case <-ctx.Done():
+			return nil
+		case a.keys = <-a.attester.keys:
+		case entry, open = <-plans:
+			if entry != nil {
+				a.onPlan(entry)
+				a.attest()
+			}
+		case entry, open = <-certificates:
+			if entry != nil {
+				a.certificates[entry.Key()] = entry.Value()
+			}
+		case _, open = <-admissions:
+			a.attest() // first after the current entry, and then on each change of approval or policy
+		}
+	}
+	return errors.New("a watch on NATS has ended")
+}
+
+func (a *agent) onPlan(entry jetstream.KeyValueEntry) {
+	key := entry.Key()
+	if entry.Operation() != jetstream.KeyValuePut {
+		// The bucket keeps a mark of each deletion, so this also tidies up after one that the agent missed.
+		a.stop(key)
+		if err := os.RemoveAll(a.instanceDir(key)); err != nil {
+			a.Log.Warn("removing an instance's state", "error", err)
+		}
+		delete(a.plans, key)
+		return
+	}
+	plan, err := wire.OpenPlan(a.Fleet, entry.Value())
+	switch {
+	case err != nil:
+		a.Log.Error("refusing a plan; is --fleet-key this fleet's?", "key", key, "error", err)
+	case bus.InstanceKey(plan.Instance) != key:
+		a.Log.Error("refusing a plan that is for another instance", "key", key)
+	case a.plans[key] == nil && len(a.plans) == wire.MaxInstances:
+		a.Log.Error("refusing a plan, as the node has as many as it can run", "pipeline", plan.Manifest.Pipeline(), "limit", wire.MaxInstances)
+	default:
+		a.plans[key] = &assignment{plan, entry.Value()}
+	}
+}
+
+func (a *agent) attest() {
+	var uids []string
+	for _, plan := range a.plans {
+		uids = append(uids, plan.UID)
+	}
+	slices.Sort(uids)
+	replace(a.attester.requests, uids)
+}
+
+// replace puts a value in a channel of one, in place of any that has not been taken. There must be one writer.
+func replace[T any](channel chan T, value T) {
+	select {
+	case <-channel:
+	default:
+	}
+	channel <- value
+}
+
+// reconcile runs each plan that has a certificate for this device. Until a new revision has one, the old goes on.
+func (a *agent) reconcile(ctx context.Context) {
+	for key, plan := range a.plans {
+		running := a.instances[key]
+		certificate, err := wire.Open[wire.Certificate](a.Fleet, a.certificates[key])
+		if err != nil {
+			a.stop(key) // revoked, or not yet issued
+			continue
+		}
+		if certificate.Plan != wire.DigestOfSigned(plan.document) || certificate.Key != a.keys[plan.UID] {
+			continue
+		}
+		if running == nil || running.Revision != plan.Revision {
+			a.stop(key)
+			running = &instance{Config: a.Config, assignment: plan, key: certificate.Key, folder: a.instanceDir(key)}
+			a.instances[key] = running
+		}
+		running.run(ctx, a.certificates[key], certificate.Heartbeat())
+	}
+}
+
+func (a *agent) stop(key string) {
+	if running := a.instances[key]; running != nil {
+		running.stop()
+		delete(a.instances, key)
+	}
+}
+
+func (a *agent) stopAll() {
+	for _, running := range a.instances {
+		running.cancel()
+	}
+	for key := range a.instances {
+		a.stop(key)
+	}
+}
+
+func (a *agent) instanceDir(key string) string { return filepath.Join(a.StateDir, "instances", key) }

@@ -1,0 +1,104 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"tidelock.dev/tidelock/engine/tee"
+	"tidelock.dev/tidelock/wire"
+	"tidelock.dev/tidelock/wire/bus"
+)
+
+const (
+	requestPatience              = 5 * time.Second
+	minRetryPause, maxRetryPause = 20 * time.Millisecond, 5 * time.Second
+)
+
+// An attester answers the verifier's challenges: on request, and then at the policy's interval.
+type attester struct {
+	Config
+	// requests brings the UIDs to attest to, and keys returns the instance keys that the TA holds for them.
+	requests chan []string
+	keys     chan map[string]wire.Public
+	// said is the last state that was logged.
+	said string
+}
+
+func newAttester(config Config) *attester {
+	return &attester{Config: config, requests: make(chan []string, 1), keys: make(chan map[string]wire.Public, 1)}
+}
+
+func (a *attester) run(ctx context.Context) {
+	var uids []string
+	var due <-chan time.Time
+	for pause := minRetryPause; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case uids = <-a.requests:
+		case <-due:
+		}
+		appraisal, err := a.attest(ctx, uids)
+		switch {
+		case ctx.Err() != nil:
+		case err != nil:
+			a.say("cannot attest", "error", err.Error())
+			due, pause = time.After(pause), min(2*pause, maxRetryPause)
+		default:
+			a.say("attestation", "state", appraisal.State, "message", appraisal.Message)
+			due, pause = time.After(appraisal.AttestEvery), minRetryPause
+		}
+	}
+}
+
+// say logs what is news.
+func (a *attester) say(message string, attributes ...any) {
+	if line := fmt.Sprint(message, attributes); line != a.said {
+		a.said = line
+		a.Log.Info(message, attributes...)
+	}
+}
+
+func (a *attester) attest(ctx context.Context, uids []string) (wire.Appraisal, error) {
+	nonce, err := a.request(ctx, bus.ChallengePrefix, nil)
+	if err != nil {
+		return wire.Appraisal{}, fmt.Errorf("asking for a challenge (is the verifier up, and is %q a Node?): %w", a.Node, err)
+	}
+	if len(nonce) != len(wire.Nonce{}) {
+		return wire.Appraisal{}, fmt.Errorf("the challenge has %d bytes", len(nonce))
+	}
+	document, err := tee.Attest(a.Device, a.Fleet, a.Node, wire.Nonce(nonce), uids)
+	if err != nil {
+		return wire.Appraisal{}, err
+	}
+	evidence, err := wire.OpenEvidence(document)
+	if err != nil {
+		return wire.Appraisal{}, err
+	}
+	keys := map[string]wire.Public{}
+	for _, instance := range evidence.Instances {
+		keys[instance.UID] = instance.Key
+	}
+	replace(a.keys, keys)
+
+	answer, err := a.request(ctx, bus.EvidencePrefix, document)
+	if err != nil {
+		return wire.Appraisal{}, fmt.Errorf("sending evidence: %w", err)
+	}
+	appraisal, err := wire.Open[wire.Appraisal](a.Fleet, answer)
+	if err != nil {
+		return appraisal, fmt.Errorf("%w: is --fleet-key this fleet's?", err)
+	}
+	return appraisal, nil
+}
+
+func (a *attester) request(ctx context.Context, prefix string, data []byte) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestPatience)
+	defer cancel()
+	answer, err := a.Bus.Conn.RequestWithContext(ctx, prefix+bus.NodeKey(a.Node), data)
+	if err != nil {
+		return nil, err
+	}
+	return answer.Data, nil
+}

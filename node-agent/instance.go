@@ -1,0 +1,102 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"tidelock.dev/tidelock/engine"
+	"tidelock.dev/tidelock/engine/ingress"
+	"tidelock.dev/tidelock/wire"
+)
+
+const (
+	// stopGrace is how long a stopping instance may wait for the uplink, to take its last checkpoint.
+	stopGrace                        = 5 * time.Second
+	minRestartPause, maxRestartPause = 100 * time.Millisecond, 30 * time.Second
+)
+
+// An instance keeps an engine running for one revision of one plan.
+type instance struct {
+	Config
+	*assignment
+	key    wire.Public
+	folder string
+
+	cancel context.CancelFunc
+	done   chan struct{}
+
+	lock      sync.Mutex
+	welcome   wire.Welcome
+	heartbeat time.Duration
+	feeding   *ingress.Instance
+}
+
+// run starts the instance if it has not started, and gives it its newest certificate.
+func (in *instance) run(ctx context.Context, certificate []byte, heartbeat time.Duration) {
+	in.lock.Lock()
+	defer in.lock.Unlock()
+	in.welcome, in.heartbeat = wire.Welcome{Certificate: certificate, Plan: in.document}, heartbeat
+	if in.feeding != nil {
+		in.feeding.Certify(in.welcome, heartbeat)
+	}
+	if in.done == nil {
+		ctx, in.cancel = context.WithCancel(ctx)
+		in.done = make(chan struct{})
+		go in.supervise(ctx)
+	}
+}
+
+func (in *instance) stop() {
+	in.cancel()
+	<-in.done
+}
+
+// supervise starts the engine again from its checkpoint whenever it fails, as when a lane dies.
+func (in *instance) supervise(ctx context.Context) {
+	defer close(in.done)
+	log := in.Log.With("pipeline", in.Manifest.Pipeline(), "revision", in.Revision)
+	log.Info("instance started")
+	defer log.Info("instance stopped")
+	for pause := minRestartPause; ; pause = min(2*pause, maxRestartPause) {
+		started := time.Now()
+		if err := in.serve(ctx); err != nil {
+			log.Error("instance failed", "error", err)
+			if in.Failed != nil && ctx.Err() == nil {
+				in.Failed(in.Manifest.Pipeline(), err)
+			}
+		}
+		if time.Since(started) > maxRestartPause {
+			pause = minRestartPause
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (in *instance) serve(ctx context.Context) (err error) {
+	up := newUplink(in.Bus, in.Instance, in.Log)
+	defer up.close()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, up.cancel) })()
+
+	e, err := engine.Start(engine.Config{
+		Device: in.Device, Resources: in.Resources, Fleet: in.Fleet, Plan: in.document, Key: in.key,
+		Uplink: up, Store: engine.CheckpointFile(filepath.Join(in.folder, "checkpoint")),
+	})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, e.Close()) }()
+
+	feeding := in.Router.NewInstance(e)
+	in.lock.Lock()
+	in.feeding = feeding
+	feeding.Certify(in.welcome, in.heartbeat)
+	in.lock.Unlock()
+	return feeding.Run(ctx)
+}

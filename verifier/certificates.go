@@ -1,0 +1,80 @@
+package verifier
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"tidelock.dev/tidelock/wire"
+	"tidelock.dev/tidelock/wire/bus"
+)
+
+// certify issues a certificate for each instance key in an attested node's evidence that has a plan.
+func (s *service) certify(ctx context.Context, n *node) error {
+	for _, attested := range n.evidence.Instances {
+		instance := wire.Instance{UID: attested.UID, Node: n.admission.Node}
+		key := bus.InstanceKey(instance)
+		entry, err := s.buckets[bus.Plans].Get(ctx, key)
+		if errors.Is(err, jetstream.ErrKeyNotFound) || errors.Is(err, jetstream.ErrInvalidKey) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		plan, err := wire.OpenPlan(s.fleet.Public(), entry.Value())
+		if err != nil || plan.Instance != instance {
+			s.log.Warn("not certifying a plan that is not the operator's", "key", key, "error", err)
+			continue
+		}
+		certificate := wire.Certificate{
+			Instance: instance, Key: attested.Key, Revision: plan.Revision, Plan: wire.DigestOfSigned(entry.Value()),
+			Trust: n.trust(), Issued: time.Now(), Timing: n.admission.Timing, Evidence: n.document,
+		}
+		// The log learns of a key from the verifier, and before the node can use it. A renewal tells it nothing new.
+		if last := n.certificates[key]; last.Key != certificate.Key || last.Trust != certificate.Trust || last.Timing != certificate.Timing {
+			if err := s.logCertificate(ctx, certificate); err != nil {
+				return err
+			}
+		}
+		n.certificates[key] = certificate
+		if _, err := s.buckets[bus.Certificates].Put(ctx, key, wire.Sign(s.fleet, certificate)); err != nil {
+			return fmt.Errorf("storing the certificate %s: %w", key, err)
+		}
+	}
+	return nil
+}
+
+// revoke withdraws all of a node's certificates. From that point of each log, no result is judged.
+func (s *service) revoke(ctx context.Context, n *node) error {
+	for key, certificate := range n.certificates {
+		certificate.Revoked, certificate.Issued = true, time.Now()
+		if err := s.logCertificate(ctx, certificate); err != nil {
+			return err
+		}
+		if err := s.buckets[bus.Certificates].Delete(ctx, key); err != nil {
+			return fmt.Errorf("removing the certificate %s: %w", key, err)
+		}
+		delete(n.certificates, key)
+	}
+	return nil
+}
+
+func (s *service) logCertificate(ctx context.Context, certificate wire.Certificate) error {
+	bundle, _ := wire.EncodeBundle([][]byte{wire.Sign(s.fleet, certificate)})
+	if _, err := s.bus.JetStream.Publish(ctx, bus.LogSubject(certificate.Instance), bundle); err != nil {
+		return fmt.Errorf("logging a certificate of node %s: %w", certificate.Node, err)
+	}
+	return nil
+}
+
+func (s *service) recoverCertificate(key string, value []byte) (kept bool, err error) {
+	certificate, err := wire.Open[wire.Certificate](s.fleet.Public(), value)
+	if err != nil || s.followers[key] == nil || bus.InstanceKey(certificate.Instance) != key {
+		return false, err
+	}
+	s.node(bus.NodeKey(certificate.Node)).certificates[key] = certificate
+	return true, nil
+}

@@ -1,0 +1,166 @@
+package verifier
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"tidelock.dev/tidelock/wire"
+	"tidelock.dev/tidelock/wire/bus"
+)
+
+// A node is known to the verifier once the operator names it, so no stranger can make it hold one.
+type node struct {
+	attestation
+	admitted  bool
+	challenge challenge
+	// certificates are the current ones, by bus.InstanceKey.
+	certificates map[string]wire.Certificate
+	// published is the last report that was stored. The followers of the node's instances read it and timing.
+	published atomic.Pointer[wire.NodeReport]
+	timing    atomic.Pointer[wire.Timing]
+}
+
+func (s *service) node(key string) *node {
+	if s.nodes[key] == nil {
+		s.nodes[key] = &node{certificates: map[string]wire.Certificate{}}
+		s.nodes[key].timing.Store(&wire.DefaultTiming)
+	}
+	return s.nodes[key]
+}
+
+func (s *service) onAdmission(ctx context.Context, entry jetstream.KeyValueEntry) error {
+	if entry.Operation() == jetstream.KeyValuePut {
+		return s.admit(entry)
+	}
+	n := s.nodes[entry.Key()]
+	if n == nil || !n.admitted {
+		return nil
+	}
+	n.attestation, n.admitted = attestation{}, false
+	n.published.Store(nil)
+	return errors.Join(s.revoke(ctx, n), s.buckets[bus.NodeReports].Delete(ctx, entry.Key()))
+}
+
+func (s *service) admit(entry jetstream.KeyValueEntry) error {
+	admission, err := wire.Open[wire.Admission](s.fleet.Public(), entry.Value())
+	if err != nil {
+		return err
+	}
+	if bus.NodeKey(admission.Node) != entry.Key() {
+		return fmt.Errorf("the admission of node %q is under another node's key", admission.Node)
+	}
+	n := s.node(entry.Key())
+	n.admission, n.admitted = admission, true
+	n.timing.Store(&admission.Timing)
+	return nil
+}
+
+func (s *service) recoverNode(key string, value []byte) (kept bool, err error) {
+	n := s.nodes[key]
+	report, err := wire.Open[wire.NodeReport](s.fleet.Public(), value)
+	if err != nil || n == nil || !n.admitted || report.Node != n.admission.Node {
+		return false, err
+	}
+	evidence, err := wire.OpenEvidence(report.Evidence)
+	if err == nil {
+		n.evidence, n.document, n.at = evidence, report.Evidence, report.AttestedAt
+	}
+	return err == nil, err
+}
+
+// answer serves a request for a challenge, or one that brings evidence.
+func (s *service) answer(ctx context.Context, request *nats.Msg) error {
+	key := request.Subject[strings.LastIndexByte(request.Subject, '.')+1:]
+	// The node attests as soon as it sees a change, which may be before this service's own watch does.
+	entry, err := s.buckets[bus.Admissions].Get(ctx, key)
+	if err == nil {
+		err = s.admit(entry)
+	}
+	if err != nil {
+		return fmt.Errorf("looking up the admission of node %q: %w", key, err)
+	}
+	n := s.nodes[key]
+	if strings.HasPrefix(request.Subject, bus.ChallengePrefix) {
+		n.challenge.issued = time.Now()
+		rand.Read(n.challenge.nonce[:])
+		return request.Respond(n.challenge.nonce[:])
+	}
+
+	appraisal := wire.Appraisal{State: wire.NodeAttested, Timing: n.admission.Timing}
+	objected, err := s.takeEvidence(ctx, n, request.Data)
+	if err != nil {
+		return fmt.Errorf("appraising node %s: %w", n.admission.Node, err)
+	}
+	if objected != nil {
+		appraisal.State, appraisal.Reason, appraisal.Message = objected.state, objected.reason, objected.message
+	}
+	return request.Respond(wire.Sign(s.fleet, appraisal))
+}
+
+func (s *service) takeEvidence(ctx context.Context, n *node, document []byte) (*objection, error) {
+	asked, now := n.challenge, time.Now()
+	n.challenge = challenge{}
+	evidence, err := wire.OpenEvidence(document)
+	if err != nil {
+		return &objection{wire.NodeRefused, "EvidenceInvalid", err.Error()}, nil
+	}
+	if objected := unrelated(evidence, n.admission.Node, s.fleet.Public(), asked, now); objected != nil {
+		return objected, nil
+	}
+	n.evidence, n.document, n.at = evidence, document, now
+	if err := s.review(ctx, n, now); err != nil {
+		return nil, err
+	}
+	if objected := n.appraise(now); objected != nil {
+		return objected, nil
+	}
+	return nil, s.certify(ctx, n)
+}
+
+func (s *service) reviewAll(ctx context.Context, now time.Time) error {
+	for _, n := range s.nodes {
+		if err := s.review(ctx, n, now); err != nil {
+			return err // NATS is away, and the next tick tries again
+		}
+	}
+	return nil
+}
+
+// review stores a node's report when it has changed or is getting old, and revokes what the node may no longer hold.
+func (s *service) review(ctx context.Context, n *node, now time.Time) error {
+	if n.evidence == nil {
+		return nil
+	}
+	report := n.report(now)
+	// A node that is only offline keeps its certificates until they expire.
+	if report.State == wire.NodeRefused || report.State == wire.NodeWaiting {
+		if err := s.revoke(ctx, n); err != nil {
+			return err
+		}
+	}
+	last := n.published.Load()
+	changed := last == nil || last.State != report.State || last.Reason != report.Reason
+	if !changed && last.AttestedAt.Equal(report.AttestedAt) && !renewalDue(last.ValidUntil, report.ValidUntil, n.admission.Timing) {
+		return nil
+	}
+	if _, err := s.buckets[bus.NodeReports].Put(ctx, bus.NodeKey(report.Node), wire.Sign(s.fleet, report)); err != nil {
+		return fmt.Errorf("reporting on node %s: %w", report.Node, err)
+	}
+	if n.published.Store(&report); changed {
+		s.log.Info("node", "name", report.Node, "state", report.State, "reason", report.Reason)
+	}
+	return nil
+}
+
+// renewalDue says whether a report must be stored again although it says the same.
+func renewalDue(stored, fresh time.Time, timing wire.Timing) bool {
+	return fresh.Sub(stored).Abs() >= timing.Heartbeat()
+}

@@ -1,0 +1,181 @@
+// Package verifier attests nodes, certifies their instances, and signs a verdict for each result.
+// It is trusted, holds the fleet key, and never sees a row. The judging itself is in package ledger.
+//
+// All of its state is in NATS: at start it takes up its own reports and replays each instance's log.
+package verifier
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"tidelock.dev/tidelock/wire"
+	"tidelock.dev/tidelock/wire/bus"
+)
+
+const (
+	// tick is how soon a change of state, or the end of a silence that is allowed, shows in a report.
+	tick = 250 * time.Millisecond
+	// NATS drops requests past this many, and their nodes try again.
+	maxQueuedRequests = 4096
+)
+
+// One goroutine owns the service's maps; each instance has a follower of its own.
+type service struct {
+	bus     *bus.Bus
+	fleet   *wire.Secret
+	log     *slog.Logger
+	buckets map[bus.Bucket]jetstream.KeyValue
+	// nodes are by bus.NodeKey, and followers by bus.InstanceKey.
+	nodes     map[string]*node
+	followers map[string]*follower
+}
+
+// Run verifies until ctx ends.
+func Run(ctx context.Context, b *bus.Bus, fleet *wire.Secret, log *slog.Logger) error {
+	s := &service{
+		bus: b, fleet: fleet, log: log,
+		buckets: map[bus.Bucket]jetstream.KeyValue{}, nodes: map[string]*node{}, followers: map[string]*follower{},
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	err := s.run(ctx)
+	stopped := ctx.Err() != nil
+	cancel()
+	for _, f := range s.followers {
+		f.stop()
+	}
+	if stopped {
+		return nil
+	}
+	return err
+}
+
+func (s *service) run(ctx context.Context) error {
+	if err := s.bus.Provision(ctx); err != nil {
+		return err
+	}
+	for _, name := range []bus.Bucket{bus.Plans, bus.Admissions, bus.Certificates, bus.NodeReports, bus.InstanceReports} {
+		bucket, err := s.bus.Bucket(ctx, name)
+		if err != nil {
+			return err
+		}
+		s.buckets[name] = bucket
+	}
+	admissions, err := s.catchUp(ctx, bus.Admissions, s.onAdmission)
+	if err != nil {
+		return err
+	}
+	plans, err := s.catchUp(ctx, bus.Plans, s.onPlan)
+	if err != nil {
+		return err
+	}
+	if err := s.recover(ctx); err != nil {
+		return err
+	}
+
+	requests := make(chan *nats.Msg, maxQueuedRequests)
+	for _, prefix := range []string{bus.ChallengePrefix, bus.EvidencePrefix} {
+		subscription, err := s.bus.Conn.ChanSubscribe(prefix+"*", requests)
+		if err != nil {
+			return fmt.Errorf("subscribing to %s*: %w", prefix, err)
+		}
+		defer subscription.Unsubscribe() //nolint:errcheck // it fails only if the connection is closed
+	}
+	s.log.Info("verifying", "nodes", len(s.nodes), "instances", len(s.followers))
+	return s.serve(ctx, admissions, plans, requests)
+}
+
+func (s *service) serve(ctx context.Context, admissions, plans <-chan jetstream.KeyValueEntry, requests <-chan *nats.Msg) error {
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	for {
+		var err error
+		select {
+		case <-ctx.Done():
+			return nil
+		case entry, open := <-admissions:
+			if !open {
+				return errors.New("the watch on admissions has ended")
+			}
+			err = s.onAdmission(ctx, entry)
+		case entry, open := <-plans:
+			if !open {
+				return errors.New("the watch on plans has ended")
+			}
+			err = s.onPlan(ctx, entry)
+		case request := <-requests:
+			err = s.answer(ctx, request)
+		case now := <-ticker.C:
+			err = s.reviewAll(ctx, now)
+		}
+		if err != nil && ctx.Err() == nil {
+			s.log.Warn("verifying", "error", err)
+		}
+	}
+}
+
+// catchUp handles all that a bucket holds, and returns its changes from then on.
+func (s *service) catchUp(ctx context.Context, bucket bus.Bucket, handle func(context.Context, jetstream.KeyValueEntry) error) (<-chan jetstream.KeyValueEntry, error) {
+	entries, err := s.bus.Watch(ctx, bucket, ">")
+	if err != nil {
+		return nil, err
+	}
+	for entry := <-entries; entry != nil; entry = <-entries {
+		if err := handle(ctx, entry); err != nil {
+			s.log.Warn("skipping an entry", "bucket", bucket, "key", entry.Key(), "error", err)
+		}
+	}
+	return entries, nil
+}
+
+// recover takes up what an earlier verifier wrote, and removes what has lost its node or plan meanwhile.
+func (s *service) recover(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	for bucket, take := range map[bus.Bucket]func(key string, value []byte) (kept bool, err error){
+		bus.NodeReports:     s.recoverNode,
+		bus.Certificates:    s.recoverCertificate,
+		bus.InstanceReports: func(key string, _ []byte) (bool, error) { return s.followers[key] != nil, nil },
+	} {
+		_, err := s.catchUp(ctx, bucket, func(ctx context.Context, entry jetstream.KeyValueEntry) error {
+			if entry.Operation() != jetstream.KeyValuePut {
+				return nil
+			}
+			kept, err := take(entry.Key(), entry.Value())
+			if !kept {
+				err = errors.Join(err, s.buckets[bucket].Delete(ctx, entry.Key()))
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *service) onPlan(ctx context.Context, entry jetstream.KeyValueEntry) error {
+	key := entry.Key()
+	if entry.Operation() != jetstream.KeyValuePut {
+		if s.followers[key] == nil {
+			return nil
+		}
+		s.followers[key].stop()
+		delete(s.node(bus.NodeKey(s.followers[key].instance.Node)).certificates, key)
+		delete(s.followers, key)
+		return errors.Join(s.buckets[bus.Certificates].Delete(ctx, key), s.buckets[bus.InstanceReports].Delete(ctx, key))
+	}
+	plan, err := wire.OpenPlan(s.fleet.Public(), entry.Value())
+	if err != nil {
+		return err
+	}
+	if s.followers[key] == nil && key == bus.InstanceKey(plan.Instance) {
+		s.followers[key] = s.follow(ctx, plan.Instance, s.node(bus.NodeKey(plan.Node)))
+	}
+	return nil
+}

@@ -1,0 +1,63 @@
+package bus
+
+import (
+	"fmt"
+	"strings"
+
+	"tidelock.dev/tidelock/wire"
+)
+
+// token turns a name into one subject token. Kubernetes names may hold dots but no underscores,
+// so they map one to one. Any other byte is written as "=" and hex, and so can never act as a wildcard.
+func token(name string) string {
+	var out strings.Builder
+	for _, c := range []byte(name) {
+		switch {
+		case c == '.':
+			out.WriteByte('_')
+		case c == '-', '0' <= c && c <= '9', 'a' <= c && c <= 'z', 'A' <= c && c <= 'Z':
+			out.WriteByte(c)
+		default:
+			fmt.Fprintf(&out, "=%02x", c)
+		}
+	}
+	return out.String()
+}
+
+// NodeKey is a node's key in a bucket.
+func NodeKey(node string) string { return token(node) }
+
+// InstanceKey is an instance's key in a bucket.
+func InstanceKey(i wire.Instance) string { return token(i.Node) + "." + token(i.UID) }
+
+// NodeInstances matches the InstanceKey of every instance on a node.
+func NodeInstances(node string) string { return token(node) + ".*" }
+
+// PipelineInstances matches the InstanceKey of every instance of a pipeline.
+func PipelineInstances(uid string) string { return "*." + token(uid) }
+
+// PipelineKey is a pipeline's key in the Pipelines bucket.
+func PipelineKey(namespace, name string) string { return token(namespace) + "." + token(name) }
+
+// LogSubject carries an instance's bundles.
+func LogSubject(i wire.Instance) string { return dataSubject(i) + ".log" }
+
+// VerdictSubject carries an instance's verdicts.
+func VerdictSubject(i wire.Instance) string { return dataSubject(i) + ".verdict" }
+
+func dataSubject(i wire.Instance) string {
+	return "tidelock.data." + token(i.UID) + "." + token(i.Node)
+}
+
+// PipelineSubjects matches the logs and verdicts of a pipeline on all nodes.
+func PipelineSubjects(uid string) string { return "tidelock.data." + token(uid) + ".>" }
+
+// The verifier answers a request on a challenge subject with a nonce, and one on an evidence subject
+// with a wire.Appraisal. The last token is the node's NodeKey.
+const (
+	ChallengePrefix = "tidelock.challenge."
+	EvidencePrefix  = "tidelock.evidence."
+)
+
+// InstanceSubjects matches an instance's log and verdicts.
+func InstanceSubjects(i wire.Instance) string { return dataSubject(i) + ".*" }

@@ -1,0 +1,54 @@
+// Package keyfile reads the keys that users name on command lines.
+package keyfile
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"tidelock.dev/tidelock/wire"
+)
+
+const maxBytes = 4096
+
+// Secret reads a private key from a file.
+func Secret(path string) (*wire.Secret, error) {
+	text, err := read(path)
+	if err != nil {
+		return nil, err
+	}
+	secret, err := wire.ParseSecret(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return secret, nil
+}
+
+// Public reads a public key that is given as itself, or as the path of a file.
+func Public(keyOrPath string) (wire.Public, error) {
+	if strings.HasPrefix(keyOrPath, "tl1:") {
+		return wire.ParsePublic(keyOrPath)
+	}
+	text, err := read(keyOrPath)
+	if err != nil {
+		return wire.Public{}, err
+	}
+	public, err := wire.ParsePublic(string(text))
+	if err != nil {
+		return wire.Public{}, fmt.Errorf("%s: %w", keyOrPath, err)
+	}
+	return public, nil
+}
+
+func read(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(transform.NewReader(io.LimitReader(file, maxBytes), unicode.BOMOverride(transform.Nop)))
+}
