@@ -1,0 +1,147 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// A PipelineInstance is one pipeline on one node. Only the operator writes it.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:shortName=pli,categories=tidelock
+// +kubebuilder:selectablefield:JSONPath=`.spec.pipeline`
+// +kubebuilder:selectablefield:JSONPath=`.spec.node`
+// +kubebuilder:printcolumn:name="Pipeline",type=string,JSONPath=`.spec.pipeline`
+// +kubebuilder:printcolumn:name="Node",type=string,JSONPath=`.spec.node`
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Verdict",type=string,JSONPath=`.status.verdict`
+// +kubebuilder:printcolumn:name="Trust",type=string,JSONPath=`.status.trust`
+// +kubebuilder:printcolumn:name="Revision",type=integer,JSONPath=`.spec.revision`
+// +kubebuilder:printcolumn:name="Verified",type=integer,JSONPath=`.status.results.verified`
+// +kubebuilder:printcolumn:name="Incorrect",type=integer,JSONPath=`.status.results.incorrect`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditions[?(@.type=="Verified")].message`,priority=1
+type PipelineInstance struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec PipelineInstanceSpec `json:"spec"`
+
+	// +kubebuilder:default={observedGeneration:-1}
+	// +optional
+	Status PipelineInstanceStatus `json:"status,omitzero"`
+}
+
+// PipelineInstanceList is a list of PipelineInstance objects.
+//
+// +kubebuilder:object:root=true
+type PipelineInstanceList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []PipelineInstance `json:"items"`
+}
+
+// PipelineInstanceSpec records which plan a revision stands for, before that plan is published.
+//
+// +kubebuilder:validation:XValidation:rule="self == oldSelf || self.revision > oldSelf.revision",message="every change takes a higher revision"
+// +kubebuilder:validation:XValidation:rule="self.pipeline == oldSelf.pipeline && self.pipelineUID == oldSelf.pipelineUID && self.node == oldSelf.node",message="an instance keeps its pipeline and its node"
+type PipelineInstanceSpec struct {
+	// Pipeline names the StreamPipeline.
+	Pipeline ObjectName `json:"pipeline"`
+
+	// PipelineUID tells the pipeline from an earlier one of the same name.
+	// +kubebuilder:validation:MaxLength=64
+	PipelineUID string `json:"pipelineUID"`
+
+	// Node names the node.
+	Node ObjectName `json:"node"`
+
+	// Revision grows with every change to this instance's plan.
+	// +kubebuilder:validation:Minimum=1
+	Revision int64 `json:"revision"`
+
+	// Epoch is the revision that began this computation. State lasts for as long as the epoch does.
+	// +kubebuilder:validation:Minimum=1
+	Epoch int64 `json:"epoch"`
+
+	// ProgramDigest covers the computation. A change to it begins an epoch.
+	// +kubebuilder:validation:MaxLength=64
+	ProgramDigest string `json:"programDigest"`
+
+	// ContentDigest covers the computation, the senders, the readers and the manifest.
+	// +kubebuilder:validation:MaxLength=64
+	ContentDigest string `json:"contentDigest"`
+}
+
+// PipelineInstanceStatus is the verifier's view of an instance.
+type PipelineInstanceStatus struct {
+	Progress `json:",inline"`
+	Validity `json:",inline"`
+
+	// Verdict is the verifier's judgement of the instance.
+	// +optional
+	Verdict Verdict `json:"verdict,omitempty"`
+
+	// Trust says what the node's TEE is worth. Only hardware protects anything.
+	// +optional
+	Trust Trust `json:"trust,omitempty"`
+
+	// RunningRevision is the newest that the node has proved to run.
+	// +optional
+	RunningRevision int64 `json:"runningRevision,omitempty"`
+
+	// Results counts the results by verdict.
+	// +optional
+	Results ResultCounts `json:"results"`
+
+	// Rows counts the rows of all senders.
+	// +optional
+	Rows RowCounts `json:"rows"`
+
+	// Frontier is the event time up to which every window has been judged.
+	// +optional
+	Frontier *metav1.Time `json:"frontier,omitempty"`
+
+	// Findings are the latest, oldest first.
+	// +kubebuilder:validation:MaxItems=8
+	// +listType=atomic
+	// +optional
+	Findings []Finding `json:"findings,omitempty"`
+}
+
+// A Finding says why something is not Verified.
+type Finding struct {
+	// Reason is one word that programs can match.
+	// +kubebuilder:validation:MaxLength=64
+	Reason string `json:"reason"`
+
+	// Message is for people.
+	// +kubebuilder:validation:MaxLength=1024
+	Message string `json:"message"`
+
+	// WindowStart is the start of the window concerned.
+	// +optional
+	WindowStart *metav1.Time `json:"windowStart,omitempty"`
+
+	// WindowEnd is the end of the window concerned.
+	// +optional
+	WindowEnd *metav1.Time `json:"windowEnd,omitempty"`
+
+	// Step is the step concerned.
+	// +kubebuilder:validation:MaxLength=1024
+	// +optional
+	Step string `json:"step,omitempty"`
+
+	// Sender is the sender concerned.
+	// +kubebuilder:validation:MaxLength=1024
+	// +optional
+	Sender string `json:"sender,omitempty"`
+
+	// Frames lists sequence numbers, such as "3, 7-9".
+	// +kubebuilder:validation:MaxLength=1024
+	// +optional
+	Frames string `json:"frames,omitempty"`
+
+	// At is when the verifier made the finding.
+	// +optional
+	At *metav1.Time `json:"at,omitempty"`
+}

@@ -1,0 +1,97 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// A SecureNode is the TEE of the Node that has its name. The operator makes it when the node first
+// attests, and a user approves its device key.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:scope=Cluster,shortName=sn,categories=tidelock
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="State",type=string,JSONPath=`.status.state`
+// +kubebuilder:printcolumn:name="Trust",type=string,JSONPath=`.status.trust`
+// +kubebuilder:printcolumn:name="Backend",type=string,JSONPath=`.status.backend`
+// +kubebuilder:printcolumn:name="Last-Attested",type=date,JSONPath=`.status.attestedAt`
+// +kubebuilder:printcolumn:name="Fingerprint",type=string,JSONPath=`.status.fingerprint`,priority=1
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
+type SecureNode struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// +kubebuilder:default={}
+	// +optional
+	Spec SecureNodeSpec `json:"spec"`
+
+	// +kubebuilder:default={observedGeneration:-1}
+	// +optional
+	Status SecureNodeStatus `json:"status,omitzero"`
+}
+
+// SecureNodeList is a list of SecureNode objects.
+//
+// +kubebuilder:object:root=true
+type SecureNodeList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []SecureNode `json:"items"`
+}
+
+// SecureNodeSpec is a user's approval.
+type SecureNodeSpec struct {
+	// ApprovedFingerprint is that of the device key to accept from this node. `tidelock node approve`
+	// sets it. Removing it withdraws the approval, unless the AttestationPolicy lists the node.
+	// +optional
+	ApprovedFingerprint Fingerprint `json:"approvedFingerprint,omitempty"`
+}
+
+// A Fingerprint identifies a public key: "sha256:" and 64 hex digits.
+// +kubebuilder:validation:MaxLength=71
+// +kubebuilder:validation:Pattern=`^sha256:[0-9a-f]{64}$`
+type Fingerprint = string
+
+// NodeState is the outcome of appraising a node's latest evidence.
+// +kubebuilder:validation:Enum=Attested;Waiting;Refused;Stale;Pending
+type NodeState string
+
+// The states of a node.
+const (
+	NodeAttested NodeState = "Attested"
+	NodeWaiting  NodeState = "Waiting" // for approval
+	NodeRefused  NodeState = "Refused"
+	NodeStale    NodeState = "Stale"   // its evidence is overdue, or the verifier is silent
+	NodePending  NodeState = "Pending" // the verifier has no report on it
+)
+
+// SecureNodeStatus is the verifier's view of a node.
+type SecureNodeStatus struct {
+	Progress `json:",inline"`
+	Validity `json:",inline"`
+
+	// State is the outcome of appraising the node's latest evidence.
+	// +optional
+	State NodeState `json:"state,omitempty"`
+
+	// Fingerprint is that of the device key that the node showed.
+	// +optional
+	Fingerprint Fingerprint `json:"fingerprint,omitempty"`
+
+	// Backend is the kind of TEE that the node showed, which may be one that no policy can accept.
+	// +kubebuilder:validation:MaxLength=64
+	// +optional
+	Backend string `json:"backend,omitempty"`
+
+	// Build is the build of the TA that the node showed.
+	// +optional
+	Build Build `json:"build,omitempty"`
+
+	// Trust says what the TEE is worth. Only hardware protects anything.
+	// +optional
+	Trust Trust `json:"trust,omitempty"`
+
+	// AttestedAt is when the verifier appraised the node's latest evidence.
+	// +optional
+	AttestedAt *metav1.Time `json:"attestedAt,omitempty"`
+}

@@ -1,0 +1,85 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// A StreamPipeline is a computation that runs in the TEE of each selected node.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:shortName=spl,categories=tidelock
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Verdict",type=string,JSONPath=`.status.verdict`
+// +kubebuilder:printcolumn:name="Trust",type=string,JSONPath=`.status.trust`
+// +kubebuilder:printcolumn:name="Instances",type=integer,JSONPath=`.status.instances.total`
+// +kubebuilder:printcolumn:name="Running",type=integer,JSONPath=`.status.instances.running`
+// +kubebuilder:printcolumn:name="Verified",type=integer,JSONPath=`.status.instances.verified`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
+type StreamPipeline struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec StreamPipelineSpec `json:"spec"`
+
+	// +kubebuilder:default={observedGeneration:-1}
+	// +optional
+	Status StreamPipelineStatus `json:"status,omitzero"`
+}
+
+// StreamPipelineList is a list of StreamPipeline objects.
+//
+// +kubebuilder:object:root=true
+type StreamPipelineList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []StreamPipeline `json:"items"`
+}
+
+// StreamPipelineStatus sums up a pipeline's instances.
+type StreamPipelineStatus struct {
+	Progress `json:",inline"`
+	Validity `json:",inline"`
+
+	// Verdict is the worst among the instances.
+	// +optional
+	Verdict Verdict `json:"verdict,omitempty"`
+
+	// Trust is the weakest among the instances.
+	// +optional
+	Trust Trust `json:"trust,omitempty"`
+
+	// Instances counts the nodes that are selected and approved.
+	// +optional
+	Instances InstanceCounts `json:"instances"`
+
+	// Results is the sum over the instances.
+	// +optional
+	Results ResultCounts `json:"results"`
+
+	// Revision is the highest that the operator has reserved for a plan of this pipeline.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:XValidation:rule="self >= oldSelf",message="a revision never goes back"
+	// +optional
+	Revision int64 `json:"revision,omitempty"`
+
+	// LastCompiledSpec is the newest spec that compiled. It stays in force while a later one does not.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=object
+	// +kubebuilder:pruning:PreserveUnknownFields
+	// +optional
+	LastCompiledSpec *StreamPipelineSpec `json:"lastCompiledSpec,omitempty"`
+}
+
+// InstanceCounts says how far a pipeline has got.
+type InstanceCounts struct {
+	// Total is the number of instances.
+	Total int32 `json:"total"`
+	// Reachable instances are on a node that is Attested.
+	Reachable int32 `json:"reachable"`
+	// Running instances are reachable, and have proved that they run their current plan.
+	Running int32 `json:"running"`
+	// Verified instances have that verdict.
+	Verified int32 `json:"verified"`
+}

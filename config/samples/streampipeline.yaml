@@ -1,0 +1,20 @@
+apiVersion: tidelock.dev/v1alpha1
+kind: StreamPipeline
+metadata:
+  name: room-temperature
+spec:
+  placement:
+    nodeSelector: {site: lab}
+  sources:
+    - name: readings
+      time: {from: [measured_at], maxDelay: 30s}
+      fields:
+        - {name: room, type: string}
+        - {name: celsius, type: float64, from: sensor.temperature}
+  window: {size: 1m}
+  steps:
+    - filter: celsius > -40 && celsius < 60
+    - aggregate:
+        by: [room]
+        values: {mean: avg(celsius), samples: count()}
+  freshness: 5s
