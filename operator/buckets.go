@@ -1,0 +1,101 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"tidelock.dev/tidelock/operator/internal/mirror"
+	"tidelock.dev/tidelock/wire"
+	"tidelock.dev/tidelock/wire/bus"
+)
+
+// buckets mirrors what the operator writes, so as to mend it, and what the verifier reports.
+type buckets struct {
+	plans           *mirror.Mirror[publishedPlan]
+	pipelines       *mirror.Mirror[publishedPipeline]
+	admissions      *mirror.Mirror[wire.Admission]
+	nodeReports     *mirror.Mirror[wire.NodeReport]
+	instanceReports *mirror.Mirror[wire.InstanceReport]
+}
+
+// A publishedPlan is what is worth keeping in memory of a plan, whose revision stands for its content.
+type publishedPlan struct {
+	wire.Instance
+	pipeline types.NamespacedName
+	revision int64
+}
+
+type publishedPipeline struct {
+	pipeline types.NamespacedName
+	uid      types.UID
+}
+
+func openBuckets(ctx context.Context, nats *bus.Bus, fleet wire.Public) (*buckets, error) {
+	if err := nats.Provision(ctx); err != nil {
+		return nil, err
+	}
+	var b buckets
+	var errs [5]error
+	b.plans, errs[0] = mirror.Open(ctx, nats, bus.Plans, decodePlan(fleet))
+	b.pipelines, errs[1] = mirror.Open(ctx, nats, bus.Pipelines, decodePipeline)
+	b.admissions, errs[2] = mirror.Open(ctx, nats, bus.Admissions,
+		decodeStatement(fleet, func(a wire.Admission) string { return bus.NodeKey(a.Node) }))
+	b.nodeReports, errs[3] = mirror.Open(ctx, nats, bus.NodeReports,
+		decodeStatement(fleet, func(r wire.NodeReport) string { return bus.NodeKey(r.Node) }))
+	b.instanceReports, errs[4] = mirror.Open(ctx, nats, bus.InstanceReports,
+		decodeStatement(fleet, func(r wire.InstanceReport) string { return bus.InstanceKey(r.Instance) }))
+	return &b, errors.Join(errs[:]...)
+}
+
+func (b *buckets) mirrors() []manager.Runnable {
+	return []manager.Runnable{b.plans, b.pipelines, b.admissions, b.nodeReports, b.instanceReports}
+}
+
+// reachable reports whether the verifier says that the node is attested now.
+func (b *buckets) reachable(node string, now time.Time) bool {
+	report := b.nodeReports.Get(bus.NodeKey(node))
+	return report != nil && report.State == wire.NodeAttested && !now.After(report.ValidUntil)
+}
+
+// A signature does not cover the key, so a good document could be copied to another node's.
+func checkKey(key, want string) error {
+	if key != want {
+		return fmt.Errorf("it belongs under %s", want)
+	}
+	return nil
+}
+
+func decodeStatement[T wire.Statement](fleet wire.Public, keyOf func(T) string) func(string, []byte) (T, error) {
+	return func(key string, document []byte) (T, error) {
+		statement, err := wire.Open[T](fleet, document)
+		if err != nil {
+			return statement, err
+		}
+		return statement, checkKey(key, keyOf(statement))
+	}
+}
+
+func decodePlan(fleet wire.Public) func(string, []byte) (publishedPlan, error) {
+	return func(key string, document []byte) (publishedPlan, error) {
+		plan, err := wire.OpenPlan(fleet, document)
+		if err != nil {
+			return publishedPlan{}, err
+		}
+		pipeline := types.NamespacedName{Namespace: plan.Manifest.Namespace, Name: plan.Manifest.Name}
+		return publishedPlan{plan.Instance, pipeline, int64(plan.Revision)}, checkKey(key, bus.InstanceKey(plan.Instance))
+	}
+}
+
+// decodePipeline undoes bus.PipelineKey.
+func decodePipeline(key string, uid []byte) (publishedPipeline, error) {
+	namespace, name, _ := strings.Cut(key, ".")
+	name = strings.ReplaceAll(name, "_", ".")
+	pipeline := types.NamespacedName{Namespace: namespace, Name: name}
+	return publishedPipeline{pipeline, types.UID(uid)}, checkKey(key, bus.PipelineKey(namespace, name))
+}

@@ -1,0 +1,103 @@
+package operator
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"tidelock.dev/tidelock/api/v1alpha1"
+	"tidelock.dev/tidelock/wire"
+)
+
+// A holder is a StreamClient whose key is sound.
+type holder struct {
+	*v1alpha1.StreamClient
+	key wire.Public
+}
+
+// holdersOf puts the oldest clients first, so that at a limit a newcomer never displaces anyone.
+func holdersOf(clients []v1alpha1.StreamClient) (holders []holder) {
+	for i := range clients {
+		if key, err := wire.ParsePublic(clients[i].Spec.PublicKey); err == nil && clients[i].DeletionTimestamp == nil {
+			holders = append(holders, holder{&clients[i], key})
+		}
+	}
+	slices.SortFunc(holders, func(a, b holder) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), strings.Compare(a.Name, b.Name))
+	})
+	return holders
+}
+
+// grants is who may use one pipeline. A grant that cannot be honoured is left out, and the rest stand.
+type grants struct {
+	senders map[string][]wire.Sender // by node
+	readers []wire.Reader
+	refused map[string]stall // by client
+}
+
+func grantsFor(manifest *wire.Manifest, holders []holder) grants {
+	g := grants{senders: map[string][]wire.Sender{}, refused: map[string]stall{}}
+	for _, h := range holders {
+		for _, grant := range h.Spec.Send {
+			if grant.Pipeline == manifest.Name {
+				g.addSender(manifest, h, grant)
+			}
+		}
+		if slices.Contains(h.Spec.Read, v1alpha1.ReadGrant{Pipeline: manifest.Name}) {
+			g.addReader(manifest, h)
+		}
+	}
+	for _, senders := range g.senders {
+		slices.SortFunc(senders, func(a, b wire.Sender) int { return strings.Compare(a.Name, b.Name) })
+	}
+	slices.SortFunc(g.readers, func(a, b wire.Reader) int { return strings.Compare(a.Name, b.Name) })
+	return g
+}
+
+func (g *grants) addSender(manifest *wire.Manifest, h holder, grant v1alpha1.SendGrant) {
+	var sources []string
+	for _, source := range manifest.Sources {
+		sources = append(sources, source.Name)
+	}
+	index := slices.Index(sources, grant.Source)
+	if grant.Source == "" && len(sources) == 1 {
+		index = 0
+	}
+	sender := wire.Sender{Name: h.Name, Source: uint16(index), Key: h.key}
+	if index > 0 {
+		sender.Name += "/" + grant.Source
+	}
+
+	switch senders := g.senders[grant.Node]; {
+	case index < 0:
+		g.refused[h.Name] = stall{"UnknownSource", fmt.Errorf("pipeline %s has no source %q: set the grant's source to one of %s",
+			manifest.Name, grant.Source, strings.Join(sources, ", "))}
+	case slices.Contains(senders, sender):
+	case len(senders) == wire.MaxSenders:
+		g.refused[h.Name] = stall{"TooManySenders", fmt.Errorf("pipeline %s already has %d senders on node %s, which is the limit",
+			manifest.Name, wire.MaxSenders, grant.Node)}
+	default:
+		g.senders[grant.Node] = append(senders, sender)
+	}
+}
+
+func (g *grants) addReader(manifest *wire.Manifest, h holder) {
+	if len(g.readers) == wire.MaxReaders {
+		g.refused[h.Name] = stall{"TooManyReaders", fmt.Errorf("pipeline %s already has %d readers, which is the limit", manifest.Name, wire.MaxReaders)}
+		return
+	}
+	g.readers = append(g.readers, wire.Reader{Name: h.Name, Key: h.key})
+}
+
+// pipelinesOf names each pipeline that a client's grants mention, once.
+func pipelinesOf(c *v1alpha1.StreamClient) (names []string) {
+	for _, grant := range c.Spec.Send {
+		names = append(names, grant.Pipeline)
+	}
+	for _, grant := range c.Spec.Read {
+		names = append(names, grant.Pipeline)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}

@@ -1,0 +1,79 @@
+package operator
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"tidelock.dev/tidelock/api/v1alpha1"
+	"tidelock.dev/tidelock/wire"
+)
+
+// foldInstance sets an instance's status. With no report, the last counts and findings stay.
+func foldInstance(instance *v1alpha1.PipelineInstance, report *wire.InstanceReport, reachable bool, now time.Time) {
+	spec, status := instance.Spec, &instance.Status
+	status.RunningRevision = 0
+	if report != nil {
+		status.RunningRevision = int64(report.Revision)
+		status.Trust = trustOf(report.Trust)
+		status.Results = v1alpha1.ResultCounts(report.Results)
+		status.Rows = v1alpha1.RowCounts(report.Rows)
+		status.Frontier = timeOf(report.Frontier)
+		status.Findings = findingsOf(report.Findings)
+	}
+
+	readiness := ready("Running", fmt.Sprintf("The node runs revision %d.", spec.Revision))
+	if !reachable {
+		readiness = reconciling("NodeUnreachable", fmt.Sprintf("Node %s is not Attested: see its SecureNode.", spec.Node))
+	} else if status.RunningRevision < spec.Revision {
+		readiness = reconciling("RollingOut", fmt.Sprintf("The node has yet to prove that it runs revision %d.", spec.Revision))
+	}
+	readiness.applyTo(&status.Progress, instance.Generation)
+
+	verdict, reason, message := judgeInstance(spec, report, now)
+	status.Verdict = verdict
+	setVerified(&status.Progress, verdict, reason, message)
+}
+
+func judgeInstance(spec v1alpha1.PipelineInstanceSpec, report *wire.InstanceReport, now time.Time) (verdict v1alpha1.Verdict, reason, message string) {
+	switch {
+	case report == nil:
+		return v1alpha1.VerdictPending, "NoReport", "The verifier has no report on this instance."
+	case now.After(report.ValidUntil):
+		return v1alpha1.VerdictStale, "VerifierSilent", silentSince(report.ValidUntil, string(report.State))
+	}
+	reason = reasonOr(report.Reason, string(report.State))
+	switch report.State {
+	case wire.Verified:
+		if int64(report.Revision) < spec.Epoch {
+			return v1alpha1.VerdictPending, "EarlierEpoch", "The verifier's report is about an earlier computation."
+		}
+		return v1alpha1.VerdictVerified, reason, cmp.Or(report.Message, "The evidence agrees with the plan.")
+	case wire.Pending, wire.Stale, wire.Partial, wire.Incorrect:
+		return v1alpha1.Verdict(report.State), reason, report.Message
+	default:
+		return v1alpha1.VerdictPending, "UnknownState", fmt.Sprintf("The verifier reports %q: upgrade the operator.", report.State)
+	}
+}
+
+func findingsOf(reported []wire.Finding) (findings []v1alpha1.Finding) {
+	for _, f := range reported[max(0, len(reported)-wire.MaxReportFindings):] {
+		finding := v1alpha1.Finding{
+			Reason:  clean(f.Reason, maxWordBytes),
+			Message: clean(f.Message, maxMessageBytes),
+			Step:    clean(f.Step, maxMessageBytes),
+			Sender:  clean(f.Sender, maxMessageBytes),
+			Frames:  clean(f.Frames, maxMessageBytes),
+			At:      timeOf(f.At),
+		}
+		if f.Window != nil {
+			finding.WindowStart, finding.WindowEnd = timeOf(f.Window.Start), timeOf(f.Window.End)
+		}
+		findings = append(findings, finding)
+	}
+	return findings
+}
+
+func instanceHeadline(s v1alpha1.PipelineInstanceStatus) [4]any {
+	return [...]any{gist(s.Progress), s.Verdict, s.Trust, s.RunningRevision}
+}

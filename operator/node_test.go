@@ -1,0 +1,98 @@
+package operator
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"tidelock.dev/tidelock/api/v1alpha1"
+	"tidelock.dev/tidelock/wire"
+	"tidelock.dev/tidelock/wire/bus"
+)
+
+// awaitAdmission returns the number of the write that stored it.
+func (r *rig) awaitAdmission(want wire.Admission) (write uint64) {
+	r.Helper()
+	r.eventually("the difference in the admission", "", func() any {
+		var document []byte
+		document, write = r.entry(bus.Admissions, bus.NodeKey(want.Node))
+		got, _ := wire.Open[wire.Admission](r.fleet.Public(), document)
+		return cmp.Diff(want, got)
+	})
+	return write
+}
+
+func defaultAdmission(node string) wire.Admission {
+	return wire.Admission{Node: node, Backends: []wire.Backend{wire.OPTEE, wire.Simulated}, Timing: wire.DefaultTiming}
+}
+
+func TestAdmissionsAreWrittenOnlyWhenTheyChange(t *testing.T) {
+	r := newRig(t).start()
+	node := r.addNode("a")
+	first := r.awaitAdmission(defaultAdmission("a"))
+
+	// An empty policy must mean the same as none, and a restart must sign nothing again.
+	r.stop()
+	policy := r.addPolicy(v1alpha1.AttestationPolicySpec{})
+	r.reportNode(nodeReport("a", wire.NodeWaiting))
+	r.start().awaitNode("a", "Reconciling Waiting, Waiting")
+	if write := r.awaitAdmission(defaultAdmission("a")); write != first {
+		t.Error("the same admission was written again")
+	}
+
+	build := wire.Digest{1}.String()
+	r.patch(policy, `{"spec":{"backends":["optee"],"builds":[%q],"devices":[{"node":"a","fingerprint":%q},{"node":"b","fingerprint":%q}],
+		"attestEvery":"1m30s","quietAfter":"1s","certificateLifetime":"7d"}}`, build, fingerprintOf("a"), fingerprintOf("b"))
+	r.awaitAdmission(wire.Admission{
+		Node: "a", Backends: []wire.Backend{wire.OPTEE}, Builds: []string{build}, Fingerprints: []string{fingerprintOf("a")},
+		Timing: wire.Timing{AttestEvery: 90 * time.Second, QuietAfter: time.Second, CertificateLifetime: 7 * 24 * time.Hour},
+	})
+	r.eventually("the policy", "Ready InForce", func() any {
+		return kstatus(policy.Generation, get[v1alpha1.AttestationPolicy](r, policy.Name).Status.Progress)
+	})
+	r.delete(policy)
+	r.awaitAdmission(defaultAdmission("a"))
+	r.delete(node)
+	r.eventually("the admission of a deleted node", "0", func() any {
+		_, write := r.entry(bus.Admissions, "a")
+		return write
+	})
+}
+
+func TestASecureNodeFollowsItsReportAndApproval(t *testing.T) {
+	r := newRig(t).start()
+	r.reportNode(nodeReport("stranger", wire.NodeAttested))
+	r.addNode("a")
+	r.reportNode(nodeReport("a", wire.NodeWaiting))
+	secure := r.awaitNode("a", "Reconciling Waiting, Waiting")
+	if s := secure.Status; s.Fingerprint != fingerprintOf("a") || s.Backend != "simulated" || !strings.HasPrefix(s.Build, "0100") || s.AttestedAt == nil {
+		t.Errorf("got %+v", s)
+	}
+
+	r.patch(secure, `{"spec":{"approvedFingerprint":%q}}`, fingerprintOf("a"))
+	approved := defaultAdmission("a")
+	approved.Fingerprints = []string{fingerprintOf("a")}
+	r.awaitAdmission(approved)
+	report := nodeReport("a", wire.NodeAttested)
+	r.reportNode(report)
+	r.awaitNode("a", "Ready Attested, Attested")
+
+	r.patch(secure, `{"spec":{"approvedFingerprint":null}}`)
+	r.awaitNode("a", "Reconciling ApprovalWithdrawn, Waiting")
+	r.awaitAdmission(defaultAdmission("a"))
+
+	report.State, report.Reason, report.Fingerprint = wire.NodeRefused, "BackendRefused", fingerprintOf("other")
+	report.Backend = wire.Backend(strings.Repeat("\x00sgx", 100))
+	r.reportNode(report)
+	r.awaitNode("a", "Stalled BackendRefused, Refused")
+	r.eventually("a warning", "true", func() any { return r.hasEvent("a", "Warning", "DeviceKeyChanged") })
+
+	report.ValidUntil = time.Now().Add(time.Second)
+	r.reportNode(report)
+	r.awaitNode("a", "Reconciling VerifierSilent, Stale")
+	if get[v1alpha1.SecureNode](r, "stranger").UID != "" {
+		t.Error("a report made a SecureNode with no Node")
+	}
+}

@@ -1,0 +1,138 @@
+// Package operator is Tidelock's Kubernetes operator: plans and admissions go out to NATS, and the
+// verifier's reports come back as statuses. It holds the fleet key, and is part of the trusted centre.
+package operator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/events"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/config"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"tidelock.dev/tidelock/api/v1alpha1"
+	"tidelock.dev/tidelock/wire"
+	"tidelock.dev/tidelock/wire/bus"
+)
+
+// +kubebuilder:rbac:groups=tidelock.dev,resources=attestationpolicies;streamclients,verbs=get;list;watch
+// +kubebuilder:rbac:groups=tidelock.dev,resources=streampipelines,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups=tidelock.dev,resources=streampipelines/finalizers,verbs=update
+// +kubebuilder:rbac:groups=tidelock.dev,resources=securenodes,verbs=get;list;watch;create
+// +kubebuilder:rbac:groups=tidelock.dev,resources=pipelineinstances,verbs=get;list;watch;create;update;delete
+// +kubebuilder:rbac:groups=tidelock.dev,resources=attestationpolicies/status;pipelineinstances/status;securenodes/status;streamclients/status;streampipelines/status,verbs=update
+// +kubebuilder:rbac:groups="",resources=nodes,verbs=get;list;watch
+// +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
+// +kubebuilder:rbac:groups="",namespace=tidelock-system,resources=secrets;configmaps,verbs=create
+// +kubebuilder:rbac:groups="",namespace=tidelock-system,resources=secrets,resourceNames=tidelock-fleet-key,verbs=get
+// +kubebuilder:rbac:groups="",namespace=tidelock-system,resources=configmaps,resourceNames=tidelock-fleet,verbs=get;update
+// +kubebuilder:rbac:groups="",namespace=tidelock-system,resources=events,verbs=create;patch
+// +kubebuilder:rbac:groups=coordination.k8s.io,namespace=tidelock-system,resources=leases,verbs=get;create;update
+
+const operatorName = "tidelock-operator"
+
+// Options configure Run.
+type Options struct {
+	// NATSURL is the address of NATS, which must have JetStream.
+	NATSURL string
+	// Namespace holds the fleet key and the leader's lease. Pipelines are served in every namespace.
+	Namespace string
+	// HealthAddress and MetricsAddress are listened on only if set.
+	HealthAddress, MetricsAddress string
+	// LeaderElect lets several replicas run, one at a time. The process must exit when Run returns.
+	LeaderElect bool
+}
+
+// A centre is what the reconcilers share.
+type centre struct {
+	client client.Client // reads from the cache
+	live   client.Reader // reads from the API server
+	events events.EventRecorder
+	fleet  *wire.Secret
+	pacer  *pacer
+	*buckets
+}
+
+// Run runs the operator until ctx ends.
+func Run(ctx context.Context, cluster *rest.Config, options Options) error {
+	mgr, err := newManager(cluster, options)
+	if err != nil {
+		return fmt.Errorf("setting up the operator: %w", err)
+	}
+	fleet, err := ensureFleetKey(ctx, mgr.GetAPIReader(), mgr.GetClient(), options.Namespace)
+	if err != nil {
+		return err
+	}
+	nats, err := bus.Connect(options.NATSURL, operatorName)
+	if err != nil {
+		return err
+	}
+	defer nats.Close()
+	buckets, err := openBuckets(ctx, nats, fleet.Public())
+	if err != nil {
+		return err
+	}
+	c := &centre{
+		client: mgr.GetClient(), live: mgr.GetAPIReader(), events: mgr.GetEventRecorder(operatorName),
+		fleet: fleet, pacer: newPacer(), buckets: buckets,
+	}
+	for field, value := range instanceIndexes {
+		if err := mgr.GetFieldIndexer().IndexField(ctx, &v1alpha1.PipelineInstance{}, field, value); err != nil {
+			return fmt.Errorf("watching PipelineInstances (are the CRDs of config/crd installed?): %w", err)
+		}
+	}
+	for _, mirror := range buckets.mirrors() {
+		err = errors.Join(err, mgr.Add(mirror))
+	}
+	err = errors.Join(err,
+		policyReconciler{c}.register(mgr),
+		nodeReconciler{c}.register(mgr),
+		clientReconciler{c}.register(mgr),
+		pipelineReconciler{c}.register(mgr),
+		instanceReconciler{c}.register(mgr),
+		mgr.AddHealthzCheck("ping", healthz.Ping),
+		mgr.AddReadyzCheck("nats", connected(nats)),
+	)
+	if err != nil {
+		return fmt.Errorf("setting up the controllers: %w", err)
+	}
+	return mgr.Start(ctx)
+}
+
+func newManager(cluster *rest.Config, options Options) (manager.Manager, error) {
+	scheme := runtime.NewScheme()
+	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+		return nil, err
+	}
+	return manager.New(cluster, manager.Options{
+		Scheme:                        scheme,
+		Cache:                         cache.Options{DefaultTransform: cache.TransformStripManagedFields()},
+		Metrics:                       metrics.Options{BindAddress: cmp.Or(options.MetricsAddress, "0")},
+		HealthProbeBindAddress:        options.HealthAddress,
+		LeaderElection:                options.LeaderElect,
+		LeaderElectionID:              operatorName,
+		LeaderElectionNamespace:       options.Namespace,
+		LeaderElectionReleaseOnCancel: true,
+		// Names are registered for the whole process, in which Run may be called again.
+		Controller: config.Controller{SkipNameValidation: new(true)},
+	})
+}
+
+func connected(nats *bus.Bus) healthz.Checker {
+	return func(*http.Request) error {
+		if !nats.Conn.IsConnected() {
+			return errors.New("NATS is unreachable")
+		}
+		return nil
+	}
+}

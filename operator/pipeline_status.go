@@ -1,0 +1,125 @@
+package operator
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"tidelock.dev/tidelock/api/v1alpha1"
+	"tidelock.dev/tidelock/wire/bus"
+)
+
+// A summary adds up a pipeline's instances.
+type summary struct {
+	counts  v1alpha1.InstanceCounts
+	results v1alpha1.ResultCounts
+	trust   v1alpha1.Trust
+	lagging []string                      // reachable nodes that do not run their plan yet
+	nodes   map[v1alpha1.Verdict][]string // by verdict
+	// worst is the status of the first instance with the worst verdict.
+	worst v1alpha1.PipelineInstanceStatus
+}
+
+// summarise judges each instance afresh, since a stored status may be older than the verifier's silence.
+func (r *rollout) summarise(now time.Time) summary {
+	s := summary{nodes: map[v1alpha1.Verdict][]string{}}
+	for _, t := range r.targets {
+		if t.instance == nil {
+			continue
+		}
+		reachable := r.reachable(t.Node, now)
+		foldInstance(t.instance, r.instanceReports.Get(bus.InstanceKey(t.Instance)), reachable, now)
+		s.add(t.instance, reachable)
+	}
+	return s
+}
+
+func (s *summary) add(instance *v1alpha1.PipelineInstance, reachable bool) {
+	node, status := instance.Spec.Node, instance.Status
+	if s.counts.Total == 0 || status.Verdict.Severity() > s.worst.Verdict.Severity() {
+		s.worst = status
+	}
+	s.nodes[status.Verdict] = append(s.nodes[status.Verdict], node)
+	s.counts.Total++
+	s.counts.Verified = int32(len(s.nodes[v1alpha1.VerdictVerified]))
+	if reachable {
+		s.counts.Reachable++
+		if status.RunningRevision >= instance.Spec.Revision {
+			s.counts.Running++
+		} else {
+			s.lagging = append(s.lagging, node)
+		}
+	}
+	if status.Trust != "" && (s.trust == "" || slices.Index(weakestTrustFirst, status.Trust) < slices.Index(weakestTrustFirst, s.trust)) {
+		s.trust = status.Trust
+	}
+	s.results.Verified += status.Results.Verified
+	s.results.Stale += status.Results.Stale
+	s.results.Partial += status.Results.Partial
+	s.results.Incorrect += status.Results.Incorrect
+	s.results.Pending += status.Results.Pending
+}
+
+func (s *summary) readiness() readiness {
+	switch counts := s.counts; {
+	case len(s.lagging) > 0:
+		return reconciling("RollingOut", fmt.Sprintf("%d of %d reachable nodes run their plan. Waiting for %s.", counts.Running, counts.Reachable, some(s.lagging)))
+	case counts.Total == 0:
+		return ready("NoNodes", "No node is both selected and approved.")
+	case counts.Reachable == 0:
+		return ready("NoReachableNodes", "The plans are published, and none of their nodes is Attested.")
+	default:
+		return ready("RolledOut", fmt.Sprintf("Every reachable node runs its plan: %d of %d nodes.", counts.Reachable, counts.Total))
+	}
+}
+
+func (s *summary) verdict() (verdict v1alpha1.Verdict, message string) {
+	if s.counts.Total == 0 {
+		return v1alpha1.VerdictPending, "The pipeline has no instance."
+	}
+	verdict = s.worst.Verdict
+	nodes := s.nodes[verdict]
+	message = fmt.Sprintf("%s on %d of %d nodes", verdict, len(nodes), s.counts.Total)
+	if verdict == v1alpha1.VerdictVerified {
+		return verdict, message + "."
+	}
+	return verdict, fmt.Sprintf("%s (%s). %s: %s", message, some(nodes), nodes[0], condition(s.worst.Progress, v1alpha1.ConditionVerified).Message)
+}
+
+// show is the one place that writes a pipeline's conditions.
+func (r *rollout) show(ctx context.Context) (time.Duration, error) {
+	now, before, status := time.Now(), *r.pipeline.Status.DeepCopy(), &r.pipeline.Status
+	s := r.summarise(now)
+
+	readiness := s.readiness()
+	if r.stall != nil {
+		readiness = stalled(r.stall.reason, r.stall.Error())
+	} else if r.failure != nil {
+		readiness = reconciling("RolloutFailed", r.failure.Error())
+	}
+	readiness.applyTo(&status.Progress, r.pipeline.Generation)
+	verdict, message := s.verdict()
+	setVerified(&status.Progress, verdict, string(verdict), message)
+	status.Verdict, status.Trust, status.Instances, status.Results = verdict, s.trust, s.counts, s.results
+	status.LastCompiledSpec = r.spec.DeepCopy()
+
+	write, again := r.pacer.stamp(&status.Validity, compare(before, *status, pipelineHeadline), verdictClaims(verdict), r.timing, now)
+	// Nothing else wakes a pipeline when only its counters move.
+	again = sooner(again, now.Add(r.timing.Heartbeat()), now)
+	if !write {
+		return again, nil
+	}
+	if err := r.client.Status().Update(ctx, r.pipeline); err != nil {
+		return 0, client.IgnoreNotFound(fmt.Errorf("writing the status: %w", err))
+	}
+	r.announce(r.pipeline, v1alpha1.ConditionReady, before.Progress, status.Progress, r.stall != nil || r.failure != nil)
+	r.announceVerdict(r.pipeline, verdict, before.Progress, status.Progress)
+	return again, nil
+}
+
+func pipelineHeadline(s v1alpha1.StreamPipelineStatus) [4]any {
+	return [...]any{gist(s.Progress), s.Verdict, s.Trust, s.Instances}
+}

@@ -1,0 +1,97 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"tidelock.dev/tidelock/api/v1alpha1"
+	"tidelock.dev/tidelock/wire"
+)
+
+// A policy is the AttestationPolicy in force. Its spec is the cache's own, and must not be changed.
+type policy struct {
+	spec   v1alpha1.AttestationPolicySpec
+	timing wire.Timing
+}
+
+func (c *centre) policy(ctx context.Context) (policy, error) {
+	var object v1alpha1.AttestationPolicy
+	err := c.client.Get(ctx, client.ObjectKey{Name: v1alpha1.PolicyName}, &object, client.UnsafeDisableDeepCopy)
+	if client.IgnoreNotFound(err) != nil {
+		return policy{}, fmt.Errorf("reading the AttestationPolicy: %w", err)
+	}
+	p := policy{object.Spec, wire.DefaultTiming}
+	return p, errors.Join(
+		parsePeriod(p.spec.AttestEvery, &p.timing.AttestEvery),
+		parsePeriod(p.spec.QuietAfter, &p.timing.QuietAfter),
+		parsePeriod(p.spec.CertificateLifetime, &p.timing.CertificateLifetime),
+	)
+}
+
+func parsePeriod(period v1alpha1.Period, into *time.Duration) error {
+	if period == "" {
+		return nil
+	}
+	text, scale := string(period), time.Duration(1)
+	if days, ok := strings.CutSuffix(text, "d"); ok {
+		text, scale = days+"h", 24
+	}
+	parsed, err := time.ParseDuration(text)
+	if err != nil {
+		return fmt.Errorf("reading the AttestationPolicy: %w", err)
+	}
+	*into = parsed * scale
+	return nil
+}
+
+// admission is in sorted order, so that reordering the policy makes no node attest again.
+func (p policy) admission(node string, approved v1alpha1.Fingerprint) wire.Admission {
+	admission := wire.Admission{Node: node, Builds: slices.Sorted(slices.Values(p.spec.Builds)), Timing: p.timing}
+	for _, backend := range p.spec.Backends {
+		admission.Backends = append(admission.Backends, wire.Backend(backend))
+	}
+	if admission.Backends == nil {
+		admission.Backends = []wire.Backend{wire.OPTEE, wire.Simulated}
+	}
+	slices.Sort(admission.Backends)
+
+	if approved != "" {
+		admission.Fingerprints = []string{approved}
+	}
+	for _, device := range p.spec.Devices {
+		if device.Node == node {
+			admission.Fingerprints = append(admission.Fingerprints, device.Fingerprint)
+		}
+	}
+	slices.Sort(admission.Fingerprints)
+	admission.Fingerprints = slices.Compact(admission.Fingerprints)
+	return admission
+}
+
+// A policyReconciler acknowledges the policy. The API server has validated it, and the other reconcilers apply it.
+type policyReconciler struct{ *centre }
+
+func (r policyReconciler) register(mgr manager.Manager) error {
+	return builder.ControllerManagedBy(mgr).For(&v1alpha1.AttestationPolicy{}).WithOptions(workers(1)).Complete(r)
+}
+
+func (r policyReconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	var object v1alpha1.AttestationPolicy
+	if err := r.client.Get(ctx, req.NamespacedName, &object); err != nil {
+		return outcome(0, client.IgnoreNotFound(err))
+	}
+	if object.Status.ObservedGeneration == object.Generation {
+		return outcome(0, nil)
+	}
+	ready("InForce", "The policy holds for every node.").applyTo(&object.Status.Progress, object.Generation)
+	return outcome(0, client.IgnoreNotFound(r.client.Status().Update(ctx, &object)))
+}

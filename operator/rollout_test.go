@@ -1,0 +1,202 @@
+package operator
+
+import (
+	"strings"
+	"testing"
+
+	"tidelock.dev/tidelock/api/v1alpha1"
+	"tidelock.dev/tidelock/wire"
+	"tidelock.dev/tidelock/wire/bus"
+)
+
+func TestPlansFollowClientsAndTheSpec(t *testing.T) {
+	r := newRig(t).start()
+	r.addApprovedNode("a")
+	r.addApprovedNode("b.example")
+	r.addNode("unapproved")
+	r.create(reader("board", "climate"))
+	pipeline := r.addPipeline("climate")
+	a, b := on(pipeline, "a"), on(pipeline, "b.example")
+	first := r.awaitPlan(a, "[] [board]")
+	r.awaitPlan(b, "[] [board]")
+	if uid, _ := r.entry(bus.Pipelines, bus.PipelineKey(tenant, "climate")); string(uid) != a.UID {
+		t.Errorf("the pipeline is advertised as %q, want %q", uid, a.UID)
+	}
+
+	_, writeOfB := r.entry(bus.Plans, bus.InstanceKey(b))
+	r.create(sender("zeta", "climate", "a", ""))
+	r.create(sender("alpha", "climate", "a", "readings"))
+	second := r.awaitPlan(a, "[alpha zeta] [board]")
+	if second.Revision <= first.Revision || second.Epoch != first.Epoch || second.Senders[0].Key != keyOf("alpha") {
+		t.Errorf("new senders took revision %d and epoch %d after %d and %d", second.Revision, second.Epoch, first.Revision, first.Epoch)
+	}
+	r.awaitClient("alpha", "Ready Granted")
+	if _, write := r.entry(bus.Plans, bus.InstanceKey(b)); write != writeOfB {
+		t.Error("a sender on one node republished another's plan")
+	}
+
+	r.patch(pipeline, `{"spec":{"freshness":"7s"}}`)
+	third := r.awaitPlanAfter(second)
+	if third.Epoch != first.Epoch {
+		t.Error("a change of freshness began an epoch")
+	}
+	r.setFilter(pipeline, "celsius > 0")
+	if fourth := r.awaitPlanAfter(third); fourth.Epoch != fourth.Revision {
+		t.Error("another computation kept the epoch")
+	}
+	if r.plan(on(pipeline, "unapproved")) != nil {
+		t.Error("an unapproved node has a plan")
+	}
+}
+
+func TestAWrongSpecStallsAndTheRunningPlansStillFollowClients(t *testing.T) {
+	r := newRig(t).start()
+	r.addApprovedNode("a")
+	r.create(reader("leaver", "climate"))
+	pipeline := r.addPipeline("climate")
+	first := r.awaitPlan(on(pipeline, "a"), "[] [leaver]")
+
+	r.setFilter(pipeline, "kelvin > 0")
+	status := r.awaitPipeline("climate", "Stalled InvalidSpec, Pending").Status
+	if message := condition(status.Progress, v1alpha1.ConditionStalled).Message; !strings.Contains(message, "kelvin") {
+		t.Errorf("the message is not the compiler's: %s", message)
+	}
+	r.eventually("a warning", "true", func() any { return r.hasEvent("climate", "Warning", "InvalidSpec") })
+
+	// Neither memory nor the bucket holds the last good spec after this.
+	r.stop()
+	r.must(r.bus.JetStream.DeleteKeyValue(t.Context(), string(bus.Plans)))
+	r.delete(reader("leaver", ""))
+	r.start()
+	if second := r.awaitPlan(first.Instance, "[] []"); second.Revision <= first.Revision || second.Epoch != first.Epoch {
+		t.Errorf("got revision %d and epoch %d after %d and %d", second.Revision, second.Epoch, first.Revision, first.Epoch)
+	}
+	r.setFilter(pipeline, "celsius > 0")
+	r.awaitPipeline("climate", "Ready NoReachableNodes, Pending")
+}
+
+func TestABrokenClientStopsNobodyElse(t *testing.T) {
+	r := newRig(t).start()
+	r.addApprovedNode("a")
+	offCurve := reader("off-curve", "climate")
+	offCurve.Spec.PublicKey = "tl1:" + strings.Repeat("A", 88)
+	r.create(offCurve)
+	r.create(sender("wrong-source", "climate", "a", "typo"))
+	r.create(sender("wrong-node", "climate", "typo", ""))
+	r.create(sender("good", "climate", "a", ""))
+	r.awaitClient("good", "Reconciling NoPipeline")
+
+	r.awaitPlan(on(r.addPipeline("climate"), "a"), "[good] []")
+	r.awaitClient("good", "Ready Granted")
+	r.awaitClient("off-curve", "Stalled InvalidKey")
+	r.awaitClient("wrong-source", "Stalled UnknownSource")
+	r.awaitClient("wrong-node", "Reconciling NoInstance")
+	r.awaitPipeline("climate", "Ready NoReachableNodes, Pending")
+}
+
+func TestAPlanGoesWhenItsNodeOrPipelineDoes(t *testing.T) {
+	r := newRig(t).start()
+	node := r.addApprovedNode("a")
+	pipeline := r.addPipeline("climate.v2")
+	last := r.awaitPlan(on(pipeline, "a"), "[] []")
+	goesAndReturns := func(leave, come func()) {
+		t.Helper()
+		leave()
+		r.awaitPlan(last.Instance, "no plan")
+		if r.instance(pipeline, "a").UID != "" {
+			t.Error("the instance outlived its plan")
+		}
+		come()
+		if last = r.awaitPlanAfter(last); last.Epoch != last.Revision {
+			t.Error("an instance made anew kept its epoch")
+		}
+	}
+	goesAndReturns(func() { r.setSite(node, "field") }, func() { r.setSite(node, "lab") })
+	goesAndReturns(func() { r.delete(node) }, func() { r.addNode("a") })
+	goesAndReturns(
+		func() { r.patch(get[v1alpha1.SecureNode](r, "a"), `{"spec":{"approvedFingerprint":null}}`) },
+		func() {
+			r.addPolicy(v1alpha1.AttestationPolicySpec{Devices: []v1alpha1.Device{{Node: "a", Fingerprint: fingerprintOf("a")}}})
+		})
+
+	r.delete(pipeline)
+	r.eventually("the pipeline's name", "", func() any { return get[v1alpha1.StreamPipeline](r, pipeline.Name).Name })
+	if uid, _ := r.entry(bus.Pipelines, bus.PipelineKey(tenant, pipeline.Name)); uid != nil || r.plan(last.Instance) != nil || r.instance(pipeline, "a").UID != "" {
+		t.Error("the pipeline went before what it owns")
+	}
+}
+
+func TestPlansOfPipelinesThatWentUnseenAreRemoved(t *testing.T) {
+	r := newRig(t).start()
+	r.addApprovedNode("a")
+	gone, replaced := r.addPipeline("gone.v1"), r.addPipeline("replaced")
+	r.awaitPlan(on(gone, "a"), "[] []")
+	r.awaitPlan(on(replaced, "a"), "[] []")
+	r.stop()
+	r.emptyCluster()
+	r.addApprovedNode("a")
+	successor := r.addPipeline("replaced")
+
+	r.start()
+	r.awaitPlan(on(gone, "a"), "no plan")
+	r.awaitPlan(on(replaced, "a"), "no plan")
+	r.awaitPlan(on(successor, "a"), "[] []")
+	for name, want := range map[string]string{gone.Name: "", successor.Name: string(successor.UID)} {
+		r.eventually("the UID of "+name, want, func() any {
+			uid, _ := r.entry(bus.Pipelines, bus.PipelineKey(tenant, name))
+			return string(uid)
+		})
+	}
+}
+
+func TestALostOrDamagedBucketIsFilledWithTheSamePlan(t *testing.T) {
+	r := newRig(t).start()
+	r.addApprovedNode("a")
+	id := on(r.addPipeline("climate"), "a")
+	first := r.awaitPlan(id, "[] []")
+	for name, damage := range map[string]func(){
+		"a forged plan": func() { r.put(bus.Plans, bus.InstanceKey(id), []byte("forged")) },
+		"a purge": func() {
+			stream, err := r.bus.JetStream.Stream(t.Context(), "KV_"+string(bus.Plans))
+			r.must(err)
+			r.must(stream.Purge(t.Context()))
+		},
+		"a NATS server that lost its disk": func() {
+			r.startNATS(r.stopNATS())
+			r.eventually("reconnection", "true", func() any { return r.bus.Conn.Stats().Reconnects > 0 && r.bus.Conn.IsConnected() })
+		},
+	} {
+		damage()
+		if again := r.awaitPlan(id, "[] []"); again.Revision != first.Revision || again.Epoch != first.Epoch {
+			t.Errorf("after %s the revision is %d, want %d", name, again.Revision, first.Revision)
+		}
+	}
+
+	// To the operator, etcd restored from a backup looks like a plan from the future.
+	future := *first
+	future.Revision = 100
+	document, err := future.Sign(r.fleet)
+	r.must(err)
+	r.put(bus.Plans, bus.InstanceKey(id), document)
+	if next := r.awaitPlanAfter(&future); next.Epoch != next.Revision {
+		t.Error("the epoch outlived a plan of unknown content")
+	}
+}
+
+func TestAFullNodeTakesNoMorePipelines(t *testing.T) {
+	r := newRig(t)
+	r.addApprovedNode("full")
+	r.addApprovedNode("free")
+	pipeline := r.addPipeline("climate")
+	hand := r.byHand()
+	for i := range wire.MaxInstances {
+		hand.cached = append(hand.cached, &v1alpha1.PipelineInstance{
+			ObjectMeta: named(strings.Repeat("x", i+1)), Spec: v1alpha1.PipelineInstanceSpec{Pipeline: "other", Node: "full"},
+		})
+	}
+	hand.reconcile(pipeline, hand.snapshot(), never)
+	r.awaitPipeline("climate", "Stalled NodeFull, Pending")
+	if r.plan(on(pipeline, "full")) != nil || r.plan(on(pipeline, "free")) == nil {
+		t.Error("want a plan on the free node only")
+	}
+}
