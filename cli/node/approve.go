@@ -1,0 +1,155 @@
+package node
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"tidelock.dev/tidelock/api/v1alpha1"
+	"tidelock.dev/tidelock/cli/exit"
+	"tidelock.dev/tidelock/cli/kube"
+)
+
+func approveCommand() *cobra.Command {
+	var fingerprint string
+	cmd := &cobra.Command{
+		Use:   "approve NAME",
+		Short: "Approve a node's device key",
+		Long: `Approve lets a node run pipelines, and so see whatever its TEE does not hide.
+
+Take the fingerprint from the node itself. It must be that of the key which the node showed the
+verifier. Without --fingerprint, approve shows that key and asks, if there is a terminal to ask on.`,
+		Example: `  tidelock node approve edge-1 --fingerprint sha256:…`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 || len(validation.IsDNS1123Subdomain(args[0])) > 0 {
+				return exit.Usagef("approve takes the name of one node, and got %q", args)
+			}
+			return nil
+		},
+	}
+	flags := kube.AddFlags(cmd)
+	cmd.Flags().StringVar(&fingerprint, "fingerprint", "", "The device key's `fingerprint`: sha256: and 64 hex digits")
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		given := cmd.Flags().Changed("fingerprint")
+		if given {
+			if fingerprint, err = parseFingerprint(fingerprint); err != nil {
+				return err
+			}
+		}
+		cluster, _, err := flags.Connect()
+		if err != nil {
+			return err
+		}
+		node, err := shownBy(cmd.Context(), cluster, args[0])
+		if err != nil {
+			return err
+		}
+		shown, outcome := node.Status.Fingerprint, "approved"
+		switch {
+		case given && fingerprint != shown:
+			return exit.Usagef("node %s showed the device key %s, and not %s: nothing was approved. "+
+				"Check the name, and whether another machine is using it", node.Name, shown, fingerprint)
+		case node.Spec.ApprovedFingerprint == shown:
+			outcome = "is already approved"
+		case !given:
+			err = ask(cmd, node)
+		}
+		if err == nil {
+			err = approve(cmd.Context(), cluster, node)
+		}
+		if err == nil {
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Node %s %s: %s\n%s\n", node.Name, outcome, shown, trustOf(node))
+		}
+		return err
+	}
+	return cmd
+}
+
+var hexDigest = regexp.MustCompile(`^[0-9a-f]{64}$`)
+
+func parseFingerprint(text string) (string, error) {
+	digest := strings.TrimPrefix(strings.ToLower(strings.TrimSpace(text)), "sha256:")
+	if !hexDigest.MatchString(digest) {
+		return "", exit.Usagef("--fingerprint is sha256: and all 64 hex digits, and not %q", text)
+	}
+	return "sha256:" + digest, nil
+}
+
+// shownBy returns a SecureNode that has shown a device key.
+func shownBy(ctx context.Context, cluster client.Reader, name string) (*v1alpha1.SecureNode, error) {
+	var node v1alpha1.SecureNode
+	err := cluster.Get(ctx, client.ObjectKey{Name: name}, &node)
+	switch {
+	case err != nil && !apierrors.IsNotFound(err):
+		return nil, fmt.Errorf("reading SecureNode %s: %w", name, kube.Explain(err))
+	case node.Status.Fingerprint == "":
+		return nil, exit.Usagef("node %s has shown no device key: check its name and its agent. "+
+			"`tidelock status` lists the nodes that have, and an AttestationPolicy can approve a key beforehand", name)
+	}
+	return &node, nil
+}
+
+func trustOf(node *v1alpha1.SecureNode) string {
+	if node.Status.Trust == v1alpha1.TrustHardware {
+		return "Its trust is `hardware`."
+	}
+	return fmt.Sprintf("Its trust is `%s`, and only `hardware` protects anything.", cmp.Or(node.Status.Trust, "unknown"))
+}
+
+func ask(cmd *cobra.Command, node *v1alpha1.SecureNode) error {
+	shown := fmt.Sprintf("showed the device key %s (back end %s).\n%s\n", node.Status.Fingerprint, kube.Printable(node.Status.Backend), trustOf(node))
+	if earlier := node.Spec.ApprovedFingerprint; earlier != "" {
+		shown += fmt.Sprintf("The key has CHANGED: the one approved before is %s.\n", earlier)
+	}
+	if stdin, ok := cmd.InOrStdin().(*os.File); !ok || !term.IsTerminal(int(stdin.Fd())) {
+		return exit.Usagef("node %s %sIf the node itself gives the same fingerprint, run:\n  %s", node.Name, shown, commandFor(cmd, node))
+	}
+	cmd.PrintErrf("Node %s %sDoes the node itself give the same fingerprint? Approve it? [y/N] ", node.Name, shown)
+	answer, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n') // no answer is a no
+	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+		return errors.New("nothing was approved")
+	}
+	return nil
+}
+
+var plainWord = regexp.MustCompile(`^[-\w./:@=,]+$`)
+
+// commandFor repeats the flags that choose the cluster, so that the command cannot go to another. It never repeats a credential.
+func commandFor(cmd *cobra.Command, node *v1alpha1.SecureNode) string {
+	line := fmt.Sprintf("%s %s --fingerprint %s", cmd.CommandPath(), node.Name, node.Status.Fingerprint)
+	for _, name := range []string{"kubeconfig", "context", "cluster", "user", "server"} {
+		if flag := cmd.Flags().Lookup(name); flag.Changed {
+			line += " --" + name + " " + shellWord(flag.Value.String())
+		}
+	}
+	return line
+}
+
+func shellWord(word string) string {
+	if plainWord.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}
+
+// approve writes the fingerprint that the user saw, so it needs no lock: a key that changed meanwhile stays unapproved.
+func approve(ctx context.Context, cluster client.Writer, node *v1alpha1.SecureNode) error {
+	approved := node.DeepCopy()
+	approved.Spec.ApprovedFingerprint = node.Status.Fingerprint
+	if err := cluster.Patch(ctx, approved, client.MergeFrom(node)); err != nil {
+		return fmt.Errorf("approving node %s: %w", node.Name, err)
+	}
+	return nil
+}
