@@ -57,9 +57,10 @@ func (r readiness) applyTo(p *v1alpha1.Progress, generation int64) {
 
 func setVerified(p *v1alpha1.Progress, verdict v1alpha1.Verdict, reason, message string) {
 	status := metav1.ConditionFalse
-	if verdict == v1alpha1.VerdictVerified {
+	switch verdict {
+	case v1alpha1.VerdictVerified:
 		status = metav1.ConditionTrue
-	} else if verdict == v1alpha1.VerdictPending {
+	case v1alpha1.VerdictPending:
 		status = metav1.ConditionUnknown
 	}
 	setCondition(p, v1alpha1.ConditionVerified, status, reason, message)
@@ -85,7 +86,7 @@ func gist(p v1alpha1.Progress) string {
 	return text
 }
 
-// announce records an event if a condition has changed its status or its reason.
+// announce records an event if a condition has changed its status or its reason, or a new spec has another fault.
 func (c *centre) announce(object client.Object, kind string, before, after v1alpha1.Progress, warn bool) {
 	was, is := condition(before, kind), condition(after, kind)
 	newStall := warn && kind == v1alpha1.ConditionReady && was.Message != is.Message && was.ObservedGeneration != is.ObservedGeneration

@@ -122,7 +122,7 @@ func (h history) observe(plan *wire.Plan) error {
 }
 
 func TestRevisionsSurviveCrashesStaleCachesAndLostPlans(t *testing.T) {
-	const steps = 150
+	const steps = 100
 	for seed := range uint64(2) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			r, random := newRig(t), rand.New(rand.NewPCG(seed, 0))

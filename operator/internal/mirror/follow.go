@@ -95,12 +95,11 @@ func (m *Mirror[T]) inspect(ctx context.Context) (bucketState, error) {
 		return bucketState{}, err
 	}
 	reconnects := m.bus.Conn.Stats().Reconnects
-	// KeyValue.Status would do, but it writes to the handle that Put and Delete share.
-	stream, err := m.bus.JetStream.Stream(ctx, "KV_"+string(m.bucket))
+	status, err := m.store.Status(ctx)
 	if err != nil {
 		return bucketState{}, err
 	}
-	info := stream.CachedInfo()
+	info := status.(*jetstream.KeyValueBucketStatus).StreamInfo()
 	return bucketState{reconnects: reconnects, messages: info.State.Msgs, created: info.Created}, nil
 }
 
