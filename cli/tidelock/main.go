@@ -14,10 +14,13 @@ import (
 
 	"tidelock.dev/tidelock/cli/bench"
 	"tidelock.dev/tidelock/cli/check"
+	"tidelock.dev/tidelock/cli/clientnew"
 	"tidelock.dev/tidelock/cli/exit"
+	"tidelock.dev/tidelock/cli/node"
 	"tidelock.dev/tidelock/cli/rows"
 	"tidelock.dev/tidelock/cli/run"
 	"tidelock.dev/tidelock/cli/send"
+	"tidelock.dev/tidelock/cli/status"
 	"tidelock.dev/tidelock/cli/verify"
 	"tidelock.dev/tidelock/cli/watch"
 )
@@ -55,7 +58,10 @@ func newRoot() *cobra.Command {
 	if filepath.Base(os.Args[0]) == "kubectl-tidelock" {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl tidelock"}
 	}
-	root.AddCommand(run.Command(), check.Command(), send.Command(), watch.Command(), verify.Command(), bench.Command())
+	root.AddCommand(
+		run.Command(), check.Command(), clientnew.Command(), send.Command(), watch.Command(),
+		status.Command(), node.Command(), verify.Command(), bench.Command(),
+	)
 	return root
 }
 

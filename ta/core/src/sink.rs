@@ -118,6 +118,7 @@ impl Sink {
         let grouping = Grouping { fold_words: self.fold_words, seed: *seed };
         let header = |key_words: usize| (key_words + self.fold_words) as u64;
         match &self.columns[..] {
+            _ if rows.is_empty() => 0, // an aggregate over no rows has no group, even with no key
             [] if self.grouped => {
                 let Some(group) = array.group(arena, grouping, &[header(1)]) else { return 0 };
                 places.fill(group as u32 + 1);

@@ -1,0 +1,50 @@
+# Every target installs what it lacks, given Go, Rust and Debian's apt. See docs/development.md.
+
+PREFIX ?= /usr/local
+export GOFLAGS := -buildvcs=false -trimpath
+
+.PHONY: build services install demo test lint generate e2e-cases e2e-optee ta tools clean
+
+## bin/tidelock, with the simulated TA inside it
+build: ta
+	go build -o bin/ ./cli/tidelock
+
+## The three programs that a cluster runs
+services: ta
+	go build -o bin/ ./operator/cmd/tidelock-operator ./verifier/cmd/tidelock-verifier ./node-agent/cmd/tidelock-agent
+
+install: build
+	install -D bin/tidelock "$(DESTDIR)$(PREFIX)/bin/tidelock"
+	ln -sf tidelock "$(DESTDIR)$(PREFIX)/bin/kubectl-tidelock"
+
+demo: build
+	bin/tidelock run examples/room-temperature/pipeline.yaml --input examples/room-temperature/readings.csv
+
+test: build services
+	cargo test --locked
+	assets=$$(scripts/envtest.sh) && KUBEBUILDER_ASSETS=$$assets go test -timeout 20m ./...
+
+lint: ta
+	scripts/lint.sh
+
+## Deep-copy functions, CRDs and RBAC, from the Go types
+generate:
+	scripts/generate.sh
+
+## The cases over real data in ../shared
+e2e-cases: build
+	e2e/cases.sh
+
+## The TA under OP-TEE on QEMU
+e2e-optee:
+	e2e/optee/test.sh
+
+ta: tools
+	cargo build --locked --release --target-dir target --package tidelock-simulated
+	install -C target/release/tidelock-simulated engine/tee/embedded/
+
+tools:
+	@pkg-config --exists libzmq 2>/dev/null && command -v c++ >/dev/null || scripts/apt.sh libzmq3-dev pkg-config g++
+
+clean:
+	rm -rf bin target .cache engine/tee/embedded/tidelock-simulated

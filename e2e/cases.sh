@@ -1,0 +1,18 @@
+#!/usr/bin/env bash
+# Runs the cases over real data that lie in ../shared, beside the repository. That data is not ours to ship.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+cases=../shared/cases
+if [[ ! -x $cases/check ]]; then
+  echo "skipped: the cases over real data need $cases, which is not there"
+  exit
+fi
+
+# The other cases need steps that are not built yet.
+built=("$cases"/{flights-delayed,lab-climate,lab-dirty,lab-filter,lab-winsum,mqtt-motion,taxi-late})
+for flags in "--lanes 1" "--lanes 2" "--lanes 1 --batch-rows 100" "--lanes 4 --secure-memory 4Mi"; do
+  echo "with $flags"
+  # shellcheck disable=SC2086 # the flags are meant to split
+  "$cases/check" bin/tidelock "${built[@]}" -- $flags
+done

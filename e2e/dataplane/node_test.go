@@ -1,0 +1,90 @@
+package dataplane
+
+import (
+	"slices"
+
+	"tidelock.dev/tidelock/engine"
+	"tidelock.dev/tidelock/wire"
+)
+
+// A node runs the real, honest engine.
+type node struct {
+	*world
+	*engine.Engine
+	resources engine.Resources
+	disk      disk
+	// While slow is set, documents wait in unsent until a Sync, and a crash loses them.
+	slow   bool
+	unsent [][]byte
+	// durable is what each incarnation has been told that it may drop.
+	durable map[*sender]uint64
+}
+
+func (w *world) newNode(lanes, laneBytes int) *node {
+	n := &node{world: w, resources: engine.Resources{Lanes: lanes, SecureBytes: lanes * laneBytes}, durable: map[*sender]uint64{}}
+	n.boot()
+	w.t.Cleanup(func() { w.check(n.Close()) })
+	return n
+}
+
+func (n *node) boot() {
+	var err error
+	n.Engine, err = engine.Start(engine.Config{
+		Device: device, Resources: n.resources, Fleet: fleet.Public(), Plan: n.signed, Key: n.key, Uplink: n, Store: &n.disk,
+	})
+	n.check(err)
+}
+
+func (n *node) Send(documents [][]byte) error {
+	if n.unsent = append(n.unsent, documents...); n.slow {
+		return nil
+	}
+	return n.Sync()
+}
+
+func (n *node) Sync() error {
+	n.arrive(n.unsent...)
+	n.unsent = nil
+	return nil
+}
+
+// crash loses the lanes, and all but the first delivered of the documents that wait.
+func (n *node) crash(delivered int) {
+	n.arrive(n.unsent[:min(delivered, len(n.unsent))]...)
+	n.unsent = nil
+	n.check(n.Close())
+	n.boot()
+}
+
+// upgrade stops in good order, and starts on the world's current plan.
+func (n *node) upgrade() {
+	n.check(n.Checkpoint())
+	n.crash(len(n.unsent))
+}
+
+// sync does what a sender's link does: it joins, and sends what the engine lacks, some frames a round.
+func (n *node) sync(s *sender, round int) {
+	n.t.Helper()
+	index, err := n.Join(s.session.Hello, n.durable[s])
+	n.check(err)
+	for chunk := range slices.Chunk(s.frames[n.Ack(index).Next:], round) {
+		var frames []engine.Frame
+		for _, sealed := range chunk {
+			frames = append(frames, engine.Frame{Sender: index, Sealed: sealed})
+		}
+		refusals, err := n.Ingest(frames)
+		if n.check(err); len(refusals) > 0 {
+			n.t.Fatal(refusals)
+		}
+	}
+	n.durable[s] = n.Ack(index).Durable
+}
+
+func (n *node) send(s *sender) { n.sync(s, wire.FrameCredit) }
+
+// commit sends, and has the engine acknowledge it all as durable.
+func (n *node) commit(s *sender) {
+	n.send(s)
+	n.check(n.Checkpoint())
+	n.send(s)
+}

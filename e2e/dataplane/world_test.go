@@ -1,0 +1,258 @@
+package dataplane
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/gob"
+	"fmt"
+	"io/fs"
+	"slices"
+	"testing"
+	"time"
+
+	"tidelock.dev/tidelock/client"
+	"tidelock.dev/tidelock/engine/tee"
+	"tidelock.dev/tidelock/plan"
+	"tidelock.dev/tidelock/verifier/ledger"
+	"tidelock.dev/tidelock/wire"
+	"tidelock.dev/tidelock/wire/bus"
+)
+
+const second = 1_000_000
+
+var (
+	fleet    = wire.SecretFromSeed([32]byte{1})
+	reader   = wire.SecretFromSeed([32]byte{2})
+	device   = tee.Simulated{Secret: [32]byte{3}}
+	instance = wire.Instance{UID: "uid", Node: "edge"}
+)
+
+// A world is the centre and the reader of one instance. The test plays the node and the senders.
+type world struct {
+	t   testing.TB
+	now time.Time
+
+	plan   *wire.Plan
+	signed []byte
+	key    wire.Public
+
+	ledger    *ledger.Ledger
+	assembler *client.Assembler
+	results   []*client.Result
+	drained   bool
+}
+
+func newWorld(t testing.TB, spec string, senders ...string) *world {
+	t.Helper()
+	w := &world{t: t, now: time.Unix(1_800_000_000, 0), assembler: client.NewAssembler(fleet.Public(), reader)}
+	w.ledger = ledger.New(fleet.Public(), instance, func(start wire.LaneStart) (wire.Key, error) { return start.AuditKey(fleet) })
+	document, err := tee.Attest(device, fleet.Public(), instance.Node, wire.Nonce{}, []string{instance.UID})
+	w.check(err)
+	evidence, err := wire.OpenEvidence(document)
+	w.check(err)
+	w.key = evidence.Instances[0].Key
+	w.certify(false)
+	w.revise(spec, senders...)
+	return w
+}
+
+func (w *world) check(err error) {
+	w.t.Helper()
+	if err != nil {
+		w.t.Fatal(err)
+	}
+}
+
+func (w *world) certify(revoked bool) {
+	w.now = w.now.Add(time.Millisecond)
+	w.arrive(wire.Sign(fleet, wire.Certificate{
+		Instance: instance, Key: w.key, Trust: wire.TrustSimulated, Issued: w.now, Timing: wire.DefaultTiming, Revoked: revoked,
+	}))
+}
+
+// revise signs the next revision, as the operator would.
+func (w *world) revise(spec string, senders ...string) {
+	w.t.Helper()
+	const head = "apiVersion: tidelock.dev/v1alpha1\nkind: StreamPipeline\nmetadata: {name: test}\nspec:"
+	compiled, err := plan.CompileFile("test.yaml", []byte(head+spec))
+	if err != nil {
+		w.t.Fatalf("%v in%s", err, spec)
+	}
+	next := &wire.Plan{
+		Instance: instance, Revision: 1, Program: compiled.Program, Manifest: compiled.Manifest,
+		Readers: []wire.Reader{{Name: "reader", Key: reader.Public()}},
+	}
+	if w.plan != nil {
+		next.Revision = w.plan.Revision + 1
+	}
+	if next.Epoch = next.Revision; w.plan != nil && bytes.Equal(w.plan.Program.Encode(), next.Program.Encode()) {
+		next.Epoch = w.plan.Epoch
+	}
+	for _, name := range senders {
+		next.Senders = append(next.Senders, wire.Sender{Name: name, Key: senderKey(name).Public()})
+	}
+	w.plan = next
+	w.signed, err = next.Sign(fleet)
+	w.check(err)
+}
+
+func senderKey(name string) *wire.Secret {
+	var seed [32]byte
+	copy(seed[:], "sender "+name)
+	return wire.SecretFromSeed(seed)
+}
+
+// arrive stores documents in the instance's log, and passes the verdicts to the reader.
+func (w *world) arrive(documents ...[]byte) {
+	w.t.Helper()
+	for len(documents) > 0 {
+		var bundle []byte
+		bundle, documents = wire.EncodeBundle(documents)
+		w.assembler.Hold(bus.LogSubject(instance), bundle)
+		for _, verdict := range w.ledger.Append(bundle, w.now) {
+			result, err := w.assembler.Open(wire.Sign(fleet, verdict))
+			w.check(err)
+			if w.drained = result.Drained; !result.Drained {
+				w.results = append(w.results, result)
+			}
+		}
+	}
+}
+
+// story tells each verdict in a line: its window's start in seconds, its state, its first reason, and its rows.
+func (w *world) story() (lines []string) {
+	for _, result := range w.results {
+		line := "-"
+		if result.Window != nil {
+			line = fmt.Sprint(result.Window.Start.Unix())
+		}
+		if line += " " + string(result.State); len(result.Findings) > 0 {
+			line += " " + result.Findings[0].Reason
+		}
+		for _, row := range slices.Sorted(slices.Values(rowTexts(result))) {
+			line += " " + row
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+func (w *world) expect(story ...string) {
+	w.t.Helper()
+	if got := w.story(); !slices.Equal(got, story) {
+		w.t.Fatalf("the verdicts are\n%q, and should be\n%q\nreport: %+v", got, story, w.ledger.Report(w.now))
+	}
+}
+
+func (w *world) expectReport(state wire.State, reason string) {
+	w.t.Helper()
+	if report := w.ledger.Report(w.now); report.State != state || report.Reason != reason {
+		w.t.Fatalf("the instance is %s (%s: %s), and should be %s (%s)", report.State, report.Reason, report.Message, state, reason)
+	}
+}
+
+func rowTexts(result *client.Result) (texts []string) {
+	for _, row := range result.Rows {
+		texts = append(texts, fmt.Sprint(plain(result.Columns, row)))
+	}
+	return texts
+}
+
+func plain(columns []wire.Column, row []wire.Value) []any {
+	values := make([]any, len(row))
+	for i, value := range row {
+		switch kind := columns[i].Type; {
+		case value.Null():
+		case kind == wire.String:
+			values[i] = string(value.Text())
+		case kind == wire.Float64:
+			values[i] = value.Float()
+		case kind == wire.Bool:
+			values[i] = value.Bool()
+		default:
+			values[i] = value.Int()
+		}
+	}
+	return values
+}
+
+// A row is a time in microseconds, and a value for each field.
+type row struct {
+	time   int64
+	values []wire.Value
+}
+
+// at is a row of a source with one integer field.
+func at(seconds, value int64) row { return row{seconds * second, []wire.Value{wire.IntValue(value)}} }
+
+// A sender is one incarnation. It keeps every frame that it has sealed.
+type sender struct {
+	*world
+	hello     wire.Hello
+	session   *wire.Session
+	watermark int64
+	horizon   int64
+	frames    [][]byte
+}
+
+// newSender starts an incarnation. It follows previous, unless that is nil.
+func (w *world) newSender(name string, previous *sender) *sender {
+	w.now = w.now.Add(time.Millisecond)
+	s := &sender{world: w, watermark: wire.Dawn, horizon: wire.Dawn}
+	s.hello = wire.Hello{Sender: name, Schema: w.plan.Program.Sources[0].Schema, Started: w.now.UnixMicro(), Horizon: wire.Dawn}
+	if previous != nil {
+		s.hello.Previous, s.hello.Horizon, s.horizon = previous.hello.Incarnation, previous.horizon, previous.horizon
+	}
+	rand.Read(s.hello.Incarnation[:])
+	var err error
+	s.session, err = wire.NewSession(s.hello, senderKey(name), w.key)
+	w.check(err)
+	return s
+}
+
+func (s *sender) frame(rows ...row) []byte { return s.seal(false, rows) }
+func (s *sender) end(rows ...row) []byte   { return s.seal(true, rows) }
+
+func (s *sender) seal(end bool, rows []row) []byte {
+	layout := s.plan.Program.Sources[0]
+	batch, before := wire.NewBatch(layout), s.watermark
+	for _, r := range rows {
+		if !batch.Add(r.time, r.values) {
+			s.t.Fatal("the rows do not fit in a frame")
+		}
+		s.watermark, s.horizon = max(s.watermark, r.time-layout.MaxDelay), max(s.horizon, r.time+1)
+	}
+	progress := wire.Progress{WatermarkBefore: before, WatermarkAfter: s.watermark, Stamp: s.now.UnixMicro(), Revision: s.plan.Revision, End: end}
+	s.frames = append(s.frames, s.session.Seal(progress, batch))
+	return s.frames[len(s.frames)-1]
+}
+
+// A disk holds a checkpoint.
+type disk struct{ saved []byte }
+
+func (d *disk) Load(value any) error {
+	if d.saved == nil {
+		return fs.ErrNotExist
+	}
+	return gob.NewDecoder(bytes.NewReader(d.saved)).Decode(value)
+}
+
+func (d *disk) Save(value any) error {
+	var saved bytes.Buffer
+	err := gob.NewEncoder(&saved).Encode(value)
+	d.saved = saved.Bytes()
+	return err
+}
+
+// sums totals v for each 10 s, and rows passes v straight through.
+const (
+	oneField = `
+  sources:
+    - {name: in, time: {from: [t], format: unix, maxDelay: 0s}, fields: [{name: v, type: int64}]}
+  freshness: 5s`
+	sums = oneField + `
+  window: {size: 10s}
+  steps: [{aggregate: {values: {total: sum(v)}}}]`
+	rows = oneField + `
+  steps: [{select: [v]}]`
+)

@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# usage: apt.sh PACKAGE...
+# Installs the Debian packages that are missing.
+set -euo pipefail
+
+command -v apt-get >/dev/null || {
+  echo "This system has no apt. Install its equivalents of these, and try again: $*" >&2
+  exit 1
+}
+missing=()
+for package; do
+  [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+done
+((${#missing[@]})) || exit 0
+
+echo "Installing ${missing[*]}" >&2
+as_root=()
+((EUID == 0)) || as_root=(sudo)
+"${as_root[@]}" apt-get -qq update
+"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null

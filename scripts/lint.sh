@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# Lints all Go, Rust and shell, and checks that generated files are up to date.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+version=2.12.2
+tools=${XDG_CACHE_HOME:-$HOME/.cache}/tidelock/golangci-lint-$version
+if [[ ! -x $tools/bin/golangci-lint ]]; then
+  echo "Installing golangci-lint $version in $tools" >&2
+  if command -v micromamba >/dev/null; then # which saves minutes of compiling
+    micromamba create -qy -p "$tools" --override-channels -c conda-forge --no-deps "golangci-lint=$version"
+  else
+    GOBIN=$tools/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$version"
+  fi
+fi
+command -v shellcheck >/dev/null || scripts/apt.sh shellcheck
+
+"$tools/bin/golangci-lint" run ./...
+go mod tidy -diff
+
+cargo fmt --all --check
+cargo clippy --locked --quiet --all-targets -- -D warnings
+e2e/optee/lint.sh
+
+git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --external-sources
+
+generated() { find api config -type f -exec sha256sum {} + | sort; }
+before=$(generated)
+scripts/generate.sh
+[[ $(generated) == "$before" ]] || {
+  echo "Generated files were out of date: commit what make generate has changed" >&2
+  exit 1
+}
