@@ -9,8 +9,8 @@ import (
 	"tidelock.dev/tidelock/wire/bus"
 )
 
-// maxHeldBytes bounds the sealed results that wait for their verdicts, and so the size of one result.
-const maxHeldBytes = 1 << 30
+// maxHeldBytes bounds the sealed results of all nodes that wait for their verdicts.
+const maxHeldBytes = 2 * wire.MaxResultBytes
 
 // ErrOverflow is wrapped by Result.Err when a value did not fit in 64 bits.
 var ErrOverflow = errors.New("a value overflowed")
@@ -67,7 +67,8 @@ func (a *Assembler) Hold(subject string, bundle []byte) {
 				node = other
 			}
 		}
-		a.drop(node, 1)
+		a.account(node, -held(node.parts[0]))
+		node.parts[0], node.parts = nil, node.parts[1:]
 	}
 }
 
@@ -75,14 +76,6 @@ func held(part *wire.Part) int { return part.Size() + 256 }
 
 func (a *Assembler) account(node *nodeResults, bytes int) {
 	node.heldBytes, a.heldBytes = node.heldBytes+bytes, a.heldBytes+bytes
-}
-
-func (a *Assembler) drop(node *nodeResults, count int) {
-	for _, part := range node.parts[:count] {
-		a.account(node, -held(part))
-	}
-	clear(node.parts[:count])
-	node.parts = node.parts[count:]
 }
 
 // Open checks a verdict, and opens the result that it binds. For one that it has had before, it returns nil.
@@ -146,16 +139,25 @@ func (a *Assembler) rows(node *nodeResults, ref *wire.ResultRef) (rows [][]wire.
 	return rows, err
 }
 
-// claim takes a result's parts, by index. Verdicts come in the order of their results, so any part
-// that came before these will never have one.
+// claim takes a result's parts: for each index the first that came, as the verifier does.
+// A lane's results are judged in order, so its earlier ones will now never be.
 func (a *Assembler) claim(node *nodeResults, ref *wire.ResultRef) []*wire.Part {
 	parts := make([]*wire.Part, ref.Parts)
-	found, spent := 0, 0
-	for i := 0; i < len(node.parts) && found < len(parts); i++ {
-		if part := node.parts[i]; part.ResultID == ref.ResultID && part.Index < ref.Parts && parts[part.Index] == nil {
-			parts[part.Index], found, spent = part, found+1, i+1
+	var others []*wire.Part
+	seen := 0
+	for found := 0; found < len(parts) && seen < len(node.parts); seen++ {
+		part := node.parts[seen]
+		if part.Lane != ref.Lane || part.Number > ref.Number {
+			others = append(others, part)
+			continue
 		}
+		if part.Number == ref.Number && part.Index < ref.Parts && parts[part.Index] == nil {
+			parts[part.Index], found = part, found+1
+		}
+		a.account(node, -held(part))
 	}
-	a.drop(node, spent)
+	clear(node.parts[:seen])
+	node.parts = node.parts[seen-len(others):]
+	copy(node.parts, others)
 	return parts
 }

@@ -20,6 +20,7 @@ type history struct {
 	saved struct {
 		Epoch       uint64
 		Incarnation wire.ID
+		Started     int64
 		// Horizon is later than every row that was ever sealed in this epoch.
 		Horizon int64
 	}
@@ -37,7 +38,11 @@ func openHistory(folder string, grant *link.Grant) (*history, error) {
 			return nil, errors.Join(fmt.Errorf("opening the sender's state: %w", err), h.close())
 		}
 	}
-	if h.saved.Epoch != grant.Plan.Epoch {
+	if h.saved.Epoch > grant.Plan.Epoch {
+		// Going along with it would erase what the current computation knows this sender by.
+		return nil, errors.Join(fmt.Errorf("the node shows revision %d, and this sender has seen it run revision %d", grant.Plan.Revision, h.saved.Epoch), h.close())
+	}
+	if h.saved.Epoch < grant.Plan.Epoch {
 		h.saved.Epoch, h.saved.Incarnation, h.saved.Horizon = grant.Plan.Epoch, wire.ID{}, wire.Dawn
 	}
 	return h, nil

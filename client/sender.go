@@ -88,7 +88,7 @@ func Dial(ctx context.Context, config SenderConfig) (*Sender, error) {
 	running, abort := context.WithCancel(context.WithoutCancel(ctx))
 	s.abort, s.sealed = abort, time.Now()
 	go func() {
-		s.err = errors.Join(way.Run(running, s.session.Hello, s.frames), way.Close())
+		s.err = errors.Join(way.Run(running, s.session, s.frames), way.Close())
 		close(s.done)
 	}()
 	s.ticks.Go(s.tick)
@@ -98,14 +98,14 @@ func Dial(ctx context.Context, config SenderConfig) (*Sender, error) {
 // begin starts a new incarnation. It is on disk before the node can hear of it.
 func (s *Sender) begin(grant *link.Grant) (err error) {
 	hello := wire.Hello{
-		Sender: grant.Sender.Name, Schema: s.source.Digest(), Started: time.Now().UnixMicro(),
+		Sender: grant.Sender.Name, Schema: s.source.Digest(), Started: max(time.Now().UnixMicro(), s.history.saved.Started+1),
 		Previous: s.history.saved.Incarnation, Horizon: s.history.saved.Horizon,
 	}
 	rand.Read(hello.Incarnation[:])
 	if s.session, err = wire.NewSession(hello, s.config.Key, grant.Certificate.Key); err != nil {
 		return err
 	}
-	s.history.saved.Incarnation = hello.Incarnation
+	s.history.saved.Incarnation, s.history.saved.Started = hello.Incarnation, hello.Started
 	return s.history.save()
 }
 

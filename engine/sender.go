@@ -35,17 +35,21 @@ type sender struct {
 	admitted bool
 }
 
-// Join admits a sender's incarnation, which offers frames from first on. It returns the sender's index in the plan.
-func (e *Engine) Join(document []byte, first uint64) (int, error) {
-	hello, err := wire.DecodeHello(document)
+// Join admits a sender's incarnation. It returns the sender's index in the plan.
+func (e *Engine) Join(join *wire.Join) (int, error) {
+	hello, err := wire.DecodeHello(join.Hello)
 	if err != nil {
 		return 0, refuse(true, "%v", err)
 	}
 	index := slices.IndexFunc(e.plan.Senders, func(s wire.Sender) bool { return s.Name == hello.Sender })
-	if index < 0 || e.plan.Senders[index].Key.Verify(document) != nil {
+	if index < 0 || e.plan.Senders[index].Key.Verify(join.Hello) != nil {
 		return 0, refuse(false, "the plan on this node has no sender %q with that key", hello.Sender)
 	}
-	s := e.senders[index]
+	offer, err := wire.Open[wire.Offer](e.plan.Senders[index].Key, join.Offer)
+	if err != nil || offer.Instance != e.plan.Instance || offer.Incarnation != hello.Incarnation {
+		return 0, refuse(true, "the hello of sender %q came without its offer to this instance", hello.Sender)
+	}
+	s, first := e.senders[index], offer.First
 	if s.Incarnation != hello.Incarnation {
 		if s.Incarnation != hello.Previous && hello.Started <= s.Started {
 			return 0, refuse(true, "a later run of sender %q has taken over", hello.Sender)
@@ -58,7 +62,7 @@ func (e *Engine) Join(document []byte, first uint64) (int, error) {
 		}
 	}
 	if !s.admitted {
-		if err := e.admit(index, document); err != nil {
+		if err := e.admit(index, join.Hello); err != nil {
 			return 0, err
 		}
 	}
@@ -94,9 +98,6 @@ func (e *Engine) Ack(index int) wire.Ack {
 
 // watermark is the least of all senders'. No row before it is still to come.
 func (e *Engine) watermark() int64 {
-	if len(e.senders) == 0 {
-		return wire.Dawn
-	}
 	least := wire.Dusk
 	for _, s := range e.senders {
 		least = min(least, s.Watermark)

@@ -33,9 +33,10 @@ func (s *service) certify(ctx context.Context, n *node) error {
 			Instance: instance, Key: attested.Key, Revision: plan.Revision, Plan: wire.DigestOfSigned(entry.Value()),
 			Trust: n.trust(), Issued: time.Now(), Timing: n.admission.Timing, Evidence: n.document,
 		}
-		// The log learns of a key from the verifier, and before the node can use it. A renewal tells it nothing new.
-		if last := n.certificates[key]; last.Key != certificate.Key || last.Trust != certificate.Trust || last.Timing != certificate.Timing {
-			if err := s.logCertificate(ctx, certificate); err != nil {
+		// The log learns of a key or a plan from the verifier, and before the node can use it. A renewal tells it nothing new.
+		last := n.certificates[key]
+		if last.Key != certificate.Key || last.Plan != certificate.Plan || last.Trust != certificate.Trust || last.Timing != certificate.Timing {
+			if err := s.logCertificate(ctx, certificate, entry.Value()); err != nil {
 				return err
 			}
 		}
@@ -62,8 +63,8 @@ func (s *service) revoke(ctx context.Context, n *node) error {
 	return nil
 }
 
-func (s *service) logCertificate(ctx context.Context, certificate wire.Certificate) error {
-	bundle, _ := wire.EncodeBundle([][]byte{wire.Sign(s.fleet, certificate)})
+func (s *service) logCertificate(ctx context.Context, certificate wire.Certificate, plan ...[]byte) error {
+	bundle, _ := wire.EncodeBundle(append(plan, wire.Sign(s.fleet, certificate)))
 	if _, err := s.bus.JetStream.Publish(ctx, bus.LogSubject(certificate.Instance), bundle); err != nil {
 		return fmt.Errorf("logging a certificate of node %s: %w", certificate.Node, err)
 	}

@@ -58,17 +58,17 @@ func (f *follower) expose(l *ledger.Ledger) {
 	f.ledger = l
 }
 
-// replay judges the log from its start. The same log gives the same verdicts, so those that an
-// earlier verifier published are known by their numbers, and skipped.
+// replay judges the log from its start, and publishes from where the last published verdict fell due.
+// Numbers go on from that verdict's, as another release may have counted those before it differently.
 func (f *follower) replay(ctx context.Context) error {
-	published, err := f.lastVerdict(ctx)
+	last, err := f.lastVerdict(ctx)
 	if err != nil {
 		return err
 	}
 	l := ledger.New(f.fleet.Public(), f.instance, func(start wire.LaneStart) (wire.Key, error) { return start.AuditKey(f.fleet) })
-	if last, err := f.bus.Last(ctx, bus.LogSubject(f.instance)); err != nil {
+	if newest, err := f.bus.Last(ctx, bus.LogSubject(f.instance)); err != nil {
 		return err
-	} else if last == nil {
+	} else if newest == nil {
 		f.expose(l)
 	}
 	return f.bus.Follow(ctx, bus.LogSubject(f.instance), time.Time{}, func(message bus.Message) error {
@@ -78,10 +78,12 @@ func (f *follower) replay(ctx context.Context) error {
 			f.ledger = l
 		}
 		f.lock.Unlock()
-		for _, verdict := range verdicts {
-			if verdict.Number <= published {
+		for i, verdict := range verdicts {
+			verdict.Number, verdict.Cause = last.Number+1, wire.LogPosition{Sequence: message.Sequence, Index: i}
+			if !verdict.Cause.After(last.Cause) {
 				continue
 			}
+			last = verdict
 			err := f.bus.Append(ctx, bus.VerdictSubject(f.instance), wire.Sign(f.fleet, verdict), func(err error) { f.warn(ctx, err) })
 			if err != nil {
 				return err
@@ -91,16 +93,16 @@ func (f *follower) replay(ctx context.Context) error {
 	})
 }
 
-func (f *follower) lastVerdict(ctx context.Context) (uint64, error) {
+func (f *follower) lastVerdict(ctx context.Context) (wire.Verdict, error) {
 	document, err := f.bus.Last(ctx, bus.VerdictSubject(f.instance))
 	if document == nil {
-		return 0, err
+		return wire.Verdict{}, err
 	}
 	verdict, err := wire.Open[wire.Verdict](f.fleet.Public(), document)
 	if err != nil || verdict.Instance != f.instance {
-		return 0, nil //nolint:nilerr // publishing all again is safe, as readers skip numbers that they have had
+		return wire.Verdict{}, nil //nolint:nilerr // publishing all again is safe, as readers skip numbers that they have had
 	}
-	return verdict.Number, nil
+	return verdict, nil
 }
 
 // report stores the instance's report at once when its state changes, each second while only its

@@ -3,7 +3,6 @@ package verifier
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -46,7 +45,7 @@ func (s *service) onAdmission(ctx context.Context, entry jetstream.KeyValueEntry
 	}
 	n.attestation, n.admitted = attestation{}, false
 	n.published.Store(nil)
-	return errors.Join(s.revoke(ctx, n), s.buckets[bus.NodeReports].Delete(ctx, entry.Key()))
+	return s.buckets[bus.NodeReports].Delete(ctx, entry.Key()) // the next review revokes its certificates
 }
 
 func (s *service) admit(entry jetstream.KeyValueEntry) error {
@@ -136,6 +135,9 @@ func (s *service) reviewAll(ctx context.Context, now time.Time) error {
 
 // review stores a node's report when it has changed or is getting old, and revokes what the node may no longer hold.
 func (s *service) review(ctx context.Context, n *node, now time.Time) error {
+	if !n.admitted {
+		return s.revoke(ctx, n)
+	}
 	if n.evidence == nil {
 		return nil
 	}

@@ -104,6 +104,8 @@ type SessionRecord struct {
 type IngestRecord struct {
 	FromRow, ToRow int
 	Finished, End  bool
+	// Carried says that the frame was sealed before this computation began.
+	Carried bool
 	// These describe the whole frame, and are set once it is Finished. Watermark is rounded down to a pane.
 	Watermark, Stamp     int64
 	Rows, Rejected, Late int64
@@ -204,8 +206,8 @@ func (d *recordDecoder) numbered() (id ID, number uint64) {
 
 func (d *recordDecoder) ingest() *IngestRecord {
 	ingest := &IngestRecord{FromRow: d.below(MaxFrameRows)}
-	flags := d.below(4)
-	ingest.Finished, ingest.End = flags&1 != 0, flags&2 != 0
+	flags := d.below(8)
+	ingest.Finished, ingest.End, ingest.Carried = flags&1 != 0, flags&2 != 0, flags&4 != 0
 	if ingest.Finished {
 		ingest.Watermark, ingest.Stamp = d.next(&d.watermark), d.next(&d.stamp)
 		ingest.Rows, ingest.Rejected, ingest.Late = d.varint(), d.varint(), d.varint()

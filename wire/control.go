@@ -29,12 +29,22 @@ type Welcome struct {
 	Plan        []byte `json:"plan"`
 }
 
-// A Join offers an incarnation's frames from First on. The node has acknowledged those before it.
+// A Join brings a hello, and an Offer that the same sender has signed.
 type Join struct {
 	UID   string `json:"uid"`
 	Hello []byte `json:"hello"`
-	First uint64 `json:"first"`
+	Offer []byte `json:"offer"`
 }
+
+// An Offer is of an incarnation's frames from First on: the node has acknowledged those before it.
+// It is signed so that a bystander who repeats a hello cannot have the node give frames up for lost.
+type Offer struct {
+	Instance
+	Incarnation ID     `json:"incarnation"`
+	First       uint64 `json:"first"`
+}
+
+func (Offer) kind() Kind { return KindOffer }
 
 // An Ack answers a Join, and later reports progress.
 type Ack struct {

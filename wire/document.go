@@ -22,6 +22,7 @@ type Kind uint8
 const (
 	KindPlan           Kind = 'P'
 	KindHello          Kind = 'H'
+	KindOffer          Kind = 'O'
 	KindFrame          Kind = 'F'
 	KindControl        Kind = 'c'
 	KindEvidence       Kind = 'E'
@@ -41,7 +42,7 @@ const (
 )
 
 var kindNames = map[Kind]string{
-	KindPlan: "plan", KindHello: "hello", KindFrame: "frame", KindControl: "control message",
+	KindPlan: "plan", KindHello: "hello", KindOffer: "offer", KindFrame: "frame", KindControl: "control message",
 	KindEvidence: "evidence", KindLaneStart: "lane start", KindSegment: "audit segment",
 	KindPart: "result part", KindChunk: "sealed array", KindRequest: "request", KindBundle: "bundle", KindAdmission: "admission",
 	KindAppraisal: "appraisal", KindCertificate: "instance certificate", KindVerdict: "verdict",
@@ -125,19 +126,19 @@ func fromHex(into, text []byte) error {
 	return err
 }
 
-// A Statement is a document that the centre signs and that no TA reads. Its body is JSON, so a
+// A Statement is a signed document that no TA reads. Its body is JSON, so a
 // release can add fields to it without a new version.
 type Statement interface{ kind() Kind }
 
 // Sign encodes a statement and signs it.
-func Sign(fleet *Secret, statement Statement) []byte {
-	return fleet.sign(encodeJSON(statement.kind(), statement))
+func Sign(signer *Secret, statement Statement) []byte {
+	return signer.sign(encodeJSON(statement.kind(), statement))
 }
 
 // Open checks a statement's signature and decodes it.
-func Open[T Statement](fleet Public, document []byte) (T, error) {
+func Open[T Statement](signer Public, document []byte) (T, error) {
 	var statement T
-	if err := fleet.Verify(document); err != nil {
+	if err := signer.Verify(document); err != nil {
 		return statement, err
 	}
 	err := decodeJSON(statement.kind(), signedPart(document), &statement)

@@ -15,7 +15,7 @@ type Hello struct {
 	// Previous is the sender's incarnation before this one, or zero if it knows of none.
 	// Naming it keeps the host from hiding a whole incarnation.
 	Previous ID
-	// Started is the sender's clock.
+	// Started is the sender's clock, or just after Previous started if that clock has gone back.
 	Started int64
 	// Horizon is later than every row of Previous and of the incarnations that led to it.
 	Horizon int64
@@ -25,6 +25,7 @@ type Hello struct {
 type Session struct {
 	// Hello is the signed hello, which carries the session's key to the instance.
 	Hello       []byte
+	sender      *Secret
 	incarnation ID
 	aead        cipher.AEAD
 	next        uint64
@@ -47,7 +48,12 @@ func NewSession(hello Hello, sender *Secret, instance Public) (*Session, error) 
 		return nil, err
 	}
 	e.raw(wrapped[:])
-	return &Session{Hello: sender.sign(e), incarnation: hello.Incarnation, aead: key.aead()}, nil
+	return &Session{Hello: sender.sign(e), sender: sender, incarnation: hello.Incarnation, aead: key.aead()}, nil
+}
+
+// Join offers the session's frames to an instance, from first on.
+func (s *Session) Join(instance Instance, first uint64) *Join {
+	return &Join{UID: instance.UID, Hello: s.Hello, Offer: Sign(s.sender, Offer{Instance: instance, Incarnation: s.incarnation, First: first})}
 }
 
 // DecodeHello reads a hello. The caller checks its signature, with the key of the sender that it names.

@@ -20,6 +20,9 @@ const (
 	MaxFrameBytes = 256 << 10
 	MaxFrameRows  = 1<<16 - 1
 
+	// MaxResultBytes bounds the sealed parts of an instance that wait for their verdicts, and so one result.
+	MaxResultBytes = 512 << 20
+
 	// MaxBundleBytes keeps a bundle under NATS's default payload limit of 1 MiB.
 	MaxBundleBytes = 768 << 10
 )

@@ -74,7 +74,10 @@ func (p *Part) Open(key Key, columns []Column) (rows [][]Value, failedStep int, 
 		return nil, 0, err
 	}
 	d := &decoder{rest: plain}
-	failedStep = int(d.u64()) - 1
+	failedStep = int(d.u32()) - 1
+	if blank := d.u32(); blank != 0 {
+		d.take(len(d.rest)) // a window that failed is padded to the size that its rows would have had
+	}
 	// Each value takes at least a word, so one allocation holds them all.
 	cells := make([]Value, 0, len(d.rest)/8)
 	for len(d.rest) > 0 {

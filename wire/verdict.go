@@ -78,9 +78,11 @@ type Verdict struct {
 	Pipeline string `json:"pipeline"`
 	Revision uint64 `json:"revision"`
 	// Number counts an instance's verdicts from 1, so a reader can tell that it has missed none.
-	Number uint64  `json:"number"`
-	State  State   `json:"state"`
-	Window *Window `json:"window,omitempty"`
+	Number uint64 `json:"number"`
+	// Cause is where in the log the verdict fell due. A verifier that restarts goes on from there.
+	Cause  LogPosition `json:"cause"`
+	State  State       `json:"state"`
+	Window *Window     `json:"window,omitempty"`
 	// Result is absent when there is nothing to open.
 	Result *ResultRef `json:"result,omitempty"`
 	// Drained marks a notice and not a result: every sender has ended, and all that they sent is judged.
@@ -95,6 +97,17 @@ type Verdict struct {
 	Trust    Trust         `json:"trust"`
 	Sealed   bool          `json:"sealed"`
 	Findings []Finding     `json:"findings,omitempty"`
+}
+
+// A LogPosition is a bundle's sequence number in the stream, and a verdict's index among those that the bundle completed.
+type LogPosition struct {
+	Sequence uint64 `json:"sequence"`
+	Index    int    `json:"index"`
+}
+
+// After reports whether p comes later than other.
+func (p LogPosition) After(other LogPosition) bool {
+	return p.Sequence > other.Sequence || (p.Sequence == other.Sequence && p.Index > other.Index)
 }
 
 // A ResultRef binds a verdict to the bytes of a result.

@@ -43,7 +43,7 @@ func (o *options) measure(ctx context.Context, w workload) (m measurement, err e
 		return m, errors.Join(context.Cause(fleet.Context), err)
 	}
 	// A real sender has a machine of its own, so its work is done before the clock starts.
-	hello, frames, err := o.seal(way.Grant(), sender.Key)
+	session, frames, err := o.seal(way.Grant(), sender.Key)
 	if err != nil {
 		return m, errors.Join(err, way.Close())
 	}
@@ -51,7 +51,7 @@ func (o *options) measure(ctx context.Context, w workload) (m measurement, err e
 	m = measurement{Workload: w.name, Lanes: o.resources.Lanes, TEE: o.Backend}
 	started := time.Now()
 	err = fleet.Drive(func(ctx context.Context, _ int) error {
-		return errors.Join(way.Run(ctx, hello, frames), way.Close())
+		return errors.Join(way.Run(ctx, session, frames), way.Close())
 	}, func(result *client.Result) error {
 		if result.State != wire.Verified || result.Err != nil {
 			return errors.Join(fmt.Errorf("a result of %s is %s: %v", w.name, result.State, result.Findings), result.Err)
@@ -66,8 +66,8 @@ func (o *options) measure(ctx context.Context, w workload) (m measurement, err e
 	return m, err
 }
 
-// seal returns a hello, and a closed channel that holds every frame.
-func (o *options) seal(grant *link.Grant, key *wire.Secret) ([]byte, <-chan []byte, error) {
+// seal returns a session, and a closed channel that holds every frame.
+func (o *options) seal(grant *link.Grant, key *wire.Secret) (*wire.Session, <-chan []byte, error) {
 	hello := wire.Hello{Sender: grant.Sender.Name, Schema: grant.Source().Digest(), Started: time.Now().UnixMicro(), Horizon: wire.Dawn}
 	rand.Read(hello.Incarnation[:])
 	session, err := wire.NewSession(hello, key, grant.Certificate.Key)
@@ -98,5 +98,5 @@ func (o *options) seal(grant *link.Grant, key *wire.Secret) ([]byte, <-chan []by
 		frames <- frame
 	}
 	close(frames)
-	return session.Hello, frames, nil
+	return session, frames, nil
 }

@@ -74,9 +74,9 @@ func (l *Link) Close() error {
 
 // Run sends an incarnation's frames, through any number of broken connections. It returns once the
 // channel is closed and every frame is durable.
-func (l *Link) Run(ctx context.Context, hello []byte, frames <-chan []byte) error {
+func (l *Link) Run(ctx context.Context, session *wire.Session, frames <-chan []byte) error {
 	return l.retry(ctx, func() error {
-		if err := l.join(ctx, hello); err != nil {
+		if err := l.join(ctx, session); err != nil {
 			return err
 		}
 		return l.stream(ctx, &frames)
@@ -145,8 +145,8 @@ func (l *Link) welcome(welcome *wire.Welcome) error {
 	return err
 }
 
-func (l *Link) join(ctx context.Context, hello []byte) error {
-	answer, err := l.socket.ask(ctx, wire.Control{Join: &wire.Join{UID: l.Grant().Plan.UID, Hello: hello, First: l.durable}}, ackPatience)
+func (l *Link) join(ctx context.Context, session *wire.Session) error {
+	answer, err := l.socket.ask(ctx, wire.Control{Join: session.Join(l.Grant().Plan.Instance, l.durable)}, ackPatience)
 	if err != nil {
 		return err
 	}

@@ -81,7 +81,7 @@ func TestALieAboutAWindowIsNeverVerified(t *testing.T) {
 			arrays := c.ingest(0, s.frames[1:]...)
 			c.finish(0, arrays[0])
 			c.finish(10, arrays[10])
-		}, []string{"0 Incorrect FrameMissing [6]", "10 Verified [8]"}},
+		}, []string{"- Incorrect FrameMissing", "0 Incorrect FrameMissing [6]", "10 Verified [8]"}},
 		"rows are counted as late under a floor that no result backs": {func(c *cheat, s *sender) {
 			s.end()
 			c.admit(0, s, 10*second)
@@ -275,6 +275,15 @@ func TestALieWithoutAWindowIsNeverVerified(t *testing.T) {
 			c.emit(0, c.ingest(0, frames[0])[0], false)
 			pass(c, frames[0])
 		}, []string{"- Incorrect FrameRepeated [1] [1]"}},
+		"frames are in one result in the wrong order": {func(c *cheat, frames [][]byte) {
+			c.emit(0, c.ingest(0, frames[1])[0], false)
+			pass(c, frames[0])
+		}, []string{"- Incorrect OffPlan [1] [2]"}},
+		"a frame is held back, and emitted with a fresh one": {func(c *cheat, frames [][]byte) {
+			c.emit(0, c.ingest(0, frames[0])[0], false)
+			c.now = c.now.Add(time.Minute)
+			pass(c, frames[1])
+		}, []string{"- Stale ResultLate [1] [2]"}},
 		"an old frame rides with a new one": {func(c *cheat, frames [][]byte) {
 			pass(c, frames[0])
 			c.emit(0, c.ingest(0, frames[0])[0], false)

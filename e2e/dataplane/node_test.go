@@ -65,7 +65,7 @@ func (n *node) upgrade() {
 // sync does what a sender's link does: it joins, and sends what the engine lacks, some frames a round.
 func (n *node) sync(s *sender, round int) {
 	n.t.Helper()
-	index, err := n.Join(s.session.Hello, n.durable[s])
+	index, err := n.Join(s.session.Join(instance, n.durable[s]))
 	n.check(err)
 	for chunk := range slices.Chunk(s.frames[n.Ack(index).Next:], round) {
 		var frames []engine.Frame

@@ -64,7 +64,7 @@ func TestASenderThatCrashedMakesItsOpenWindowsPartial(t *testing.T) {
 	n.commit(second)
 	w.expect("- Partial SenderRestarted", "0 Partial SenderRestarted [5]", "10 Verified [8]")
 
-	if _, err := n.Join(first.session.Hello, 0); !errors.As(err, new(*engine.Refusal)) {
+	if _, err := n.Join(first.session.Join(instance, 0)); !errors.As(err, new(*engine.Refusal)) {
 		t.Errorf("the earlier incarnation joined again, with %v", err)
 	}
 }
@@ -202,4 +202,41 @@ func TestAnAggregateOverNoRowsGivesNoRow(t *testing.T) {
 	s.end(at(1, 1), at(11, 9))
 	n.commit(s)
 	w.expect("0 Verified", "10 Verified [1]")
+}
+
+func TestRemovingTheLastSenderStrandsNothing(t *testing.T) {
+	w := newWorld(t, sums, "a")
+	n, s := w.newNode(1, 1<<20), w.newSender("a", nil)
+	s.frame(at(1, 1))
+	n.send(s)
+	w.revise(sums)
+	n.upgrade()
+	w.expect("0 Partial SenderRemoved [1]")
+}
+
+func TestRowsThatWereLostWithTheirSenderAreReportedOnce(t *testing.T) {
+	w := newWorld(t, rows, "a")
+	first := w.newSender("a", nil)
+	c := w.newCheat(first) // as an engine that crashes between a frame and its result
+	c.ingest(0, first.frame(at(1, 1)))
+	c.publish()
+	n, second := w.newNode(1, 1<<20), w.newSender("a", first)
+	second.end(at(2, 2))
+	n.commit(second)
+	w.expect("- Partial SenderRestarted", "- Partial FramesLost", "- Verified [2]")
+	w.now = w.now.Add(time.Hour)
+	w.check(n.Heartbeat())
+	w.expectReport(wire.Verified, "")
+}
+
+func TestAnAlarmThatIsSilentForAgesIsStillOnTime(t *testing.T) {
+	w := newWorld(t, strings.Replace(sums, "steps: [", "steps: [{filter: v > 0}, ", 1), "a")
+	n, s := w.newNode(1, 1<<20), w.newSender("a", nil)
+	for pane := range int64(9000) {
+		s.frame(at(10*pane, 0))
+	}
+	w.now = w.now.Add(time.Hour)
+	s.end(at(90_000, 1))
+	n.commit(s)
+	w.expect("90000 Verified [1]")
 }

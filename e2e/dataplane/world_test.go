@@ -38,6 +38,7 @@ type world struct {
 
 	ledger    *ledger.Ledger
 	assembler *client.Assembler
+	verdicts  uint64
 	results   []*client.Result
 	drained   bool
 }
@@ -51,7 +52,6 @@ func newWorld(t testing.TB, spec string, senders ...string) *world {
 	evidence, err := wire.OpenEvidence(document)
 	w.check(err)
 	w.key = evidence.Instances[0].Key
-	w.certify(false)
 	w.revise(spec, senders...)
 	return w
 }
@@ -65,12 +65,13 @@ func (w *world) check(err error) {
 
 func (w *world) certify(revoked bool) {
 	w.now = w.now.Add(time.Millisecond)
-	w.arrive(wire.Sign(fleet, wire.Certificate{
-		Instance: instance, Key: w.key, Trust: wire.TrustSimulated, Issued: w.now, Timing: wire.DefaultTiming, Revoked: revoked,
+	w.arrive(w.signed, wire.Sign(fleet, wire.Certificate{
+		Instance: instance, Key: w.key, Revision: w.plan.Revision, Plan: wire.DigestOfSigned(w.signed),
+		Trust: wire.TrustSimulated, Issued: w.now, Timing: wire.DefaultTiming, Revoked: revoked,
 	}))
 }
 
-// revise signs the next revision, as the operator would.
+// revise signs and certifies the next revision, as the operator and the verifier would.
 func (w *world) revise(spec string, senders ...string) {
 	w.t.Helper()
 	const head = "apiVersion: tidelock.dev/v1alpha1\nkind: StreamPipeline\nmetadata: {name: test}\nspec:"
@@ -94,6 +95,7 @@ func (w *world) revise(spec string, senders ...string) {
 	w.plan = next
 	w.signed, err = next.Sign(fleet)
 	w.check(err)
+	w.certify(false)
 }
 
 func senderKey(name string) *wire.Secret {
@@ -110,6 +112,8 @@ func (w *world) arrive(documents ...[]byte) {
 		bundle, documents = wire.EncodeBundle(documents)
 		w.assembler.Hold(bus.LogSubject(instance), bundle)
 		for _, verdict := range w.ledger.Append(bundle, w.now) {
+			w.verdicts++
+			verdict.Number = w.verdicts
 			result, err := w.assembler.Open(wire.Sign(fleet, verdict))
 			w.check(err)
 			if w.drained = result.Drained; !result.Drained {

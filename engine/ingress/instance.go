@@ -129,7 +129,7 @@ func (in *Instance) join(from peer, join *wire.Join) error {
 		in.dismiss(sender, wire.Refusal{Message: "a connection may join only once"})
 		return nil
 	}
-	sender, err := in.engine.Join(join.Hello, join.First)
+	sender, err := in.engine.Join(join)
 	if refusal, ok := errors.AsType[*engine.Refusal](err); ok {
 		in.router.send(from, wire.Control{Refusal: &refusal.Refusal})
 		return nil

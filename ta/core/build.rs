@@ -1,4 +1,4 @@
-//! Names the build by a digest of all that goes into it: the core, the shells and the lock file.
+//! Names the build by a digest of its sources: the core, the shells, the manifests and the lock file.
 
 use sha2::{Digest, Sha256};
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ fn sources(path: &Path, found: &mut Vec<PathBuf>) -> io::Result<()> {
 
 fn main() -> io::Result<()> {
     let mut files = Vec::new();
-    for root in ["src", "../simulated/src", "../optee/src", "../../Cargo.lock"] {
+    for root in ["src", "Cargo.toml", "../simulated", "../optee", "../../Cargo.toml", "../../Cargo.lock"] {
         println!("cargo::rerun-if-changed={root}");
         sources(Path::new(root), &mut files)?;
     }

@@ -2,8 +2,7 @@
 // auditor needs only the fleet's public key, and sees no row.
 //
 // A folder holds fleet.pub, an index that the fleet key signs (wire.Archive), and a file for each
-// instance. That file is its messages in order, each as its arrival in Unix nanoseconds (8 bytes),
-// its length (4 bytes) and its bytes.
+// instance. That file is its messages in order, each an entryHeader and then its bytes.
 package archive
 
 import (
@@ -18,6 +17,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"tidelock.dev/tidelock/verifier/ledger"
 	"tidelock.dev/tidelock/wire"
 	"tidelock.dev/tidelock/wire/bus"
 )
@@ -28,7 +28,9 @@ const KeyFile = "fleet.pub"
 const indexFile = "index"
 
 type entryHeader struct {
+	Sequence     uint64
 	ArrivedNanos int64
+	Verdict      bool
 	Size         uint32
 }
 
@@ -61,9 +63,20 @@ func saveInstance(ctx context.Context, b *bus.Bus, fleet *wire.Secret, path stri
 	defer func() { err = errors.Join(err, file.Close()) }()
 	hash := sha256.New()
 	out := bufio.NewWriter(io.MultiWriter(file, hash))
+	// Only the keys that a ledger asks for are disclosed: those of lanes that this instance's TA started.
+	replay := ledger.New(fleet.Public(), archived.Instance, func(start wire.LaneStart) (wire.Key, error) {
+		key, err := start.AuditKey(fleet)
+		if err == nil {
+			archived.AuditKeys[start.Lane] = key[:]
+		}
+		return key, err
+	})
 	err = b.Follow(ctx, bus.InstanceSubjects(archived.Instance), time.Time{}, func(message bus.Message) error {
-		discloseKeys(fleet, message.Data, archived.AuditKeys)
-		err := binary.Write(out, binary.LittleEndian, entryHeader{message.Arrived.UnixNano(), uint32(len(message.Data))})
+		header := entryHeader{message.Sequence, message.Arrived.UnixNano(), message.Subject != bus.LogSubject(archived.Instance), uint32(len(message.Data))}
+		if !header.Verdict {
+			replay.Append(message.Data, message.Arrived)
+		}
+		err := binary.Write(out, binary.LittleEndian, header)
 		if err == nil {
 			_, err = out.Write(message.Data)
 		}
@@ -78,19 +91,4 @@ func saveInstance(ctx context.Context, b *bus.Bus, fleet *wire.Secret, path stri
 	err = out.Flush()
 	archived.Digest = wire.Digest(hash.Sum(nil))
 	return err
-}
-
-// discloseKeys unwraps the audit key of each lane that starts in a bundle. A node can put anything
-// there; what does not open gets no key, and the auditor's ledger then rejects it as the verifier's did.
-func discloseKeys(fleet *wire.Secret, bundle []byte, keys map[wire.ID][]byte) {
-	documents, _ := wire.DecodeBundle(bundle)
-	for _, document := range documents {
-		start, err := wire.DecodeLaneStart(document)
-		if err != nil || keys[start.Lane] != nil {
-			continue
-		}
-		if key, err := start.AuditKey(fleet); err == nil {
-			keys[start.Lane] = key[:]
-		}
-	}
 }

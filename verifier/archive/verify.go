@@ -67,7 +67,7 @@ func verifyInstance(folder string, fleet wire.Public, archived wire.ArchivedInst
 	// The digest is of the very bytes that are replayed, and nothing is concluded until it matches.
 	hash := sha256.New()
 	in := bufio.NewReader(io.TeeReader(file, hash))
-	r := &replay{fleet: fleet, ledger: ledger.New(fleet, archived.Instance, func(start wire.LaneStart) (wire.Key, error) {
+	r := &replay{fleet: fleet, judged: map[wire.ResultID]gist{}, ledger: ledger.New(fleet, archived.Instance, func(start wire.LaneStart) (wire.Key, error) {
 		if key := archived.AuditKeys[start.Lane]; len(key) == len(wire.Key{}) {
 			return wire.Key(key), nil
 		}
@@ -92,9 +92,7 @@ type replay struct {
 	ledger   *ledger.Ledger
 	last     time.Time
 	pipeline string
-	// unmatched are the replay's own verdicts that the centre's have yet to catch up with.
-	unmatched []wire.Verdict
-	matched   uint64
+	judged   map[wire.ResultID]gist
 }
 
 func (r *replay) run(in io.Reader) error {
@@ -110,38 +108,43 @@ func (r *replay) run(in io.Reader) error {
 			return err
 		}
 		r.last = time.Unix(0, header.ArrivedNanos)
-		if wire.KindOf(message) == wire.KindVerdict {
-			verdict, err := wire.Open[wire.Verdict](r.fleet, message)
-			if err != nil {
-				continue // a node wrote it to its own log, where it means nothing
-			}
-			if err := r.match(verdict); err != nil {
+		if header.Verdict {
+			if err := r.match(message); err != nil {
 				return err
 			}
 			continue
 		}
 		for _, verdict := range r.ledger.Append(message, r.last) {
-			r.unmatched, r.pipeline = append(r.unmatched, verdict), verdict.Pipeline
+			if r.pipeline = verdict.Pipeline; verdict.Result != nil {
+				r.judged[verdict.Result.ResultID] = gistOf(verdict)
+			}
 		}
 	}
 }
 
-func (r *replay) match(theirs wire.Verdict) error {
-	if theirs.Number <= r.matched {
-		return nil
+// match holds the centre's verdict on a result against the replay's.
+func (r *replay) match(document []byte) error {
+	theirs, err := wire.Open[wire.Verdict](r.fleet, document)
+	if err != nil || theirs.Result == nil {
+		return err
 	}
-	if len(r.unmatched) == 0 || gist(r.unmatched[0]) != gist(theirs) {
+	if r.judged[theirs.Result.ResultID] != gistOf(theirs) {
 		return fmt.Errorf("the centre's verdict %d says %s, and the evidence does not bear that out", theirs.Number, theirs.State)
 	}
-	r.unmatched, r.matched = r.unmatched[1:], theirs.Number
 	return nil
 }
 
-// gist is what two releases of the verifier must agree on. Their wording may differ.
-func gist(v wire.Verdict) string {
-	var digest wire.Digest
-	if v.Result != nil {
-		digest = v.Result.Digest
+// A gist is what two releases of the verifier must agree on. Their wording and their notices may differ.
+type gist struct {
+	state       wire.State
+	digest      wire.Digest
+	windowStart int64
+}
+
+func gistOf(v wire.Verdict) gist {
+	g := gist{state: v.State, digest: v.Result.Digest}
+	if v.Window != nil {
+		g.windowStart = v.Window.Start.UnixMicro()
 	}
-	return fmt.Sprint(v.Instance, v.Number, v.State, v.Window, v.Drained, digest)
+	return g
 }

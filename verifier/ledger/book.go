@@ -38,7 +38,9 @@ type pane struct {
 	// owed are the frames that gave rows to the pane. Of a frame that was ingested in several
 	// goes, empty are the rows that are known to have given it none.
 	owed, empty coverage
-	exports     []wire.ExportID
+	// carried are the incarnations that gave it rows which were sealed for an earlier computation.
+	carried map[*incarnation]bool
+	exports map[wire.ExportID]bool
 }
 
 func newBook(plan *wire.Plan, now time.Time) *book {
@@ -66,7 +68,7 @@ func (b *book) pane(start int64) *pane {
 		return nil
 	}
 	if b.panes[start] == nil {
-		b.panes[start] = &pane{owed: coverage{}, empty: coverage{}}
+		b.panes[start] = &pane{owed: coverage{}, empty: coverage{}, carried: map[*incarnation]bool{}, exports: map[wire.ExportID]bool{}}
 		place, _ := slices.BinarySearch(b.times, start)
 		b.times = slices.Insert(b.times, place, start)
 	}
@@ -109,7 +111,7 @@ func (b *book) windowAfter(frontier int64) (int64, bool) {
 func (b *book) pass(start int64) {
 	b.frontier = start + b.program.Size
 	for len(b.times) > 0 && b.times[0] <= start {
-		for _, export := range b.panes[b.times[0]].exports {
+		for export := range b.panes[b.times[0]].exports {
 			delete(b.exports, export)
 		}
 		delete(b.panes, b.times[0])
@@ -124,6 +126,19 @@ func (b *book) pass(start int64) {
 			in.holes = slices.DeleteFunc(in.holes, func(h hole) bool { return h.until <= next })
 			return in.superseded && in.horizon <= next
 		})
+	}
+}
+
+// deliver moves an incarnation with no window past the frames before this one.
+func (b *book) deliver(in *incarnation, frame uint64) {
+	p, f := b.pane(0), feed{0, in}
+	in.delivered, in.holes = frame, nil
+	in.marks = slices.DeleteFunc(in.marks, func(m mark) bool { return m.reaches <= int64(frame) })
+	_, p.empty[f] = p.empty[f].split(frame)
+	if _, p.owed[f] = p.owed[f].split(frame); len(p.owed[f]) == 0 {
+		delete(p.owed, f)
+		delete(p.empty, f)
+		delete(p.carried, in)
 	}
 }
 

@@ -1,16 +1,21 @@
 package ledger
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"slices"
+	"time"
 
 	"tidelock.dev/tidelock/wire"
 )
 
 // accept authenticates one document of the log, and files it.
 func (l *Ledger) accept(document []byte) error {
-	switch kind := wire.KindOf(document); kind {
+	kind := wire.KindOf(document)
+	if l.overloaded != "" && (kind == wire.KindSegment || kind == wire.KindPart) {
+		return nil
+	}
+	switch kind {
 	case wire.KindCertificate:
 		return l.acceptCertificate(document)
 	case wire.KindPlan:
@@ -39,6 +44,22 @@ func (l *Ledger) acceptCertificate(document []byte) error {
 		l.retire(len(l.live))
 	}
 	l.certificate = &certificate
+	if plan := l.plan(certificate.Plan); plan != nil {
+		earlier := l.certified
+		l.certified = map[string]time.Time{}
+		for _, sender := range plan.Senders {
+			l.certified[sender.Name] = cmp.Or(earlier[sender.Name], certificate.Issued)
+		}
+	}
+	return nil
+}
+
+func (l *Ledger) plan(digest wire.Digest) *wire.Plan {
+	for _, known := range l.plans {
+		if known.digest == digest {
+			return known.Plan
+		}
+	}
 	return nil
 }
 
@@ -70,18 +91,18 @@ func (l *Ledger) acceptLaneStart(document []byte) error {
 	if err := l.signedByInstance(document); err != nil {
 		return err
 	}
-	found := slices.IndexFunc(l.plans, func(p signedPlan) bool { return p.digest == start.Plan })
-	if found < 0 {
+	plan := l.plan(start.Plan)
+	if plan == nil {
 		return fmt.Errorf("lane %v runs a plan that the log has not shown", start.Lane)
 	}
 	key, err := l.keys(start)
 	if err != nil {
 		return err
 	}
-	plan := l.plans[found].Plan
-	if !l.adopt(plan) {
+	if !l.adopt(plan) || l.overloaded != "" {
 		return nil
 	}
+	l.grownBytes += recordBytes
 	started := newLane(start.Lane, len(l.lanes), plan, key, wire.DigestOfSigned(document))
 	l.lanes[start.Lane], l.live, l.heard = started, append(l.live, started), l.now
 	l.retire(len(l.live) - maxLiveLanes)
@@ -99,6 +120,13 @@ func (l *Ledger) adopt(plan *wire.Plan) bool {
 	case plan.Revision == b.plan.Revision:
 	case plan.Epoch == b.plan.Epoch:
 		b.plan, b.since = plan, l.now
+		for _, name := range b.senders() {
+			for _, in := range b.active[name] {
+				if !listed(plan, name) {
+					l.writeOff(plan, in)
+				}
+			}
+		}
 	default:
 		if start, open := b.nextWindow(); open {
 			l.notice(wire.Partial, b.plan, wire.Finding{Reason: "ComputationChanged", Message: fmt.Sprintf(
@@ -106,7 +134,7 @@ func (l *Ledger) adopt(plan *wire.Plan) bool {
 				plan.Revision, stampText(start), b.plan.Revision)})
 		}
 		l.retire(len(l.live))
-		l.book, l.latest = newBook(plan, l.now), nil
+		l.book, l.latest, l.overloaded = newBook(plan, l.now), nil, ""
 	}
 	return true
 }
@@ -156,63 +184,21 @@ func (l *Ledger) acceptSegment(document []byte) error {
 		lane.waiting = l.now
 	}
 	lane.received, lane.head, lane.backlog = lane.received+1, wire.DigestOfSigned(document), append(lane.backlog, records)
-	l.backlog, l.heard = l.backlog+len(records)+1, l.now
+	l.backlog, l.heard, l.grownBytes = l.backlog+len(records)+1, l.now, l.grownBytes+entryBytes
+	for i := range records {
+		l.grownBytes += recordSize(&records[i])
+	}
 	return nil
 }
 
+// acceptPart keeps whatever a reader would. If the two took different bytes for a result, it could be Verified and not open.
 func (l *Ledger) acceptPart(document []byte) error {
 	part, err := wire.DecodePart(document)
 	if err != nil {
 		return err
 	}
-	lane := l.lanes[part.Lane]
-	if lane == nil || lane.plan == nil {
-		return fmt.Errorf("a result is from lane %v, which is unknown or has ended", part.Lane)
-	}
-	if part.Number >= lane.emitted {
+	if lane := l.lanes[part.Lane]; lane == nil || part.Number >= lane.emitted {
 		l.parts.hold(part)
 	}
 	return nil
-}
-
-// heldParts keeps the digests of results' parts until the records that explain them come.
-type heldParts struct {
-	results map[wire.ResultID]map[uint32]wire.Digest
-	count   int
-}
-
-// hold keeps the first part that comes with each index, as readers do.
-func (h *heldParts) hold(part *wire.Part) {
-	if h.results == nil {
-		h.results = map[wire.ResultID]map[uint32]wire.Digest{}
-	}
-	if h.results[part.ResultID] == nil {
-		h.results[part.ResultID] = map[uint32]wire.Digest{}
-	}
-	if _, held := h.results[part.ResultID][part.Index]; !held {
-		h.results[part.ResultID][part.Index] = part.Digest()
-		h.count++
-	}
-}
-
-// digest returns the digest of a result, once all of its parts are here.
-func (h *heldParts) digest(result wire.ResultID, parts uint32) (wire.Digest, bool) {
-	held := h.results[result]
-	if uint64(len(held)) < uint64(parts) {
-		return wire.Digest{}, false
-	}
-	digests := make([]wire.Digest, parts)
-	for index := range parts {
-		digest, ok := held[index]
-		if !ok {
-			return wire.Digest{}, false
-		}
-		digests[index] = digest
-	}
-	return wire.ResultDigest(digests), true
-}
-
-func (h *heldParts) drop(result wire.ResultID) {
-	h.count -= len(h.results[result])
-	delete(h.results, result)
 }

@@ -31,7 +31,7 @@ func (l *Ledger) session(plan *wire.Plan, sender wire.Sender, id wire.ID, hello 
 	in := b.incarnation(sender.Name, id)
 	if !in.joined {
 		source := plan.Manifest.Sources[sender.Source].Time
-		in.joined, in.previous, in.started = true, hello.Previous, hello.Started
+		in.joined, in.previous, in.started, in.stamp = true, hello.Previous, hello.Started, l.now.UnixMicro()
 		in.reach = b.program.Every + source.MaxDelay.Microseconds()
 		b.drained = false
 		l.succeed(plan, in, hello.Horizon, source.MaxAhead.Microseconds())
@@ -72,6 +72,19 @@ func (l *Ledger) succeed(plan *wire.Plan, in *incarnation, horizon, maxAhead int
 		if earlier.supersede(bound); cut {
 			l.notice(wire.Partial, plan, senderRestarted(earlier))
 		}
+		l.writeOff(plan, earlier)
+	}
+}
+
+// writeOff reports the frames with no window that still lack a result when their sender is gone.
+// A node that crashed before it emitted them cannot have them again.
+func (l *Ledger) writeOff(plan *wire.Plan, in *incarnation) {
+	if l.book.program.Windowed() {
+		return
+	}
+	if owed := l.book.pane(0).owed[feed{0, in}]; len(owed) > 0 {
+		l.notice(wire.Partial, plan, missing(plan, in, owed, true))
+		l.book.deliver(in, owed[len(owed)-1].to.frame())
 	}
 }
 
@@ -116,7 +129,9 @@ func (l *Ledger) ingest(lane *lane, sender wire.Sender, in *incarnation, frame u
 			lane.split.add(f, spans{rows})
 		}
 		if p := b.pane(output.Pane); p != nil && frame >= in.delivered {
-			p.owed.add(f, spans{whole})
+			if p.owed.add(f, spans{whole}); ingest.Carried {
+				p.carried[in] = true
+			}
 		}
 		if b.program.Windowed() && output.Pane < b.frontier && !in.seen(frame) && !in.tooLate {
 			in.tooLate = true
@@ -145,6 +160,4 @@ func (l *Ledger) finishFrame(lane *lane, in *incarnation, frame uint64, ingest *
 	l.rows.Late += ingest.Late
 	in.ahead[frame] = frameFacts{watermark: ingest.Watermark, stamp: ingest.Stamp, end: ingest.End}
 	l.book.advance(in)
-	l.limit(len(in.ahead), maxFramesAhead, "frames that follow a missing one")
-	l.limit(len(in.marks), maxPanes, "panes that one sender is ahead of the results")
 }

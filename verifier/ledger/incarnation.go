@@ -3,6 +3,7 @@ package ledger
 import (
 	"maps"
 	"slices"
+	"sort"
 
 	"tidelock.dev/tidelock/wire"
 )
@@ -20,7 +21,8 @@ type incarnation struct {
 	// reach is how far past its watermark a frame's rows can lie.
 	reach int64
 
-	// next is the first frame that is not accounted for; watermark, ended and stamp are as of the one before.
+	// next is the first frame that is not accounted for; watermark, ended and stamp are as of the
+	// one before. Until there is one, stamp is when the incarnation joined.
 	next      uint64
 	watermark int64
 	ended     bool
@@ -77,7 +79,10 @@ func (in *incarnation) advance(marked func(frame uint64, facts frameFacts) (int6
 			in.ended, facts.watermark = true, wire.Dusk
 		}
 		if reaches, ok := marked(in.next, facts); ok {
-			in.marks = append(in.marks, mark{reaches, facts.stamp})
+			if in.marks = append(in.marks, mark{reaches, facts.stamp}); len(in.marks) > maxMarks {
+				in.marks[1].stamp = min(in.marks[0].stamp, in.marks[1].stamp)
+				in.marks = in.marks[1:]
+			}
 		}
 		delete(in.ahead, in.next)
 		in.next, in.watermark, in.stamp = in.next+1, max(in.watermark, facts.watermark), facts.stamp
@@ -99,24 +104,23 @@ func (in *incarnation) skip(before uint64, declared bool) hole {
 	return skipped
 }
 
-// firstClosing returns the earliest frame after a hole whose watermark reaches end.
-func (in *incarnation) firstClosing(end int64) (uint64, bool) {
+// firstClosing returns the earliest frame after a hole whose watermark reaches end, or 0 if there is none.
+func (in *incarnation) firstClosing(end int64) uint64 {
 	for _, frame := range slices.Sorted(maps.Keys(in.ahead)) {
 		if facts := in.ahead[frame]; facts.end || facts.watermark >= end {
-			return frame, true
+			return frame
 		}
 	}
-	return 0, false
+	return 0
 }
 
 // stampAt returns the stamp of the first frame that reaches so far.
 func (in *incarnation) stampAt(reaches int64) (int64, bool) {
-	for _, m := range in.marks {
-		if m.reaches >= reaches {
-			return m.stamp, true
-		}
+	first := sort.Search(len(in.marks), func(i int) bool { return in.marks[i].reaches >= reaches })
+	if first == len(in.marks) {
+		return 0, false
 	}
-	return 0, false
+	return in.marks[first].stamp, true
 }
 
 // owes reports whether rows of this incarnation may still be missing from the window.

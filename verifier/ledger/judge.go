@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -42,11 +43,31 @@ func (l *Ledger) judge(c claim) {
 	if c.start+b.program.Size <= b.frontier {
 		return // computed again after a crash: the first verdict stands
 	}
+	l.findDropped(c)
 	// Windows come in order, so an earlier one with rows will now never have its result.
 	for start, ok := b.nextWindow(); ok && start < c.start; start, ok = b.nextWindow() {
 		l.judgeWindow(claim{plan: c.plan, start: start, lineage: newLineage(0)})
 	}
 	l.judgeWindow(c)
+}
+
+// findDropped makes a hole of each frame that is unseen and before the one that closes the window.
+// The lane has cited all its evidence, so the node dropped it. If it could have fed an earlier window,
+// which now has no rows that the ledger knows of, that is a finding of its own.
+func (l *Ledger) findDropped(c claim) {
+	b, end := l.book, c.start+l.book.program.Size
+	for _, sender := range c.plan.Senders {
+		for _, in := range b.active[sender.Name] {
+			if !in.owes(c.start, end) || in.superseded {
+				continue
+			}
+			for _, h := range b.skipTo(in, in.firstClosing(end), false) {
+				if b.program.FirstWindow(max(h.from, b.frontier)) < c.start {
+					l.notice(wire.Incorrect, c.plan, missing(c.plan, in, spans{h.frames}, false))
+				}
+			}
+		}
+	}
 }
 
 func (l *Ledger) judgeWindow(c claim) {
@@ -61,13 +82,14 @@ func (l *Ledger) judgeWindow(c claim) {
 		}
 		p := b.panes[start]
 		for _, f := range p.owed.feeds() {
-			checkCovered(c, f, p.owed[f].minus(p.empty[f]), &r)
+			p.checkCovered(c, f, p.owed[f], &r)
 		}
 	}
 	if c.result == nil && len(r.incorrect) > 0 {
 		r.incorrect = slices.Insert(r.incorrect, 0, wire.Finding{Reason: "ResultWithheld", Message: "the window has rows, and the node went past it without a result"})
 	}
 	stamp, _ := b.closedAt(c.plan, c.start)
+	l.checkCertified(c, stamp, &r)
 	b.pass(c.start)
 	l.conclude(c, r, &wire.Window{Start: instant(c.start), End: instant(end)}, stamp)
 }
@@ -99,19 +121,13 @@ func (l *Ledger) judgeFrames(c claim) {
 		for _, h := range in.holes {
 			r.add(h.declared, missing(c.plan, in, spans{h.frames}, h.declared))
 		}
-		due, later := p.owed[f].split(reached)
-		checkCovered(c, f, due.minus(p.empty[f]), &r)
-		if own, ok := in.stampAt(int64(reached)); ok {
-			stamp = max(stamp, own)
+		due, _ := p.owed[f].split(reached)
+		p.checkCovered(c, f, due, &r)
+		// The result is as late as its oldest frame.
+		if own, ok := in.stampAt(int64(covered[0].from.frame() + 1)); ok && (stamp == wire.Dawn || own < stamp) {
+			stamp = own
 		}
-
-		in.delivered, in.holes = reached, nil
-		in.marks = slices.DeleteFunc(in.marks, func(m mark) bool { return m.reaches <= int64(reached) })
-		_, p.empty[f] = p.empty[f].split(reached)
-		if p.owed[f] = later; len(later) == 0 {
-			delete(p.owed, f)
-			delete(p.empty, f)
-		}
+		b.deliver(in, reached)
 	}
 	l.conclude(c, r, nil, stamp)
 }
@@ -144,26 +160,30 @@ func (b *book) checkClosed(c claim, r *ruling) {
 	}
 	for _, name := range b.senders() {
 		for _, in := range b.active[name] {
-			if listed(c.plan, name) {
+			if listed(c.plan, name) || b.fed(in, c.start, end) {
 				b.checkIncarnation(c, in, r)
-			} else if in.owes(c.start, end) && b.fed(in, c.start, end) {
-				r.add(true, wire.Finding{Reason: "SenderRemoved", Sender: name, Message: fmt.Sprintf(
-					"sender %q was removed while the window was open, so only some of its rows are in it", name)})
 			}
+		}
+	}
+}
+
+// checkCertified keeps a node from running an old revision to leave out a sender that it has been certified for.
+func (l *Ledger) checkCertified(c claim, closed int64, r *ruling) {
+	for _, name := range slices.Sorted(maps.Keys(l.certified)) {
+		if c.plan.Revision < l.certificate.Revision && !listed(c.plan, name) && l.certified[name].Before(instant(closed)) {
+			r.add(true, wire.Finding{Reason: "RevisionOutdated", Sender: name, Message: fmt.Sprintf(
+				"the window was closed under revision %d, without sender %q, which revision %d had added", c.plan.Revision, name, l.certificate.Revision)})
 		}
 	}
 }
 
 func (b *book) checkIncarnation(c claim, in *incarnation, r *ruling) {
 	end := c.start + b.program.Size
-	if in.owes(c.start, end) && !in.superseded {
-		// The lane has cited all its evidence, so a frame that is unseen before the closing one was dropped.
-		if closing, ok := in.firstClosing(end); ok {
-			b.skipTo(in, closing, false)
-		}
-	}
 	switch {
 	case !in.owes(c.start, end):
+	case !listed(c.plan, in.sender):
+		r.add(true, wire.Finding{Reason: "SenderRemoved", Sender: in.sender, Message: fmt.Sprintf(
+			"sender %q was removed while the window was open, so only some of its rows are in it", in.sender)})
 	case in.superseded:
 		r.add(true, senderRestarted(in))
 	default:
@@ -192,8 +212,13 @@ func listed(plan *wire.Plan, sender string) bool {
 }
 
 // checkCovered asks whether the result holds all that the lanes saw a feed give.
-func checkCovered(c claim, f feed, owed spans, r *ruling) {
-	lost, dropped := owed.minus(c.lineage.covers[f]).split(f.from.lostBefore)
+func (p *pane) checkCovered(c claim, f feed, owed spans, r *ruling) {
+	// The sender may have sent them again since, as new rows, and the host may have kept the old frames.
+	if p.carried[f.from] {
+		r.add(true, wire.Finding{Reason: "ComputationChanged", Sender: f.from.sender, Message: fmt.Sprintf(
+			"it holds rows that sender %q sealed for the computation before this one", f.from.sender)})
+	}
+	lost, dropped := owed.minus(p.empty[f]).minus(c.lineage.covers[f]).split(f.from.lostBefore)
 	if f.from.superseded || !listed(c.plan, f.from.sender) {
 		// After a crash, only the sender could have sent them again, and it is gone.
 		lost, dropped = append(lost, dropped...), nil

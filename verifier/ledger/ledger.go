@@ -11,24 +11,9 @@
 package ledger
 
 import (
-	"fmt"
 	"time"
 
 	"tidelock.dev/tidelock/wire"
-)
-
-// Limits on what one instance can make the verifier hold. Past one, its results stay Pending.
-const (
-	maxBacklogRecords = 1 << 18 // that wait for other evidence
-	maxHeldParts      = 1 << 16 // that wait for their records
-	maxPanes          = 1 << 18
-	maxExports        = 1 << 19
-	maxFramesAhead    = 1 << 16 // of one incarnation
-	maxIncarnations   = 1 << 18
-	maxLaneStarts     = 1 << 18
-	// Only the latest lanes may add to their chains. An engine has at most 64 at once.
-	maxLiveLanes = 256
-	maxPlans     = 16
 )
 
 // AuditKeys gives the key of a lane's segments. The verifier unwraps it; an auditor is handed it.
@@ -41,6 +26,8 @@ type Ledger struct {
 	keys     AuditKeys
 
 	certificate *wire.Certificate
+	// certified says, for each sender of the certified plan, since when it has been able to send.
+	certified map[string]time.Time
 	// plans are the latest that the log has shown.
 	plans []signedPlan
 	lanes map[wire.ID]*lane
@@ -52,10 +39,8 @@ type Ledger struct {
 
 	// now is when the bundle in hand arrived, and heard when the last new segment did.
 	now, heard time.Time
-	// overloaded names the limit that was passed, if one was.
-	overloaded string
+	load
 
-	number   uint64
 	results  wire.Counts
 	rows     wire.RowCounts
 	latest   *wire.Verdict
@@ -82,16 +67,13 @@ func (l *Ledger) Append(bundle []byte, arrived time.Time) []wire.Verdict {
 		l.reject(err)
 	}
 	for _, document := range documents {
-		if l.overloaded != "" {
-			break
-		}
 		if err := l.accept(document); err != nil {
 			l.reject(err)
 		}
-		l.replay()
 		l.checkLimits()
+		l.replay()
 	}
-	if b := l.book; b != nil && !b.drained && l.backlog == 0 && b.settled() {
+	if b := l.book; b != nil && !b.drained && l.backlog == 0 && l.overloaded == "" && b.settled() {
 		b.drained = true
 		l.issue(wire.Verdict{State: wire.Verified, Drained: true}, b.plan)
 	}
@@ -107,29 +89,10 @@ func (l *Ledger) find(finding wire.Finding) {
 	l.findings = append(l.findings[max(0, len(l.findings)+1-wire.MaxReportFindings):], finding)
 }
 
-func (l *Ledger) checkLimits() {
-	l.limit(l.backlog, maxBacklogRecords, "records that wait for other evidence")
-	l.limit(l.parts.count, maxHeldParts, "result parts that wait for their records")
-	l.limit(len(l.lanes), maxLaneStarts, "lane starts")
-	if b := l.book; b != nil {
-		l.limit(len(b.panes), maxPanes, "open panes")
-		l.limit(len(b.exports), maxExports, "sealed arrays")
-		l.limit(len(b.incarnations), maxIncarnations, "incarnations of senders")
-	}
-}
-
-func (l *Ledger) limit(count, limit int, what string) {
-	if count > limit && l.overloaded == "" {
-		l.overloaded = fmt.Sprintf("the instance has more than %d %s, and the verifier has stopped following it", limit, what)
-		l.find(wire.Finding{Reason: "Overloaded", Message: l.overloaded, At: l.now})
-	}
-}
-
-// issue numbers a verdict, and fills in what all verdicts carry.
+// issue fills in what all verdicts carry, but for their numbers and causes, which are the publisher's.
 func (l *Ledger) issue(verdict wire.Verdict, plan *wire.Plan) {
-	l.number++
 	verdict.Instance, verdict.Pipeline, verdict.Revision = l.instance, plan.Manifest.Pipeline(), plan.Revision
-	verdict.Number, verdict.Rows, verdict.Trust, verdict.Sealed = l.number, l.rows, l.certificate.Trust, true
+	verdict.Rows, verdict.Trust, verdict.Sealed = l.rows, l.certificate.Trust, true
 	verdict.Frontier = l.frontier()
 	for _, sender := range plan.Senders {
 		verdict.Expected = append(verdict.Expected, sender.Name)

@@ -116,3 +116,13 @@ func (l *lineage) lastPane() int64 {
 	}
 	return last
 }
+
+// follows reports whether none of the array's rows come before the last of the earlier one's.
+func (l *lineage) follows(earlier *lineage) bool {
+	for f, rows := range l.covers {
+		if had := earlier.covers[f]; len(rows) > 0 && len(had) > 0 && rows[len(rows)-1].to < had[len(had)-1].to {
+			return false
+		}
+	}
+	return true
+}

@@ -48,15 +48,11 @@ func (ln *lane) array(slot int) *lineage {
 // replay runs every lane's records for as long as any can go on. A record that needs evidence which
 // is not here holds up its lane, and that is all: missing evidence is only ever Pending.
 func (l *Ledger) replay() {
-	if l.backlog == 0 || l.certificate.Revoked {
-		return
-	}
-	for moved := true; moved; {
-		before := l.backlog
+	for before := 0; l.backlog > 0 && l.backlog != before && !l.certificate.Revoked; l.checkLimits() {
+		before = l.backlog
 		for _, lane := range l.live {
 			l.replayLane(lane)
 		}
-		moved = l.backlog != before && l.backlog > 0
 	}
 }
 
@@ -64,9 +60,10 @@ func (l *Ledger) replayLane(lane *lane) {
 	for len(lane.backlog) > 0 {
 		for len(lane.backlog[0]) > 0 {
 			record := &lane.backlog[0][0]
-			if l.overloaded != "" || l.awaits(lane, record) != "" {
+			if l.censusDue() || l.awaits(lane, record) != "" {
 				return
 			}
+			l.grownBytes += l.growth(lane, record)
 			l.apply(lane, record)
 			lane.waiting = l.now
 			lane.backlog[0], l.backlog = lane.backlog[0][1:], l.backlog-1
@@ -115,7 +112,7 @@ func (l *Ledger) apply(lane *lane, record *wire.Record) {
 	case wire.RecordImport:
 		lane.arrays[record.Array] = b.restore(wire.ExportID{Lane: record.ID, Number: record.Number})
 	case wire.RecordForget:
-		delete(b.exports, wire.ExportID{Lane: record.ID, Number: record.Number})
+		b.forget(wire.ExportID{Lane: record.ID, Number: record.Number})
 	case wire.RecordRelease:
 		delete(lane.arrays, record.Array)
 	case wire.RecordEmit:
@@ -130,10 +127,14 @@ func (b *book) keep(id wire.ExportID, array *lineage) {
 		return
 	}
 	if p := b.pane(array.lastPane()); p != nil {
-		b.exports[id] = array.clone()
-		if b.program.Windowed() {
-			p.exports = append(p.exports, id)
-		}
+		b.exports[id], p.exports[id] = array.clone(), true
+	}
+}
+
+func (b *book) forget(id wire.ExportID) {
+	if kept := b.exports[id]; kept != nil {
+		delete(b.panes[kept.lastPane()].exports, id)
+		delete(b.exports, id)
 	}
 }
 
@@ -151,6 +152,7 @@ func (l *Ledger) applyEmit(lane *lane, record *wire.Record) {
 	array.require(array.stage == len(lane.plan.Program.Stages)-1, lane.plan, array.stage, "a result was made of an array that is not the output")
 	array.requireWithin(record.Window, lane.plan)
 	if lane.result != nil && lane.resultNumber == record.Number {
+		lane.result.require(lane.plan.Program.Windowed() || array.follows(lane.result), lane.plan, array.stage, "rows were emitted out of their order")
 		lane.result.absorb(array, lane.plan)
 	} else {
 		lane.result, lane.resultNumber = array, record.Number

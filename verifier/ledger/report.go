@@ -118,7 +118,7 @@ func (l *Ledger) senderQuiet(now time.Time) *trouble {
 			return &trouble{wire.Stale, "SenderQuiet", fmt.Sprintf("sender %q has never connected, and windows wait for it", sender.Name)}
 		}
 		for _, in := range active {
-			if last := instant(max(in.stamp, in.started)); !in.finished() && now.Sub(last) > l.certificate.QuietAfter {
+			if last := instant(in.stamp); !in.finished() && now.Sub(last) > l.certificate.QuietAfter {
 				return &trouble{wire.Stale, "SenderQuiet", fmt.Sprintf("sender %q has sent nothing since %s", sender.Name, last.Format(time.RFC3339))}
 			}
 		}

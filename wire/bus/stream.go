@@ -35,8 +35,9 @@ func (b *Bus) Append(ctx context.Context, subject string, message []byte, failed
 
 // A Message is one entry of the stream.
 type Message struct {
-	Subject string
-	Data    []byte
+	Subject  string
+	Sequence uint64
+	Data     []byte
 	// Arrived is the centre's clock, and Behind counts the matching messages that were stored after it.
 	Arrived time.Time
 	Behind  uint64
@@ -71,7 +72,7 @@ func (b *Bus) Follow(ctx context.Context, subject string, since time.Time, take 
 		if err != nil {
 			return fmt.Errorf("following %s: %w", subject, err)
 		}
-		if err := take(Message{message.Subject(), message.Data(), metadata.Timestamp, metadata.NumPending}); err != nil {
+		if err := take(Message{message.Subject(), metadata.Sequence.Stream, message.Data(), metadata.Timestamp, metadata.NumPending}); err != nil {
 			return err
 		}
 	}

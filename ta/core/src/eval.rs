@@ -158,7 +158,7 @@ pub struct Registers<'a> {
     values: &'a mut [u64],
     states: &'a mut [u8],
     rows: usize,
-    /// 1 for each row that no filter has dropped and no check has failed.
+    /// 1 for each row that no filter has dropped. While the ops run, 0 too for one that has failed a check.
     pub live: [u8; BATCH_ROWS],
     /// For each row that failed a check, one more than the step.
     pub failures: [u16; BATCH_ROWS],
@@ -198,6 +198,10 @@ impl<'a> Registers<'a> {
                 #[inline(always)]
                 || self.execute(register, op, text, load),
             );
+        }
+        // A row that failed goes on with the live ones: it has a pane to fail, and its absence would show in a size.
+        if self.any_failure {
+            self.live.iter_mut().zip(self.failures).for_each(|(live, failure)| *live |= u8::from(failure != 0));
         }
     }
 

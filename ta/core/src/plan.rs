@@ -16,6 +16,8 @@ pub struct Plan {
     /// Covers the program and its epoch. Sealed arrays are bound to it.
     pub computation: Digest,
     pub revision: u64,
+    /// The revision that began this computation.
+    pub epoch: u64,
     pub window: Window,
     pub sources: Vec<Source>,
     pub stages: Vec<Stage>,
@@ -114,9 +116,9 @@ impl Plan {
     pub fn open<'a>(fleet: &Public, document: &'a [u8]) -> Result<(Self, Preamble<'a>)> {
         let signed = keys::verify(&fleet.sign, document)?;
         let mut plan = Reader::document(Kind::Plan, signed)?;
-        let (uid, node, revision, epoch) = (plan.name()?, plan.name()?, plan.u64()?, plan.array::<8>()?);
+        let (uid, node, revision, epoch) = (plan.name()?, plan.name()?, plan.u64()?, plan.u64()?);
         let program = plan.blob()?;
-        let computation = Sha256::new().chain_update(epoch).chain_update(program).finalize().into();
+        let computation = Sha256::new().chain_update(epoch.to_le_bytes()).chain_update(program).finalize().into();
 
         let mut program = Reader::new(program);
         let window = Window { size: duration(&mut program)?, every: duration(&mut program)? };
@@ -142,7 +144,7 @@ impl Plan {
         plan.end()?;
 
         let digest = keys::digest(signed);
-        let plan = Self { digest, computation, revision, window, sources, stages, senders, readers };
+        let plan = Self { digest, computation, revision, epoch, window, sources, stages, senders, readers };
         Ok((plan, Preamble { uid, node, text }))
     }
 }

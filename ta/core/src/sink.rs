@@ -66,7 +66,7 @@ impl Sink {
     pub fn read(reader: &mut Reader, registers: usize) -> Result<Self> {
         let grouped = reader.flag()?;
         let columns = reader.list(limits::COLUMNS, |cell| Cell::read(cell, registers))?;
-        let folds = reader.list(limits::COLUMNS, |fold| Fold::read(fold, registers))?;
+        let folds = reader.list(limits::COLUMNS - columns.len(), |fold| Fold::read(fold, registers))?;
         let sink = Self { grouped, fold_words: folds.iter().map(Fold::words).sum(), columns, folds };
         let words = sink.header_words() + sink.columns.iter().map(Cell::max_words).sum::<usize>() + sink.fold_words;
         well_formed(words <= limits::ROW_WORDS && (grouped || sink.folds.is_empty()))?;

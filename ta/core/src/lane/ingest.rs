@@ -72,7 +72,8 @@ impl<P: Platform> Lane<P> {
 
         let watermark = window.floor(frame.watermark_after);
         let record = self.audit.record::<P>(Record::Ingest).index(index).next(Series::Sequence, sequence as i64);
-        record.index(from).index(usize::from(finished) | usize::from(end) << 1);
+        let carried = revision < self.plan.epoch;
+        record.index(from).index(usize::from(finished) | usize::from(end) << 1 | usize::from(carried) << 2);
         if finished {
             record.next(Series::Watermark, watermark).next(Series::Stamp, frame.stamp);
             record.index(frame.rows).int(frame.rejected.into()).index(progress.late);
@@ -136,11 +137,6 @@ impl Pass<'_> {
                 0 => out.set(times.iter().map(|&time| (time as u64, VALUE))),
                 _ => frame.load(column - 1, first, out),
             });
-            if self.registers.any_failure {
-                // A row that failed has a pane to fail, so it goes on with the live ones.
-                let Registers { live, failures, .. } = self.registers;
-                live.iter_mut().zip(failures).for_each(|(live, failure)| *live |= u8::from(*failure != 0));
-            }
             let count = kernel::select(&self.registers.live[..times.len()], &mut rows);
             let one_pane = self.window.floor(bounds.0) == self.window.floor(bounds.1);
             if let Err(row) = self.deliver::<P>(&rows[..count], times, one_pane) {

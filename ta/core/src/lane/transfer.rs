@@ -10,7 +10,7 @@ use crate::limits::{CHUNK_BYTES, TEXT_BYTES};
 use crate::table::{Entry, Label};
 use crate::{Platform, Refusal, Result};
 use alloc::vec::Vec;
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::cast_slice_mut;
 use sha2::{Digest as _, Sha256};
 
 /// The clear header of a chunk. It is whole words, so the rows after it are aligned.
@@ -53,11 +53,11 @@ impl Egress {
 
 /// Splits the buffer: a document is made in the lower part, from rows that are gathered in the upper.
 /// Gathering needs aligned words, and a document's header has any length.
-fn gather<'a>(text: &'a mut [u64], words: &[u64], cursor: &mut Cursor) -> (&'a mut [u8], &'a [u8]) {
+fn gather<'a>(text: &'a mut [u64], words: &[u64], cursor: &mut Cursor) -> (&'a mut [u8], &'a mut [u8]) {
     let buffer = &mut text[TEXT_BYTES / 8..];
     let (document, rows) = buffer.split_at_mut(buffer.len() - CHUNK_BYTES / 8);
     let size = cursor.copy(words, rows, |_| true);
-    (cast_slice_mut(document), cast_slice(&rows[..size]))
+    (cast_slice_mut(document), cast_slice_mut(&mut rows[..size]))
 }
 
 impl<P: Platform> Lane<P> {
@@ -81,10 +81,7 @@ impl<P: Platform> Lane<P> {
     pub(super) fn emit(&mut self, window: i64, reference: u64, last: bool, reply: &mut Replies) -> Result<Step> {
         let slot = self.table.slot(reference)?;
         let entry = self.table.get(slot)?;
-        let (label, mut cursor) = (entry.label, entry.array.cursor());
-        if entry.failure != 0 && self.plan.window.exists() {
-            while cursor.next(self.store.arena.words).is_some() {} // a window that failed has no rows
-        }
+        let (label, cursor) = (entry.label, entry.array.cursor());
         ensure(label.stage + 1 == self.plan.stages.len() && self.within(label, window), Refusal::NotInPlan)?;
         let result = self.egress.result.take().filter(|result| result.window == window).unwrap_or_else(|| {
             self.egress.results += 1;
@@ -149,6 +146,12 @@ impl<P: Platform> Lane<P> {
     ) -> Result<()> {
         let failure = self.table.get(slot)?.failure;
         let (document, rows) = gather(self.text, self.store.arena.words, cursor);
+        // A window that failed has no rows, but it keeps their size. The host can add an array to
+        // itself, so if it could see when the total overflowed, it could work the total out.
+        let blank = failure != 0 && self.plan.window.exists();
+        if blank {
+            rows.fill(0);
+        }
         let readers = if result.parts == 0 { &self.egress.readers[..] } else { &[] };
         let mut part = Writer::document(Kind::Part, document)?;
         part.put(&self.id)?.put(&result.number.to_le_bytes())?.put(&result.parts.to_le_bytes())?;
@@ -157,7 +160,7 @@ impl<P: Platform> Lane<P> {
             part.put(hint)?.put(wrapped)?;
         }
         let clear = part.position();
-        part.put(&u64::from(failure).to_le_bytes())?.put(rows)?;
+        part.put(&(u64::from(failure) | u64::from(blank) << 32).to_le_bytes())?.put(rows)?;
         keys::seal::<P>(&self.egress.result_key, result.number, result.parts, &mut part, clear)?;
         result.digest.update(keys::digest(part.written()));
         result.parts = result.parts.checked_add(1).ok_or(Refusal::Full)?;
