@@ -2,6 +2,7 @@
 package keyfile
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -45,6 +46,10 @@ func Public(keyOrPath string) (wire.Public, error) {
 }
 
 func read(path string) ([]byte, error) {
+	// The error of os.Open would copy the key into a log.
+	if _, err := wire.ParseSecret([]byte(path)); err == nil {
+		return nil, errors.New("a private key was given where the path of a key file is needed")
+	}
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
