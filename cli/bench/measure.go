@@ -8,6 +8,8 @@ import (
 	"log/slog"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"tidelock.dev/tidelock/cli/local"
 	"tidelock.dev/tidelock/client"
 	"tidelock.dev/tidelock/client/link"
@@ -43,15 +45,20 @@ func (o *options) measure(ctx context.Context, w workload) (m measurement, err e
 		return m, errors.Join(context.Cause(fleet.Context), err)
 	}
 	// A real sender has a machine of its own, so its work is done before the clock starts.
-	session, frames, err := o.seal(way.Grant(), sender.Key)
+	// Its memory is its own too: on the Go heap, the frames would change how the node's garbage is collected.
+	memory, err := unix.Mmap(-1, 0, o.sealedBytes(), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	if err != nil {
-		return m, errors.Join(err, way.Close())
+		return m, errors.Join(fmt.Errorf("making room for the frames: %w", err), way.Close())
+	}
+	session, frames, err := o.seal(way.Grant(), sender.Key, memory[:0])
+	if err != nil {
+		return m, errors.Join(err, way.Close(), unix.Munmap(memory))
 	}
 
 	m = measurement{Workload: w.name, Lanes: o.resources.Lanes, TEE: o.Backend}
 	started := time.Now()
 	err = fleet.Drive(func(ctx context.Context, _ int) error {
-		return errors.Join(way.Run(ctx, session, frames), way.Close())
+		return errors.Join(way.Run(ctx, session, frames), way.Close(), unix.Munmap(memory))
 	}, func(result *client.Result) error {
 		if result.State != wire.Verified || result.Err != nil {
 			return errors.Join(fmt.Errorf("a result of %s is %s: %v", w.name, result.State, result.Findings), result.Err)
@@ -66,8 +73,15 @@ func (o *options) measure(ctx context.Context, w workload) (m measurement, err e
 	return m, err
 }
 
-// seal returns a session, and a closed channel that holds every frame.
-func (o *options) seal(grant *link.Grant, key *wire.Secret) (*wire.Session, <-chan []byte, error) {
+// sealedBytes bounds the size of all frames.
+func (o *options) sealedBytes() int {
+	const rowBytes, frameOverheadBytes = 12, 128
+	rows := o.windows * windowRows
+	return rows*rowBytes + (rows/min(o.batchRows, 10_000)+1)*frameOverheadBytes
+}
+
+// seal returns a session, and a closed channel that holds every frame. The frames lie in memory.
+func (o *options) seal(grant *link.Grant, key *wire.Secret, memory []byte) (*wire.Session, <-chan []byte, error) {
 	hello := wire.Hello{Sender: grant.Sender.Name, Schema: grant.Source().Digest(), Started: time.Now().UnixMicro(), Horizon: wire.Dawn}
 	rand.Read(hello.Incarnation[:])
 	session, err := wire.NewSession(hello, key, grant.Certificate.Key)
@@ -79,12 +93,14 @@ func (o *options) seal(grant *link.Grant, key *wire.Secret) (*wire.Session, <-ch
 	progress := wire.Progress{WatermarkBefore: wire.Dawn, Revision: grant.Plan.Revision}
 	flush := func() {
 		progress.Stamp = time.Now().UnixMicro()
-		sealed, progress.WatermarkBefore = append(sealed, session.Seal(progress, batch)), progress.WatermarkAfter
+		frame := append(memory, session.Seal(progress, batch)...)
+		sealed, memory, progress.WatermarkBefore = append(sealed, frame), frame[len(frame):], progress.WatermarkAfter
 		batch.Reset()
 	}
+	var values [2]wire.Value
 	for i := range o.windows * windowRows {
 		micros, key, value := row(i)
-		values := [...]wire.Value{wire.IntValue(key), wire.IntValue(value)}
+		values[0], values[1] = wire.IntValue(key), wire.IntValue(value)
 		for batch.Rows() == o.batchRows || !batch.Add(micros, values[:]) {
 			flush()
 		}

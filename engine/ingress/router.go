@@ -34,6 +34,7 @@ type Router struct {
 
 // Listen binds to a ZeroMQ endpoint, such as tcp://*:7447. Serve must follow.
 func Listen(endpoint string) (*Router, error) {
+	keepFreedFrames()
 	zmqContext, err := zmq.NewContext()
 	if err != nil {
 		return nil, err
