@@ -1,0 +1,136 @@
+//! What the centre and a sender make: keys, requests, hellos and frames.
+
+use crate::plans::{NODE, SCHEMA, UID};
+use crate::platform::{Fixed, counting};
+use aes_gcm::{AeadInOut, Aes128Gcm, KeyInit};
+use hkdf::Hkdf;
+use hpke::{Deserializable, Kem, OpModeS, Serializable, aead::AesGcm128, kdf::HkdfSha256, kem::DhP256HkdfSha256};
+use p256::ecdsa::{Signature, SigningKey, signature::Signer};
+use sha2::{Digest, Sha256};
+use std::sync::LazyLock;
+
+/// Joins pieces of bytes. Wrap an integer in `le`.
+macro_rules! bytes {
+    ($($piece:expr),* $(,)?) => { [$(AsRef::<[u8]>::as_ref(&$piece)),*].concat() };
+}
+/// The little-endian bytes of an integer, as this type.
+macro_rules! le {
+    ($value:expr => $width:ty) => {
+        <$width>::try_from($value).unwrap().to_le_bytes()
+    };
+}
+pub(crate) use {bytes, le};
+
+pub fn blob(content: impl AsRef<[u8]>) -> Vec<u8> {
+    bytes![le!(content.as_ref().len() => u32), content]
+}
+
+pub fn list<T>(items: &[T], encode: impl Fn(&T) -> Vec<u8>) -> Vec<u8> {
+    bytes![le!(items.len() => u16), items.iter().flat_map(encode).collect::<Vec<u8>>()]
+}
+
+pub const DAWN: i64 = -1 << 62;
+
+pub static FLEET: LazyLock<Key> = LazyLock::new(|| Key::from_seed(&counting::<32>(0x00)));
+pub static SENDER: LazyLock<Key> = LazyLock::new(|| Key::from_seed(&counting::<32>(0x20)));
+pub static STRANGER: LazyLock<Key> = LazyLock::new(|| Key::from_seed(&counting::<32>(0x60)));
+pub static INSTANCE: LazyLock<Key> = LazyLock::new(|| {
+    let info = bytes![b"tidelock/1 instance", FLEET.points, Sha256::digest(NODE), Sha256::digest(UID)];
+    Key::from_seed(&derive(&counting::<32>(0x80), &info))
+});
+
+fn derive(secret: &[u8], info: &[u8]) -> [u8; 32] {
+    let mut derived = [0; 32];
+    Hkdf::<Sha256>::new(None, secret).expand(info, &mut derived).unwrap();
+    derived
+}
+
+pub struct Key {
+    signer: SigningKey,
+    /// The point that checks signatures, and then the one to seal to.
+    pub points: Vec<u8>,
+}
+
+impl Key {
+    pub fn from_seed(seed: &[u8]) -> Self {
+        let (signing, sign) = DhP256HkdfSha256::derive_keypair(&derive(seed, b"tidelock/1 sign"));
+        let (_, seal) = DhP256HkdfSha256::derive_keypair(&derive(seed, b"tidelock/1 seal"));
+        let signer = SigningKey::from_slice(&signing.to_bytes()).unwrap();
+        Self { signer, points: bytes![sign.to_bytes(), seal.to_bytes()] }
+    }
+
+    pub fn sign(&self, document: &[u8]) -> Vec<u8> {
+        let signature: Signature = self.signer.sign(document);
+        bytes![document, signature.to_bytes()]
+    }
+}
+
+pub fn unsigned(document: &[u8]) -> &[u8] {
+    &document[..document.len() - 64]
+}
+
+pub fn open_request(budget: usize, plan: &[u8]) -> Vec<u8> {
+    bytes![b"TLQ\x01", FLEET.points, le!(budget => u32), plan]
+}
+
+const INCARNATION: [u8; 16] = [7; 16];
+const SESSION_KEY: [u8; 16] = [9; 16];
+
+/// The hello that every plan of `plans` admits.
+pub static HELLO: LazyLock<Vec<u8>> = LazyLock::new(|| SENDER.sign(&hello("gateway", &SCHEMA, &INSTANCE)));
+
+/// A hello without its signature.
+pub fn hello(sender: &str, schema: &[u8; 32], instance: &Key) -> Vec<u8> {
+    let clear = bytes![b"TLH\x01", blob(sender), schema, INCARNATION, [0; 16], le!(0 => i64), le!(DAWN => i64)];
+    let mut key = SESSION_KEY;
+    let (point, tag) = hpke::single_shot_seal_inout_detached_with_rng::<AesGcm128, HkdfSha256, DhP256HkdfSha256>(
+        &OpModeS::Base,
+        &Deserializable::from_bytes(&instance.points[65..]).unwrap(),
+        &bytes![b"tidelock/1 session", Sha256::digest(&clear)],
+        (&mut key[..]).into(),
+        &[],
+        &mut Fixed,
+    )
+    .unwrap();
+    bytes![clear, point.to_bytes(), key, tag.to_bytes()]
+}
+
+/// A row of the source in `plans`.
+#[derive(Clone, Debug)]
+pub struct Row {
+    pub time: u32,
+    pub key: Vec<u8>,
+    pub value: Option<i64>,
+}
+
+/// Rows at one time, each with a key of its own.
+pub fn rows(time: u32, keys: std::ops::Range<u32>) -> Vec<Row> {
+    keys.map(|key| Row { time, key: format!("{key:0>60}").into(), value: Some(key.into()) }).collect()
+}
+
+/// The plaintext of a frame in which no row is late.
+pub fn columns(rows: &[Row]) -> Vec<u8> {
+    let (mut times, mut ends, mut text, mut values) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let mut nulls = vec![0; rows.len().div_ceil(8)];
+    for (i, row) in rows.iter().enumerate() {
+        times.extend(row.time.to_le_bytes());
+        text.extend(&row.key);
+        ends.extend(le!(text.len() => u32));
+        values.extend(row.value.unwrap_or(0).to_le_bytes());
+        nulls[i / 8] |= u8::from(row.value.is_none()) << (i % 8);
+    }
+    let progress = bytes![le!(DAWN => i64), le!(DAWN => i64), le!(0 => i64), le!(0 => u32)];
+    bytes![progress, le!(rows.len() => u16), le!(0 => i64), [0], times, [0], ends, text, [1], nulls, values]
+}
+
+pub fn seal_frame(sequence: u64, revision: u64, mut plain: Vec<u8>) -> Vec<u8> {
+    let header = bytes![b"TLF\x01", INCARNATION, sequence.to_le_bytes(), revision.to_le_bytes(), [0]];
+    let nonce: [u8; 12] = bytes![sequence.to_le_bytes(), [0; 4]].try_into().unwrap();
+    let cipher = Aes128Gcm::new(&SESSION_KEY.into());
+    let tag = cipher.encrypt_inout_detached(&nonce.into(), &header, (&mut plain[..]).into()).unwrap();
+    bytes![header, plain, tag]
+}
+
+pub fn frame(sequence: u64, rows: &[Row]) -> Vec<u8> {
+    seal_frame(sequence, 1, columns(rows))
+}

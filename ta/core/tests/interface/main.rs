@@ -1,0 +1,12 @@
+//! Tests of the TA through its entries alone, as a host sees it.
+//!
+//! The documents are made here from `docs/formats.md`, with no code of the core's.
+
+mod documents;
+mod heap;
+mod lane;
+mod plans;
+mod platform;
+mod random;
+mod refusals;
+mod vectors;

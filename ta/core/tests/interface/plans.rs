@@ -1,0 +1,133 @@
+//! Plans, with every part open to change.
+
+use crate::documents::{FLEET, SENDER, blob, bytes, le, list};
+
+pub const NODE: &str = "edge-1.lab";
+pub const UID: &str = "6f1c2b1e-8d5a-4c57-9a39-0b7c3f2d4e61";
+pub const SCHEMA: [u8; 32] = [5; 32];
+/// In microseconds. A window is two panes.
+pub const PANE: i64 = 100;
+
+// Types, op codes and folds.
+pub const INT64: u8 = 3;
+pub const STRING: u8 = 6;
+pub const COLUMN: u8 = 1;
+pub const CONST: u8 = 2;
+pub const CHECK: u8 = 6;
+pub const COUNT: u8 = 1;
+pub const SUM: u8 = 2;
+pub const MAX: u8 = 5;
+
+/// A type, and the most bytes of a string.
+pub type Field = (u8, u16);
+/// A register, and how it is stored.
+pub type Cell = (u16, Field);
+/// A code, its operands and its value.
+pub type Op = (u8, [u16; 3], u64);
+
+pub const TEXT: Field = (STRING, 64);
+pub const INTEGER: Field = (INT64, 0);
+
+#[derive(Clone, Debug, Default)]
+pub struct Stage {
+    pub from_source: bool,
+    pub from: u16,
+    pub ops: Vec<Op>,
+    pub grouped: bool,
+    pub columns: Vec<Cell>,
+    pub folds: Vec<(u8, Cell)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub uid: &'static str,
+    pub revision: u64,
+    pub epoch: u64,
+    pub size: i64,
+    pub every: i64,
+    pub sources: Vec<Vec<Field>>,
+    pub text: Vec<u8>,
+    pub stages: Vec<Stage>,
+    pub senders: usize,
+    pub readers: usize,
+}
+
+pub fn load(column: u16) -> Op {
+    (COLUMN, [column, 0, 0], 0)
+}
+
+impl Default for Plan {
+    /// Sums the value by the key, in sliding windows.
+    fn default() -> Self {
+        let aggregate = Stage {
+            from_source: true,
+            ops: vec![load(1), load(2)],
+            grouped: true,
+            columns: vec![(0, TEXT)],
+            folds: vec![(SUM, (1, INTEGER)), (MAX, (0, TEXT))],
+            ..Stage::default()
+        };
+        let output = Stage {
+            ops: vec![load(0), load(1), load(2), (CHECK, [1, 0, 0], 0)],
+            columns: vec![(0, TEXT), (1, INTEGER), (2, TEXT)],
+            ..Stage::default()
+        };
+        Self {
+            uid: UID,
+            revision: 1,
+            epoch: 1,
+            size: 2 * PANE,
+            every: PANE,
+            sources: vec![vec![TEXT, INTEGER]],
+            text: b"constants".into(),
+            stages: vec![aggregate, output],
+            senders: 1,
+            readers: 1,
+        }
+    }
+}
+
+fn field(&(kind, max_bytes): &Field) -> Vec<u8> {
+    bytes![[kind], max_bytes.to_le_bytes()]
+}
+
+fn cell((register, stored): &Cell) -> Vec<u8> {
+    bytes![register.to_le_bytes(), field(stored)]
+}
+
+fn stage(stage: &Stage) -> Vec<u8> {
+    let op = |(code, operands, value): &Op| {
+        bytes![[*code], operands.map(u16::to_le_bytes).as_flattened(), value.to_le_bytes()]
+    };
+    bytes![
+        [u8::from(stage.from_source)],
+        stage.from.to_le_bytes(),
+        list(&stage.ops, op),
+        [u8::from(stage.grouped)],
+        list(&stage.columns, cell),
+        list(&stage.folds, |(function, stored)| bytes![[*function], cell(stored)]),
+    ]
+}
+
+impl Plan {
+    fn program(&self) -> Vec<u8> {
+        // Rows may come a second out of order, which in these tests is always enough.
+        let source = |fields: &Vec<Field>| bytes![SCHEMA, le!(1_000_000 => i64), list(fields, field)];
+        let window = bytes![self.size.to_le_bytes(), self.every.to_le_bytes()];
+        bytes![window, list(&self.sources, source), blob(&self.text), list(&self.stages, stage)]
+    }
+
+    pub fn signed(&self) -> Vec<u8> {
+        FLEET.sign(&bytes![
+            b"TLP\x01",
+            blob(self.uid),
+            blob(NODE),
+            self.revision.to_le_bytes(),
+            self.epoch.to_le_bytes(),
+            blob(self.program()),
+            list(&vec![(); self.senders], |()| bytes![blob("gateway"), le!(0 => u16), SENDER.points]),
+            list(&vec![(); self.readers], |()| bytes![blob("dashboard"), SENDER.points]),
+            blob("{}"),
+        ])
+    }
+}

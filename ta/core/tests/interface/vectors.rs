@@ -1,0 +1,132 @@
+//! The TA's half of the frozen vectors. `wire/testdata/README.md` describes them, and Go reads what these answers mean.
+
+use crate::documents::{INSTANCE, Key, open_request, unsigned};
+use crate::lane::*;
+use crate::platform::{Fixed, counting};
+use std::collections::BTreeMap;
+use std::{env, fs};
+
+const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../wire/testdata/v1");
+const NEW_YEAR: i64 = 1_704_067_200_000_000;
+/// The sender's index in the frozen plans.
+const GATEWAY: u16 = 1;
+/// Where evidence has the build: after the header, the nonce and the back end.
+const BUILD: std::ops::Range<usize> = 49..81;
+
+/// The lines of a file whose values are in hex.
+pub fn frozen(file: &str) -> BTreeMap<String, Vec<u8>> {
+    let text = fs::read_to_string(format!("{FOLDER}/{file}")).unwrap();
+    let lines = text.lines().filter_map(|line| line.split_once(' '));
+    lines.filter_map(|(name, value)| Some((name.into(), hex::decode(value).ok()?))).collect()
+}
+
+/// All that crosses the TA's boundary, by name.
+struct Transcript {
+    lane: Lane,
+    lines: Vec<(String, Vec<u8>)>,
+}
+
+impl Transcript {
+    fn keep(&mut self, name: &str, bytes: &[u8]) {
+        self.lines.push((name.into(), bytes.into()));
+    }
+
+    fn start(&mut self, name: &str, entry: u32, request: &[u8]) {
+        self.lane = Lane::unopened();
+        let answer = self.lane.enter(entry, request).unwrap();
+        self.keep(name, &answer);
+    }
+
+    fn call(&mut self, name: &str, commands: &[Command]) -> Vec<Reply> {
+        let input: Vec<u8> = commands.iter().flat_map(|command| command.encode()).collect();
+        let output = self.lane.enter(CALL, &input).unwrap();
+        self.keep(&format!("{name}.commands"), &input);
+        self.keep(&format!("{name}.replies"), &output);
+        Reply::all(&output)
+    }
+}
+
+fn transcript() -> Vec<(String, Vec<u8>)> {
+    Fixed::restart(0);
+    let inputs = frozen("inputs.txt");
+    let session = Session { sender: GATEWAY, floor: NEW_YEAR - 1, hello: &inputs["hello"] };
+    let ingest = |name: &str| Ingest { sender: GATEWAY, frame: &inputs[name] };
+    let mut t = Transcript { lane: Lane::unopened(), lines: Vec::new() };
+    t.start("evidence", ATTEST, &inputs["request-attest"]);
+
+    t.start("lane-start", OPEN, &inputs["request-open"]);
+    let panes =
+        t.call("ingest", &[session, ingest("frame-narrow"), ingest("frame-wide"), ingest("frame-end")])[2].arrays();
+    let window = t.call("merge", &[Merge { into: 0, from: panes[0] }])[0].reference();
+    let exported = t.call("export", &[Merge { into: window, from: panes[1] }, Export(window), Flush]);
+    t.keep("chunk", &exported[1].answer);
+    t.keep("segment-0", &exported[2].answer);
+    let imported = t.call("import", &[Release(panes[1]), Import(&exported[1].answer)])[1].reference();
+    let array = t.call("run", &[Run { stage: 1, window: NEW_YEAR, from: imported }])[0].reference();
+    let notes = [Cite(counting(0xd0), 5), Gap(GATEWAY, counting(0xb0), 300), Forget(counting(0xe0), 6)];
+    let emit = Emit { window: NEW_YEAR, array, last: true };
+    // The lane refuses `Next`, as nothing is under way, and so never reaches the second flush.
+    let emitted = t.call("emit", &[emit, notes[0], notes[1], notes[2], Flush, Next, Flush]);
+    t.keep("part-folds", &emitted[0].answer);
+    t.keep("segment-1", &emitted[4].answer);
+
+    // One total is just over 2^53, so ten doublings overflow it.
+    for _ in 0..10 {
+        let from = t.lane.done(Merge { into: 0, from: window }).reference();
+        t.lane.done(Merge { into: window, from });
+    }
+    let array = t.lane.done(Run { stage: 1, window: NEW_YEAR, from: window }).reference();
+    let part = t.lane.done(Emit { window: NEW_YEAR, array, last: true });
+    t.keep("part-failed", &part.answer);
+
+    t.start("lane-start-ops", OPEN, &open_request(1 << 20, &inputs["plan-ops"]));
+    t.lane.done(session);
+    let array = t.lane.done(ingest("frame-narrow")).arrays()[0];
+    let part = t.lane.done(Emit { window: 0, array, last: true });
+    t.keep("part-ops", &part.answer);
+    let flushed = t.call("flush", &[Flush]);
+    t.keep("segment-ops", &flushed[0].answer);
+    t.lines
+}
+
+#[test]
+fn answers_are_the_frozen_ones() {
+    let lines = transcript();
+    if env::var("TIDELOCK_VECTORS").is_ok_and(|value| value == "write") {
+        let text: String = lines.iter().map(|(name, bytes)| format!("{name} {}\n", hex::encode(bytes))).collect();
+        fs::write(format!("{FOLDER}/ta.txt"), format!("# Frozen. See ../README.md.\n{text}")).unwrap();
+    }
+
+    let mut stored = frozen("ta.txt");
+    // The build changes with every edit of the TA. Signing is deterministic, so the rest can still be exact.
+    let mut evidence = unsigned(&stored["evidence"]).to_vec();
+    evidence[BUILD].copy_from_slice(&lines[0].1[BUILD]);
+    stored.insert("evidence".into(), Key::from_seed(&frozen("keys.txt")["device.seed"]).sign(&evidence));
+
+    assert_eq!(lines.len(), stored.len());
+    for (name, bytes) in lines {
+        assert_eq!(hex::encode(bytes), hex::encode(&stored[&name]), "{name} has changed");
+    }
+}
+
+/// A checkpoint outlives an upgrade, so this must hold even if a release answers in another way.
+#[test]
+fn another_lane_start_imports_the_frozen_chunk() {
+    Fixed::restart(1);
+    let (inputs, stored) = (frozen("inputs.txt"), frozen("ta.txt"));
+    let mut lane = Lane::unopened();
+    assert_ne!(lane.enter(OPEN, &inputs["request-open"]).unwrap(), stored["lane-start"]);
+    let from = lane.done(Import(&stored["chunk"])).reference();
+    let array = lane.done(Run { stage: 1, window: NEW_YEAR, from }).reference();
+    assert_eq!(lane.done(Emit { window: NEW_YEAR, array, last: true }).answer.len(), stored["part-folds"].len());
+}
+
+#[test]
+fn keys_derive_as_they_do_in_go() {
+    let (keys, inputs) = (frozen("keys.txt"), frozen("inputs.txt"));
+    for name in ["fleet", "sender", "reader-1", "reader-2", "device", "instance"] {
+        assert_eq!(Key::from_seed(&keys[&format!("{name}.seed")]).points, keys[&format!("{name}.points")], "{name}");
+    }
+    assert_eq!(INSTANCE.points, keys["instance.points"]);
+    assert_eq!(open_request(1 << 20, &inputs["plan-folds"]), inputs["request-open"]);
+}

@@ -1,0 +1,118 @@
+package wire
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// No fuzzer can forge a signature or a seal, so these targets sign or seal what it gives them.
+
+func onlyMalformed(t *testing.T, err error) {
+	t.Helper()
+	if err != nil && !errors.Is(err, ErrMalformed) {
+		t.Errorf("the error does not wrap ErrMalformed: %v", err)
+	}
+}
+
+func FuzzDocuments(f *testing.F) {
+	all := formats()
+	for kind, format := range all {
+		f.Add(byte(kind), format.content(f))
+	}
+	f.Fuzz(func(t *testing.T, kind byte, content []byte) {
+		format, ok := all[Kind(kind)]
+		if !ok {
+			t.Skip()
+		}
+		// Evidence names the key that signs it, and the fuzzer can change that.
+		if err := format.decode(format.finish(content)); Kind(kind) != KindEvidence || !errors.Is(err, ErrSignature) {
+			onlyMalformed(t, err)
+		}
+	})
+}
+
+func FuzzProgram(f *testing.F) {
+	f.Add(foldsPlan().Program.Encode())
+	f.Add(opsPlan().Program.Encode())
+	f.Fuzz(func(t *testing.T, encoded []byte) {
+		program, err := decodeProgram(encoded)
+		if onlyMalformed(t, err); err == nil {
+			equal(t, "program written again", program.Encode(), encoded)
+		}
+	})
+}
+
+func FuzzRecords(f *testing.F) {
+	key := must(must(DecodeLaneStart(vector(f, "lane-start"))).AuditKey(fleetKey))
+	for _, name := range []string{"segment-0", "segment-1"} {
+		segment := must(DecodeSegment(vector(f, name)))
+		f.Add(must(key.open(segment.signed, segment.sealed, segment.Index, 0)))
+	}
+	f.Fuzz(func(t *testing.T, plain []byte) {
+		records, err := decodeRecords(plain)
+		onlyMalformed(t, err)
+		// The verifier indexes with these.
+		for _, r := range records {
+			if min(r.Sender, r.Array, r.From, r.Stage) < 0 || r.Sender >= MaxSenders || max(r.Array, r.From) >= MaxLaneArrays || r.Stage >= MaxStages {
+				t.Errorf("an index is out of range in %+v", r)
+			}
+		}
+	})
+}
+
+func FuzzRows(f *testing.F) {
+	for name, plan := range map[string]*Plan{"part-folds": foldsPlan(), "part-ops": opsPlan()} {
+		part := must(DecodePart(vector(f, name)))
+		var types []byte
+		for _, column := range plan.Manifest.Columns {
+			types = append(types, byte(column.Type))
+		}
+		f.Add(types, must(must(part.ResultKey(readerKey1)).open(part.document, part.sealed, 0, 0)))
+	}
+	f.Fuzz(func(t *testing.T, types, plain []byte) {
+		var columns []Column
+		for _, kind := range types[:min(len(types), MaxColumns)] {
+			columns = append(columns, Column{Type: Type(kind)})
+		}
+		header := append(begin(KindPart), make([]byte, len(ID{})+8+4+2)...)
+		part := must(DecodePart(Key{}.aead().Seal(slices.Clone(header), nonce(0, 0), plain, header)))
+		rows, _, err := part.Open(Key{}, columns)
+		onlyMalformed(t, err)
+		for _, row := range rows {
+			equal(t, "values in a row", len(row), len(columns))
+		}
+	})
+}
+
+func FuzzReplies(f *testing.F) {
+	for _, call := range []string{"ingest", "merge", "export", "emit"} {
+		f.Add(vector(f, call+".replies"))
+	}
+	f.Fuzz(func(t *testing.T, output []byte) {
+		replies, _, err := DecodeReplies(output)
+		onlyMalformed(t, err)
+		for _, reply := range replies {
+			reply.Reference()
+			if _, outputs := reply.Ingested(); len(outputs) > 1+len(reply.Answer)/16 {
+				t.Errorf("%d bytes gave %d arrays", len(reply.Answer), len(outputs))
+			}
+		}
+	})
+}
+
+func FuzzKeyText(f *testing.F) {
+	f.Add(fleetKey.Public().String())
+	f.Add(string(fleetKey.Export()))
+	f.Fuzz(func(t *testing.T, text string) {
+		// A key has one spelling, apart from white space.
+		bare := strings.Join(strings.Fields(text), "")
+		if public, err := ParsePublic(text); err == nil {
+			equal(t, "public key", public.String(), bare)
+		}
+		if secret, err := ParseSecret([]byte(text)); err == nil {
+			equal(t, "secret", string(secret.Export()), bare+"\n")
+		}
+	})
+}
