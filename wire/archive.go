@@ -5,6 +5,7 @@ import "time"
 // An Archive is the index of a folder of evidence. In signing it the centre vouches for when each
 // message arrived, and that none was left out.
 type Archive struct {
+	Fleet     Public             `json:"fleet"`
 	Saved     time.Time          `json:"saved"`
 	Instances []ArchivedInstance `json:"instances"`
 }

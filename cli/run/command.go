@@ -2,6 +2,7 @@
 package run
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -45,11 +46,18 @@ and with 2 for a wrong pipeline, flag or input.`,
 		Args: exit.Args(1, "one pipeline file"),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			j := &job{options: o, screen: newScreen(cmd.ErrOrStderr())}
-			defer func() { err = errors.Join(err, j.close()) }()
-			if err := j.prepare(args[0], cmd.InOrStdin(), cmd.OutOrStdout()); err != nil {
-				return err
+			// Preparing may wait on a pipe or a terminal, and an interrupt must not.
+			prepared := make(chan error, 1)
+			go func() { prepared <- j.prepare(args[0], cmd.InOrStdin(), cmd.OutOrStdout()) }()
+			select {
+			case err = <-prepared:
+			case <-cmd.Context().Done():
+				return context.Cause(cmd.Context())
 			}
-			return j.run(cmd.Context())
+			if err == nil {
+				err = j.run(cmd.Context())
+			}
+			return errors.Join(err, j.close())
 		},
 	}
 	flags := command.Flags()

@@ -7,11 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
-	"os/signal"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -130,9 +127,7 @@ func (o *options) run(cmd *cobra.Command, pipeline string) (err error) {
 		sender.Abort()
 		return err
 	}
-	closing, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	if err := sender.Close(closing); err != nil {
+	if err := sender.Close(context.WithoutCancel(cmd.Context())); err != nil {
 		return err
 	}
 	say(fmt.Sprintf("rows: %d read, %d rejected", in.Read.Load(), in.Rejected.Load()))

@@ -29,6 +29,7 @@ const version = "0.1.0"
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // the first signal asks a command to finish, and the second kills it
 	// A closed pipe must be an error like any other, so that `run` still removes its files.
 	signal.Ignore(syscall.SIGPIPE)
 	root := newRoot()

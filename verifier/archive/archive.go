@@ -38,7 +38,7 @@ func keyText(fleet wire.Public) []byte { return []byte(fleet.String() + "\n") }
 
 // Save writes all that the stream holds of these instances to a folder that exists.
 func Save(ctx context.Context, b *bus.Bus, fleet *wire.Secret, folder string, instances ...wire.Instance) error {
-	index := wire.Archive{Saved: time.Now().UTC()}
+	index := wire.Archive{Fleet: fleet.Public(), Saved: time.Now().UTC()}
 	for i, instance := range instances {
 		archived := wire.ArchivedInstance{Instance: instance, File: fmt.Sprintf("instance-%d.log", i+1), AuditKeys: map[wire.ID][]byte{}}
 		if err := saveInstance(ctx, b, fleet, filepath.Join(folder, archived.File), &archived); err != nil {

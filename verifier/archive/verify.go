@@ -38,8 +38,8 @@ func Verify(folder string, fleet wire.Public) ([]Audit, error) {
 		return nil, fmt.Errorf("%w: %w", ErrNoEvidence, err)
 	}
 	index, err := wire.Open[wire.Archive](fleet, document)
-	if err != nil {
-		return nil, fmt.Errorf("%w: it was changed, or it is another fleet's", err)
+	if err != nil || index.Fleet != fleet {
+		return nil, errors.Join(errors.New("this key did not sign the index: one of them was changed, or it is another fleet's"), err)
 	}
 	if key, err := os.ReadFile(filepath.Join(folder, KeyFile)); !bytes.Equal(key, keyText(fleet)) {
 		return nil, errors.Join(fmt.Errorf("%s is not as it was saved", KeyFile), err)

@@ -1,0 +1,2 @@
+// Package commands tests the verbs of bin/tidelock that need no cluster.
+package commands
