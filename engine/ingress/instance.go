@@ -14,7 +14,7 @@ const (
 	// checkpointEvery bounds what senders must send again after a crash. They can ask for one sooner.
 	checkpointEvery = 5 * time.Second
 	// A round gives each lane as many frames as fit in one switch of worlds.
-	framesPerLane = 4
+	framesPerLane = 8
 	inboxMessages = 128
 )
 

@@ -54,7 +54,7 @@ func (b *Bus) Follow(ctx context.Context, subject string, since time.Time, take 
 	if err != nil {
 		return fmt.Errorf("following %s: %w", subject, err)
 	}
-	messages, err := consumer.Messages(jetstream.PullMaxBytes(4*wire.MaxBundleBytes), jetstream.PullHeartbeat(2*time.Second))
+	messages, err := consumer.Messages(jetstream.PullMaxMessagesWithBytesLimit(64, 4*wire.MaxBundleBytes), jetstream.PullHeartbeat(2*time.Second))
 	if err != nil {
 		return fmt.Errorf("following %s: %w", subject, err)
 	}

@@ -19,12 +19,17 @@ pub fn row_words(header: u64) -> usize {
     usize::from(header as u16)
 }
 
+/// An index is at most half full. While that costs little memory it is emptier, so that the first probe seldom misses.
+fn slots_for(rows: u32) -> u32 {
+    (2 * rows).max((4 * rows).min(1 << 15)).max(2 * GRANULE_WORDS as u32).next_power_of_two()
+}
+
 #[derive(Default)]
 pub struct Array {
     first: u32,
     last: u32,
     rows: u32,
-    /// Where the index is. It has `slots` 32-bit offsets of rows, and is at most half full.
+    /// Where the index is. It has `slots` 32-bit offsets of rows.
     index: u32,
     slots: u32,
 }
@@ -92,7 +97,7 @@ impl Grouping {
             let product = u128::from(state ^ word) * 0x9e37_79b9_7f4a_7c15;
             (product >> 64) as u64 ^ product as u64
         };
-        mix(key.iter().fold(self.seed, mix), &self.seed) as usize
+        key.iter().fold(self.seed, mix) as usize
     }
 }
 
@@ -145,7 +150,7 @@ impl Array {
         };
         let row = self.push(arena, key)?;
         cast_slice_mut(arena.words)[slot] = row as u32;
-        if 2 * self.rows > self.slots {
+        if self.slots < slots_for(self.rows) {
             self.drop_index(arena);
         }
         Some(row)
@@ -157,12 +162,44 @@ impl Array {
         if self.slots == 0 { self.build_index(arena, grouping) } else { Some(()) }
     }
 
+    /// Does `group` for many keys of one word, which all have this header, until memory runs out.
+    /// Returns how many it did. The loops are apart and short, so that many cache misses overlap.
+    pub fn group_all(
+        &mut self,
+        arena: &mut Arena,
+        grouping: Grouping,
+        header: u64,
+        keys: &[u64],
+        rows: &mut [u32],
+    ) -> usize {
+        if self.index(arena, grouping).is_none() {
+            return 0;
+        }
+        let slots: &[u32] = cast_slice(arena.words);
+        rows.iter_mut().zip(keys).for_each(|(row, &key)| *row = slots[self.slot(grouping.hash(&[header, key]))]);
+        let words = &*arena.words;
+        for (row, &key) in rows.iter_mut().zip(keys) {
+            let found = &words[*row as usize..*row as usize + 2];
+            *row = core::hint::select_unpredictable((found[0] ^ header) | (found[1] ^ key) == 0, *row, 0);
+        }
+        for (done, (row, &key)) in rows.iter_mut().zip(keys).enumerate().filter(|(_, (row, _))| **row == 0) {
+            let Some(group) = self.group(arena, grouping, &[header, key]) else { return done };
+            *row = group as u32;
+        }
+        keys.len()
+    }
+
+    #[inline(always)]
+    fn slot(&self, hash: usize) -> usize {
+        2 * self.index as usize + (hash & (self.slots as usize - 1))
+    }
+
     /// Finds the row with this key, or else the free slot where it belongs.
     #[inline(always)]
     fn probe(&self, words: &[u64], grouping: Grouping, key: &[u64]) -> Result<usize, usize> {
         let mut hash = grouping.hash(key);
         loop {
-            let slot = 2 * self.index as usize + (hash & (self.slots as usize - 1));
+            let slot = self.slot(hash);
             match cast_slice::<u64, u32>(words)[slot] as usize {
                 0 => return Err(slot),
                 // The first word holds the length, so a shorter row differs before it runs out.
@@ -174,7 +211,7 @@ impl Array {
 
     #[cold]
     fn build_index(&mut self, arena: &mut Arena, grouping: Grouping) -> Option<()> {
-        let size = (self.rows as usize).next_power_of_two().max(GRANULE_WORDS);
+        let size = slots_for(self.rows) as usize / 2;
         let index = arena.take(size)?;
         arena.words[index..][..size].fill(0);
         (self.index, self.slots) = (index as u32, 2 * size as u32);

@@ -124,21 +124,24 @@ impl Sink {
                 places.fill(group as u32 + 1);
                 rows.len()
             }
-            [key] if self.grouped && key.field.kind != Type::String => {
-                let input = registers.get(key.register);
-                place_each(rows, places, |row| {
-                    let key = match input.states[row] {
-                        VALUE => [header(2), key.word(input.values[row])],
-                        _ => [header(2) | 1 << LENGTH_BITS, 0],
-                    };
-                    Some(array.group(arena, grouping, &key)? + 2)
-                })
+            [key]
+                if self.grouped && key.field.kind == Type::Int64 && all_values(registers.get(key.register).states) =>
+            {
+                let (mut keys, values) = ([0; BATCH_ROWS], registers.get(key.register).values);
+                keys.iter_mut().zip(rows).for_each(|(key, &row)| *key = values[usize::from(row)]);
+                let done = array.group_all(arena, grouping, header(2), &keys[..rows.len()], places);
+                places.iter_mut().for_each(|place| *place += 2);
+                done
             }
-            _ => place_each(rows, places, |row| {
-                let key = self.assemble(registers, row, text, scratch);
-                let place = if self.grouped { array.group(arena, grouping, key) } else { array.push(arena, key) };
-                Some(place? + key.len())
-            }),
+            _ => {
+                for (at, (&row, place)) in rows.iter().zip(places).enumerate() {
+                    let key = self.assemble(registers, usize::from(row), text, scratch);
+                    let found = if self.grouped { array.group(arena, grouping, key) } else { array.push(arena, key) };
+                    let Some(found) = found else { return at };
+                    *place = (found + key.len()) as u32;
+                }
+                rows.len()
+            }
         }
     }
 
@@ -219,13 +222,4 @@ impl Sink {
 
 fn all_values(states: &[u8]) -> bool {
     states.iter().fold(VALUE, |any, state| any | state) == VALUE
-}
-
-#[inline(always)]
-fn place_each(rows: &[u16], places: &mut [u32], mut place: impl FnMut(usize) -> Option<usize>) -> usize {
-    for (done, (&row, slot)) in rows.iter().zip(places).enumerate() {
-        let Some(at) = place(usize::from(row)) else { return done };
-        *slot = at as u32;
-    }
-    rows.len()
 }

@@ -5,7 +5,7 @@
 //! is a socket that carries the device secret, and then one small request and answer for each entry.
 
 use aws_lc_rs::aead::{AES_128_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
-use memmap2::MmapRaw;
+use memmap2::{Advice, MmapMut, MmapRaw};
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
@@ -34,7 +34,10 @@ impl Platform for Simulated {
     }
 
     fn memory(words: usize) -> Option<&'static mut [u64]> {
-        Some(vec![0; words].leak())
+        // Groups are looked up at random, and with small pages each look-up would also miss the TLB.
+        let map = MmapMut::map_anon((8 * words).next_multiple_of(2 << 20)).ok()?;
+        map.advise(Advice::HugePage).ok();
+        Some(bytemuck::cast_slice_mut(&mut Box::leak(Box::new(map))[..8 * words]))
     }
 
     // On x86 this AES-GCM is several times as fast as the portable one.
