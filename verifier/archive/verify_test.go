@@ -1,0 +1,103 @@
+package archive
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"tidelock.dev/tidelock/wire"
+)
+
+// version1 is what version 1 of `tidelock run --evidence` saved for examples/room-temperature.
+// Its fleet key has the seed {1}. Auditors hold its like, so never make it anew.
+const version1 = "testdata/v1"
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func read(t *testing.T, folder, name string) []byte {
+	t.Helper()
+	content, err := os.ReadFile(filepath.Join(folder, name))
+	check(t, err)
+	return content
+}
+
+func TestAVersion1FolderVerifies(t *testing.T) {
+	fleet, err := wire.ParsePublic(string(read(t, version1, "fleet.pub")))
+	check(t, err)
+	audits, err := Verify(version1, fleet)
+	check(t, err)
+	want := []Audit{{
+		Instance: wire.Instance{UID: "IPLELO3LC6IKZH7QIHLVVBUSSG", Node: "local"}, Pipeline: "default/room-temperature", Trust: wire.TrustSimulated,
+		Results: wire.Counts{Verified: 4}, Rows: wire.RowCounts{Read: 72},
+	}}
+	if diff := cmp.Diff(want, audits); diff != "" {
+		t.Errorf("the audits (-want +got):\n%s", diff)
+	}
+}
+
+// resign copies the sample as a centre that holds the fleet key could have saved it, with its second verdict changed.
+func resign(t *testing.T, fleet *wire.Secret, change func(*wire.Verdict)) string {
+	t.Helper()
+	index, err := wire.Open[wire.Archive](fleet.Public(), read(t, version1, indexFile))
+	check(t, err)
+	archived := &index.Instances[0]
+	var log bytes.Buffer
+	for in := bytes.NewBuffer(read(t, version1, archived.File)); in.Len() > 0; {
+		var header entryHeader
+		check(t, binary.Read(in, binary.LittleEndian, &header))
+		message := in.Next(int(header.Size))
+		if header.Verdict {
+			verdict, err := wire.Open[wire.Verdict](fleet.Public(), message)
+			if check(t, err); verdict.Number == 2 {
+				change(&verdict)
+			}
+			message = wire.Sign(fleet, verdict)
+		}
+		header.Size = uint32(len(message))
+		check(t, binary.Write(&log, binary.LittleEndian, header))
+		log.Write(message)
+	}
+	archived.Digest = sha256.Sum256(log.Bytes())
+
+	folder := t.TempDir()
+	for name, content := range map[string][]byte{KeyFile: keyText(fleet.Public()), indexFile: wire.Sign(fleet, index), archived.File: log.Bytes()} {
+		check(t, os.WriteFile(filepath.Join(folder, name), content, 0o600))
+	}
+	return folder
+}
+
+func TestTheCentresWordIsNotTaken(t *testing.T) {
+	fleet := wire.SecretFromSeed([32]byte{1})
+	for name, test := range map[string]struct {
+		change  func(*wire.Verdict)
+		refused bool
+	}{
+		"the same verdict, signed again":     {func(*wire.Verdict) {}, false},
+		"another release's wording":          {func(v *wire.Verdict) { v.Findings = []wire.Finding{{Message: "new"}} }, false},
+		"another state":                      {func(v *wire.Verdict) { v.State = wire.Incorrect }, true},
+		"other bytes":                        {func(v *wire.Verdict) { v.Result.Digest[0] ^= 1 }, true},
+		"another window":                     {func(v *wire.Verdict) { v.Window.Start = v.Window.Start.Add(time.Minute) }, true},
+		"a result that the TA never emitted": {func(v *wire.Verdict) { v.Result.Number += 100 }, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, err := Verify(resign(t, fleet, test.change), fleet.Public())
+			if !test.refused {
+				check(t, err)
+			} else if err == nil || !strings.Contains(err.Error(), "verdict 2 says") {
+				t.Errorf("the error is %v, and should name verdict 2", err)
+			}
+		})
+	}
+}
