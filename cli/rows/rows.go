@@ -67,8 +67,8 @@ func (p *Printer) Print(result *client.Result) error {
 		slices.SortFunc(result.Rows, func(a, b []wire.Value) int { return compareRows(result.Columns, a, b) })
 	}
 	for _, column := range result.Columns {
-		// No row may pass for a verdict. A column's name has no dot, so this one is free.
-		if slices.Contains(p.labels, Label(column.Name)) {
+		// No row may pass for a verdict, even in the capitals of a table. A column's name has no dot, so this one is free.
+		if slices.Contains(p.labels, Label(strings.ToLower(column.Name))) {
 			column.Name = "row." + column.Name
 		}
 		columns = append(columns, column)

@@ -44,6 +44,7 @@ func TestNoColumnPassesForALabel(t *testing.T) {
 		"verdict in JSON":                 {"json", "verdict", both, `{"row.verdict":"Verified","node":"edge","verdict":"Incorrect"}` + "\n"},
 		"node in CSV":                     {"csv", "node", both, "row.node,node,verdict\nVerified,edge,Incorrect\n"},
 		"verdict in a table":              {"table", "verdict", both, "ROW.VERDICT  NODE  VERDICT\nVerified     edge  Incorrect\n"},
+		"Verdict in a table of capitals":  {"table", "Verdict", both, "ROW.VERDICT  NODE  VERDICT\nVerified     edge  Incorrect\n"},
 		"with no such label a name stays": {"csv", "node", []Label{Verdict}, "node,verdict\nVerified,Incorrect\n"},
 	} {
 		t.Run(name, func(t *testing.T) {
