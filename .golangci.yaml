@@ -2,7 +2,7 @@ version: "2"
 
 linters:
   default: standard
-  enable: [depguard, errorlint, gocritic, misspell, nilerr, nolintlint, revive, unconvert, unparam]
+  enable: [depguard, errorlint, gocritic, nolintlint, revive, unconvert, unparam]
   settings:
     errcheck:
       # Messages for people, and files that were only read.

@@ -24,21 +24,21 @@ func (r *rig) awaitAdmission(want wire.Admission) (write uint64) {
 	return write
 }
 
-func defaultAdmission(node string) wire.Admission {
-	return wire.Admission{Node: node, Backends: []wire.Backend{wire.OPTEE, wire.Simulated}, Timing: wire.DefaultTiming}
+func defaultAdmission() wire.Admission {
+	return wire.Admission{Node: "a", Backends: []wire.Backend{wire.OPTEE, wire.Simulated}, Timing: wire.DefaultTiming}
 }
 
 func TestAdmissionsAreWrittenOnlyWhenTheyChange(t *testing.T) {
 	r := newRig(t).start()
 	node := r.addNode("a")
-	first := r.awaitAdmission(defaultAdmission("a"))
+	first := r.awaitAdmission(defaultAdmission())
 
 	// An empty policy must mean the same as none, and a restart must sign nothing again.
 	r.stop()
 	policy := r.addPolicy(v1alpha1.AttestationPolicySpec{})
 	r.reportNode(nodeReport("a", wire.NodeWaiting))
 	r.start().awaitNode("a", "Reconciling Waiting, Waiting")
-	if write := r.awaitAdmission(defaultAdmission("a")); write != first {
+	if write := r.awaitAdmission(defaultAdmission()); write != first {
 		t.Error("the same admission was written again")
 	}
 
@@ -53,7 +53,7 @@ func TestAdmissionsAreWrittenOnlyWhenTheyChange(t *testing.T) {
 		return kstatus(policy.Generation, get[v1alpha1.AttestationPolicy](r, policy.Name).Status.Progress)
 	})
 	r.delete(policy)
-	r.awaitAdmission(defaultAdmission("a"))
+	r.awaitAdmission(defaultAdmission())
 	r.delete(node)
 	r.eventually("the admission of a deleted node", "0", func() any {
 		_, write := r.entry(bus.Admissions, "a")
@@ -72,7 +72,7 @@ func TestASecureNodeFollowsItsReportAndApproval(t *testing.T) {
 	}
 
 	r.patch(secure, `{"spec":{"approvedFingerprint":%q}}`, fingerprintOf("a"))
-	approved := defaultAdmission("a")
+	approved := defaultAdmission()
 	approved.Fingerprints = []string{fingerprintOf("a")}
 	r.awaitAdmission(approved)
 	report := nodeReport("a", wire.NodeAttested)
@@ -81,7 +81,7 @@ func TestASecureNodeFollowsItsReportAndApproval(t *testing.T) {
 
 	r.patch(secure, `{"spec":{"approvedFingerprint":null}}`)
 	r.awaitNode("a", "Reconciling ApprovalWithdrawn, Waiting")
-	r.awaitAdmission(defaultAdmission("a"))
+	r.awaitAdmission(defaultAdmission())
 
 	report.State, report.Reason, report.Fingerprint = wire.NodeRefused, "BackendRefused", fingerprintOf("other")
 	report.Backend = wire.Backend(strings.Repeat("\x00sgx", 100))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -95,12 +96,24 @@ func (c *Compiled) describeStage(index int) []string {
 	if stage.Sink.Grouped {
 		kept = "group"
 	}
-	return []string{
+	lines := []string{
 		"",
 		fmt.Sprintf("Stage %d, on %s", index, when),
 		"  runs:\t" + c.Manifest.Stages[index],
 		fmt.Sprintf("  size:\t%d operations, and up to %d bytes a %s", len(stage.Ops), stage.Sink.MaxRowBytes(), kept),
 	}
+	if !stage.FromSource && sizeDependsOnValues(stage) {
+		lines = append(lines, "  note:\tthe size of its output depends on aggregates, so a hostile node can probe them; see the threat model")
+	}
+	return lines
+}
+
+// sizeDependsOnValues reports whether a stage filters, groups, or chooses between strings.
+func sizeDependsOnValues(stage *wire.Stage) bool {
+	return stage.Sink.Grouped || slices.ContainsFunc(stage.Ops, func(op wire.Op) bool { return op.Code == wire.OpFilter }) ||
+		slices.ContainsFunc(stage.Sink.Columns, func(cell wire.Cell) bool {
+			return cell.Type == wire.String && stage.Ops[cell.Register].Code == wire.OpChoose
+		})
 }
 
 func quoteAll(texts []string, separator string) string {

@@ -71,11 +71,11 @@ func (s *service) logCertificate(ctx context.Context, certificate wire.Certifica
 	return nil
 }
 
-func (s *service) recoverCertificate(key string, value []byte) (kept bool, err error) {
+func (s *service) recoverCertificate(key string, value []byte) (kept bool) {
 	certificate, err := wire.Open[wire.Certificate](s.fleet.Public(), value)
 	if err != nil || s.followers[key] == nil || bus.InstanceKey(certificate.Instance) != key {
-		return false, err
+		return false
 	}
 	s.node(bus.NodeKey(certificate.Node)).certificates[key] = certificate
-	return true, nil
+	return true
 }

@@ -100,7 +100,7 @@ func (f *follower) lastVerdict(ctx context.Context) (wire.Verdict, error) {
 	}
 	verdict, err := wire.Open[wire.Verdict](f.fleet.Public(), document)
 	if err != nil || verdict.Instance != f.instance {
-		return wire.Verdict{}, nil //nolint:nilerr // publishing all again is safe, as readers skip numbers that they have had
+		return wire.Verdict{}, nil // publishing all again is safe, as readers skip numbers that they have had
 	}
 	return verdict, nil
 }

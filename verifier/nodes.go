@@ -62,17 +62,17 @@ func (s *service) admit(entry jetstream.KeyValueEntry) error {
 	return nil
 }
 
-func (s *service) recoverNode(key string, value []byte) (kept bool, err error) {
+func (s *service) recoverNode(key string, value []byte) (kept bool) {
 	n := s.nodes[key]
 	report, err := wire.Open[wire.NodeReport](s.fleet.Public(), value)
 	if err != nil || n == nil || !n.admitted || report.Node != n.admission.Node {
-		return false, err
+		return false
 	}
 	evidence, err := wire.OpenEvidence(report.Evidence)
 	if err == nil {
 		n.evidence, n.document, n.at = evidence, report.Evidence, report.AttestedAt
 	}
-	return err == nil, err
+	return err == nil
 }
 
 // answer serves a request for a challenge, or one that brings evidence.

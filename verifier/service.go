@@ -133,24 +133,20 @@ func (s *service) catchUp(ctx context.Context, bucket bus.Bucket, handle func(co
 	return entries, nil
 }
 
-// recover takes up what an earlier verifier wrote, and removes what has lost its node or plan meanwhile.
+// recover takes up what an earlier verifier wrote, and removes what it cannot read or what has lost its node or plan.
 func (s *service) recover(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	for bucket, take := range map[bus.Bucket]func(key string, value []byte) (kept bool, err error){
+	for bucket, keep := range map[bus.Bucket]func(key string, value []byte) bool{
 		bus.NodeReports:     s.recoverNode,
 		bus.Certificates:    s.recoverCertificate,
-		bus.InstanceReports: func(key string, _ []byte) (bool, error) { return s.followers[key] != nil, nil },
+		bus.InstanceReports: func(key string, _ []byte) bool { return s.followers[key] != nil },
 	} {
 		_, err := s.catchUp(ctx, bucket, func(ctx context.Context, entry jetstream.KeyValueEntry) error {
-			if entry.Operation() != jetstream.KeyValuePut {
+			if entry.Operation() != jetstream.KeyValuePut || keep(entry.Key(), entry.Value()) {
 				return nil
 			}
-			kept, err := take(entry.Key(), entry.Value())
-			if !kept {
-				err = errors.Join(err, s.buckets[bucket].Delete(ctx, entry.Key()))
-			}
-			return err
+			return s.buckets[bucket].Delete(ctx, entry.Key())
 		})
 		if err != nil {
 			return err

@@ -37,7 +37,7 @@ type Stage struct {
 	Sink Sink
 }
 
-// A Sink's output columns are its Columns followed by its Folds.
+// A Sink stores what a stage keeps. Its output columns are its Columns followed by its Folds.
 type Sink struct {
 	// Grouped sinks keep one row for each distinct value of Columns. Only they have Folds.
 	Grouped bool

@@ -64,7 +64,7 @@ var sampleStatements = []sampleStatement{
 		Results: Counts{Verified: 1, Stale: 2, Partial: 3, Incorrect: 4, Pending: 5}, Rows: sampleCounts, Frontier: noon,
 		Findings: []Finding{sampleFinding}, ValidUntil: noon.Add(time.Minute),
 	}),
-	sample("archive", Archive{Saved: noon, Instances: []ArchivedInstance{{
+	sample("archive", Archive{Fleet: fleetKey.Public(), Saved: noon, Instances: []ArchivedInstance{{
 		Instance: sampleInstance, File: "instance-1.log", Digest: counting(5), AuditKeys: map[ID][]byte{countingID(3): []byte("sixteen byte key")},
 	}}}),
 }

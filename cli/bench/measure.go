@@ -50,7 +50,7 @@ func (o *options) measure(ctx context.Context, w workload) (m measurement, err e
 	if err != nil {
 		return m, errors.Join(fmt.Errorf("making room for the frames: %w", err), way.Close())
 	}
-	session, frames, err := o.seal(way.Grant(), sender.Key, memory[:0])
+	session, frames, err := o.seal(way.Grant(), sender.Key, memory)
 	if err != nil {
 		return m, errors.Join(err, way.Close(), unix.Munmap(memory))
 	}
@@ -93,8 +93,8 @@ func (o *options) seal(grant *link.Grant, key *wire.Secret, memory []byte) (*wir
 	progress := wire.Progress{WatermarkBefore: wire.Dawn, Revision: grant.Plan.Revision}
 	flush := func() {
 		progress.Stamp = time.Now().UnixMicro()
-		frame := append(memory, session.Seal(progress, batch)...)
-		sealed, memory, progress.WatermarkBefore = append(sealed, frame), frame[len(frame):], progress.WatermarkAfter
+		size := copy(memory, session.Seal(progress, batch))
+		sealed, memory, progress.WatermarkBefore = append(sealed, memory[:size]), memory[size:], progress.WatermarkAfter
 		batch.Reset()
 	}
 	var values [2]wire.Value

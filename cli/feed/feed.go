@@ -135,7 +135,7 @@ func (r *Rejects) Close() error {
 func Apart(flag, output string, read ...string) error {
 	written, err := os.Stat(output)
 	if err != nil || !written.Mode().IsRegular() {
-		return nil //nolint:nilerr // what is not there cannot be destroyed
+		return nil // what is not there cannot be destroyed
 	}
 	for _, path := range read {
 		if info, err := os.Stat(path); err == nil && os.SameFile(written, info) {

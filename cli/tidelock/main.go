@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -38,6 +39,9 @@ func main() {
 	stop()
 	if err == nil {
 		return
+	}
+	if errors.Is(err, syscall.EPIPE) {
+		os.Exit(1) // whoever was reading, such as head, has had enough
 	}
 	if !*ran {
 		err = exit.Usage(err) // cobra itself refused a command, a flag or an argument

@@ -38,10 +38,12 @@ func TestDelimitedRowsAllocateNothing(t *testing.T) {
 	}
 }
 
-// generate writes count rows by a format that takes a time, a room's number and a temperature.
-func generate(count int, head, format string) string {
+const rows = 200_000
+
+// generate writes the rows by a format that takes a time, a room's number and a temperature.
+func generate(head, format string) string {
 	text := []byte(head)
-	for i := range count {
+	for i := range rows {
 		at := time.Unix(1709528767+int64(i), int64(i%1000)*1e6).UTC()
 		text = fmt.Appendf(text, format, at.Format("2006-01-02 15:04:05.000"), i*7%54, 20+10*math.Sin(float64(i)))
 	}
@@ -49,14 +51,13 @@ func generate(count int, head, format string) string {
 }
 
 func BenchmarkRead(b *testing.B) {
-	const rows = 200000
-	csv := generate(rows, header, "%s,room %d,%.4f\n")
+	csv := generate(header, "%s,room %d,%.4f\n")
 	for _, input := range []struct{ name, text string }{
 		{"csv", csv},
 		{"csv.gz", gzipped(b, csv)},
-		{"quoted", generate(rows, header, "\"%s\",\"room %d\",\"%.4f\"\n")},
-		{"jsonl", generate(rows, "", `{"time":"%s","room":"room %d","celsius":%.4f}`+"\n")},
-		{"array", generate(rows, "[", `{"time":"%s","room":"room %d","celsius":%.4f},`) + "]"},
+		{"quoted", generate(header, "\"%s\",\"room %d\",\"%.4f\"\n")},
+		{"jsonl", generate("", `{"time":"%s","room":"room %d","celsius":%.4f}`+"\n")},
+		{"array", generate("[", `{"time":"%s","room":"room %d","celsius":%.4f},`) + "]"},
 	} {
 		b.Run(input.name, func(b *testing.B) {
 			b.ReportAllocs()

@@ -109,9 +109,10 @@ func (d dice) aggregate(in scope) (string, step, scope) {
 		}
 		name, e := fmt.Sprintf("a%d_%d", i, d.IntN(1e6)), d.expression(k, in, 2)
 		texts, values[name] = append(texts, fmt.Sprintf("%s: '%s(%s)'", name, function, e.text)), fold(function, e)
-		if function == "count" {
+		switch function {
+		case "count":
 			k = integer
-		} else if function == "avg" {
+		case "avg":
 			k = floating
 		}
 		// The last bit of a float total may differ from the model's, so no later step may branch on one.

@@ -47,7 +47,7 @@ func TestAFrameWithAFlippedBitIsRefused(t *testing.T) {
 func TestARefusalReachesTheHostAsItsStatus(t *testing.T) {
 	plan := must(aggregation{}.plan().Sign(fleet))(t)
 	port := must(device.Start())(t)
-	defer port.Close()
+	defer func() { _ = port.Close() }()
 	for name, test := range map[string]struct {
 		entry wire.Entry
 		input []byte
@@ -105,6 +105,6 @@ func TestTheLargestPlanFitsTheHeap(t *testing.T) {
 	plan.Readers = slices.Repeat(plan.Readers, wire.MaxReaders)
 
 	lane := must(tee.Open(device, fleet.Public(), must(plan.Sign(fleet))(t), wire.MinLaneBytes))(t)
-	defer lane.Close()
+	defer func() { _ = lane.Close() }()
 	do(t, lane, wire.Command{Kind: wire.CommandFlush})
 }

@@ -150,7 +150,7 @@ type openArgument struct {
 	uuid, _       [16]byte
 	_, _, session uint32
 	result
-	count uint32
+	_ uint32 // the count of parameters, of which there are none
 }
 
 type invokeArgument struct {
