@@ -74,8 +74,13 @@ func (h *history) cover(plan *wire.Plan, latest int64) error {
 	if plan.Program.Windowed() {
 		horizon = plan.Program.Floor(latest) + plan.Program.Every
 	}
+	before := h.saved
 	h.saved.Epoch, h.saved.Horizon = plan.Epoch, max(h.saved.Horizon, horizon)
-	return h.save()
+	err := h.save()
+	if err != nil {
+		h.saved = before // so that the next frame tries again
+	}
+	return err
 }
 
 func (h *history) save() error {

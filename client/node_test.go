@@ -185,6 +185,11 @@ func (n *node) dial(stateDir string) *Sender {
 	s, err := Dial(n.context(), n.config(stateDir))
 	check(n.t, err)
 	n.t.Cleanup(s.Abort)
+	// A sender joins with its first frame. These tests need it joined before that.
+	s.lock.Lock()
+	err = s.begin()
+	s.lock.Unlock()
+	check(n.t, err)
 	n.await("the sender joins", func() bool {
 		return len(n.hellos) > 0 && n.hellos[len(n.hellos)-1].Incarnation == s.history.saved.Incarnation
 	})

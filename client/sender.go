@@ -44,6 +44,8 @@ type Sender struct {
 	link    *link.Link
 	source  *wire.Source
 	history *history
+	// begun is closed once there is a session.
+	begun   chan struct{}
 	session *wire.Session
 	frames  chan []byte
 	// done is closed when the link has stopped, with err set.
@@ -72,7 +74,7 @@ func Dial(ctx context.Context, config SenderConfig) (*Sender, error) {
 	}
 	grant := way.Grant()
 	s := &Sender{
-		config: config, link: way, source: grant.Source(), frames: make(chan []byte, 4), done: make(chan struct{}),
+		config: config, link: way, source: grant.Source(), frames: make(chan []byte, 4), begun: make(chan struct{}), done: make(chan struct{}),
 		batch: wire.NewBatch(grant.Source().Layout()), latest: wire.Dawn,
 		progress: wire.Progress{WatermarkBefore: wire.Dawn, WatermarkAfter: wire.Dawn},
 	}
@@ -81,32 +83,43 @@ func Dial(ctx context.Context, config SenderConfig) (*Sender, error) {
 	if s.history, err = openHistory(config.StateDir, grant); err != nil {
 		return nil, errors.Join(err, way.Close())
 	}
-	if err := s.begin(grant); err != nil {
-		return nil, errors.Join(err, way.Close(), s.history.close())
-	}
 
 	running, abort := context.WithCancel(context.WithoutCancel(ctx))
 	s.abort, s.sealed = abort, time.Now()
 	go func() {
-		s.err = errors.Join(way.Run(running, s.session, s.frames), way.Close())
-		close(s.done)
+		defer close(s.done)
+		select {
+		case <-s.begun:
+			s.err = errors.Join(way.Run(running, s.session, s.frames), way.Close())
+		case <-running.Done():
+			s.err = errors.Join(running.Err(), way.Close())
+		}
 	}()
 	s.ticks.Go(s.tick)
 	return s, nil
 }
 
-// begin starts a new incarnation. It is on disk before the node can hear of it.
-func (s *Sender) begin(grant *link.Grant) (err error) {
+// begin starts a new incarnation, which is on disk before the node can hear of it. It waits for the
+// first frame, so that a run which fails before that, as on a wrong header, leaves no trace.
+func (s *Sender) begin() error {
+	grant, saved := s.link.Grant(), &s.history.saved
 	hello := wire.Hello{
-		Sender: grant.Sender.Name, Schema: s.source.Digest(), Started: max(time.Now().UnixMicro(), s.history.saved.Started+1),
-		Previous: s.history.saved.Incarnation, Horizon: s.history.saved.Horizon,
+		Sender: grant.Sender.Name, Schema: s.source.Digest(), Started: max(time.Now().UnixMicro(), saved.Started+1),
+		Previous: saved.Incarnation, Horizon: saved.Horizon,
 	}
 	rand.Read(hello.Incarnation[:])
-	if s.session, err = wire.NewSession(hello, s.config.Key, grant.Certificate.Key); err != nil {
+	session, err := wire.NewSession(hello, s.config.Key, grant.Certificate.Key)
+	if err != nil {
 		return err
 	}
-	s.history.saved.Incarnation, s.history.saved.Started = hello.Incarnation, hello.Started
-	return s.history.save()
+	saved.Incarnation, saved.Started = hello.Incarnation, hello.Started
+	if err := s.history.save(); err != nil {
+		saved.Incarnation = hello.Previous
+		return err
+	}
+	s.session = session
+	close(s.begun)
+	return nil
 }
 
 // Source describes the rows that Send takes.
@@ -158,6 +171,11 @@ func (s *Sender) Reject() {
 
 // flush seals the frame in hand, and hands it to the link.
 func (s *Sender) flush() error {
+	if s.session == nil {
+		if err := s.begin(); err != nil {
+			return err
+		}
+	}
 	// An expired certificate may hide a revision that removed a reader, so nothing is sealed under one.
 	for !s.link.Grant().Valid() {
 		select {

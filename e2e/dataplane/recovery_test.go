@@ -240,3 +240,17 @@ func TestAnAlarmThatIsSilentForAgesIsStillOnTime(t *testing.T) {
 	n.commit(s)
 	w.expect("90000 Verified [1]")
 }
+
+func TestWhatWasHeldDuringARevocationIsJudgedInItsOrder(t *testing.T) {
+	w := newWorld(t, sums, "a")
+	n, first := w.newNode(2, 1<<20), w.newSender("a", nil)
+	w.certify(true)
+	first.frame(at(1, 1))
+	first.end(at(2, 2))
+	n.commit(first)
+	second := w.newSender("a", first)
+	second.end(at(11, 4))
+	n.commit(second)
+	w.certify(false)
+	w.expect("0 Verified [3]", "10 Verified [4]")
+}

@@ -133,10 +133,15 @@ func TestFromApplyToAVerifiedResult(t *testing.T) {
 	r.shows(two.Stderr, `(?s)instance started.*instance stopped.*instance started`)
 	r.check(pipe.Close())
 	live.Expect(0)
+	r.write("wrong.csv", "at,place,celsius\n")
+	r.tidelock(2, "send", "rooms", "--to", one.address, "--key", "east.key", "--input", "wrong.csv")
 	r.write("east.csv", "at,room,celsius\n62,hall,50\n121,hall,19\n")
 	r.tidelock(0, "send", "rooms", "--to", one.address, "--key", "east.key", "--input", "east.csv")
 	r.reads(reader, append(rows, verified(3, "attic", 7, 1, two.node), verified(2, "hall", 19, 1, one.node))...)
 	r.shows(r.status, `rooms +edge-1 +Verified`, `rooms +edge-2.example +Verified`)
+	if strings.Contains(reader.Stderr(), "Partial") {
+		t.Fatalf("nothing was lost, and the reader was told\n%s", reader.Stderr())
+	}
 
 	t.Log("a policy that refuses the back end stops the nodes' pipelines, and undoing it brings them back")
 	r.kubectl("patch", "attestationpolicy", "default", "--type=merge", "-p", `{"spec":{"backends":["optee"]}}`)

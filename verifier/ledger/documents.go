@@ -148,9 +148,7 @@ func rolledBack(used, newest *wire.Plan) wire.Finding {
 func (l *Ledger) retire(count int) {
 	for ; count > 0; count-- {
 		old := l.live[0]
-		for _, segment := range old.backlog {
-			l.backlog -= len(segment) + 1
-		}
+		l.backlog -= len(old.backlog)
 		*old = lane{id: old.id, order: old.order, replayed: old.replayed, exported: old.exported}
 		l.live = l.live[1:]
 	}
@@ -183,8 +181,8 @@ func (l *Ledger) acceptSegment(document []byte) error {
 	if len(lane.backlog) == 0 {
 		lane.waiting = l.now
 	}
-	lane.received, lane.head, lane.backlog = lane.received+1, wire.DigestOfSigned(document), append(lane.backlog, records)
-	l.backlog, l.heard, l.grownBytes = l.backlog+len(records)+1, l.now, l.grownBytes+entryBytes
+	lane.received, lane.head, lane.backlog = lane.received+1, wire.DigestOfSigned(document), append(lane.backlog, heldSegment{l.segments, records})
+	l.segments, l.backlog, l.heard, l.grownBytes = l.segments+1, l.backlog+1, l.now, l.grownBytes+entryBytes
 	for i := range records {
 		l.grownBytes += recordSize(&records[i])
 	}

@@ -32,10 +32,12 @@ type Ledger struct {
 	plans []signedPlan
 	lanes map[wire.ID]*lane
 	// live are the lanes that may add to their chains, oldest first.
-	live    []*lane
-	backlog int
-	parts   heldParts
-	book    *book
+	live []*lane
+	// segments counts all that were accepted, and backlog those not yet replayed to their end.
+	segments uint64
+	backlog  int
+	parts    heldParts
+	book     *book
 
 	// now is when the bundle in hand arrived, and heard when the last new segment did.
 	now, heard time.Time

@@ -84,8 +84,8 @@ func (l *Ledger) stateBytes() int {
 		}
 		for _, segment := range lane.backlog {
 			size += entryBytes
-			for i := range segment {
-				size += recordSize(&segment[i])
+			for i := range segment.records {
+				size += recordSize(&segment.records[i])
 			}
 		}
 	}

@@ -16,8 +16,8 @@ type lane struct {
 	// received counts the segments in the chain, and head is the digest of the last.
 	received uint64
 	head     wire.Digest
-	// backlog holds the records of segments that are received and not yet replayed to their end.
-	backlog  [][]wire.Record
+	// backlog holds the segments that are received and not yet replayed to their end.
+	backlog  []heldSegment
 	replayed uint64
 	// waiting is when the backlog last moved.
 	waiting time.Time
@@ -33,6 +33,13 @@ type lane struct {
 	resultNumber uint64
 }
 
+type heldSegment struct {
+	// order is its place among the segments of all lanes.
+	order uint64
+	// records are those still to replay.
+	records []wire.Record
+}
+
 func newLane(id wire.ID, order int, plan *wire.Plan, key wire.Key, start wire.Digest) *lane {
 	return &lane{id: id, order: order, plan: plan, key: key, head: start, arrays: map[int]*lineage{}, sessions: map[int]*incarnation{}}
 }
@@ -45,36 +52,43 @@ func (ln *lane) array(slot int) *lineage {
 	return ln.arrays[slot]
 }
 
-// replay runs every lane's records for as long as any can go on. A record that needs evidence which
-// is not here holds up its lane, and that is all: missing evidence is only ever Pending.
+// replay runs segments in the order in which they came, for as long as any can go on. A record that
+// needs evidence which is not here holds up its lane, and that is all: missing evidence is only ever Pending.
 func (l *Ledger) replay() {
-	for before := 0; l.backlog > 0 && l.backlog != before && !l.certificate.Revoked; l.checkLimits() {
-		before = l.backlog
+	for ; l.backlog > 0 && !l.certificate.Revoked; l.checkLimits() {
+		var next *lane
 		for _, lane := range l.live {
-			l.replayLane(lane)
-		}
-	}
-}
-
-func (l *Ledger) replayLane(lane *lane) {
-	for len(lane.backlog) > 0 {
-		for len(lane.backlog[0]) > 0 {
-			record := &lane.backlog[0][0]
-			if l.censusDue() || l.awaits(lane, record) != "" {
-				return
+			if len(lane.backlog) > 0 && l.blocks(lane) == "" && (next == nil || lane.backlog[0].order < next.backlog[0].order) {
+				next = lane
 			}
-			l.grownBytes += l.growth(lane, record)
-			l.apply(lane, record)
-			lane.waiting = l.now
-			lane.backlog[0], l.backlog = lane.backlog[0][1:], l.backlog-1
 		}
-		lane.backlog[0] = nil
-		lane.backlog, lane.replayed, l.backlog = lane.backlog[1:], lane.replayed+1, l.backlog-1
+		if next == nil {
+			return
+		}
+		l.replaySegment(next)
 	}
 }
 
-// awaits names the evidence that a record needs and that is not here.
-func (l *Ledger) awaits(lane *lane, record *wire.Record) string {
+func (l *Ledger) replaySegment(lane *lane) {
+	segment := &lane.backlog[0]
+	for ; len(segment.records) > 0; segment.records = segment.records[1:] {
+		if l.censusDue() || l.blocks(lane) != "" {
+			return
+		}
+		l.grownBytes += l.growth(lane, &segment.records[0])
+		l.apply(lane, &segment.records[0])
+		lane.waiting = l.now
+	}
+	segment.records = nil
+	lane.backlog, lane.replayed, l.backlog = lane.backlog[1:], lane.replayed+1, l.backlog-1
+}
+
+// blocks names the evidence that a lane's next record needs and that is not here.
+func (l *Ledger) blocks(lane *lane) string {
+	if len(lane.backlog[0].records) == 0 {
+		return ""
+	}
+	record := &lane.backlog[0].records[0]
 	switch other := l.lanes[record.ID]; {
 	case record.Kind == wire.RecordCite && (other == nil || other.replayed < record.Number),
 		record.Kind == wire.RecordImport && (other == nil || other.exported <= record.Number):

@@ -98,7 +98,7 @@ func (l *Ledger) nodeQuiet(now time.Time) *trouble {
 func (l *Ledger) resultOverdue(now time.Time) *trouble {
 	for _, lane := range l.live {
 		if len(lane.backlog) > 0 && now.Sub(lane.waiting) > l.certificate.QuietAfter {
-			return &trouble{wire.Stale, "EvidenceOverdue", "the verifier still waits for " + l.awaits(lane, &lane.backlog[0][0])}
+			return &trouble{wire.Stale, "EvidenceOverdue", "the verifier still waits for " + l.blocks(lane)}
 		}
 	}
 	if _, oldest := l.due(); oldest == wire.Dusk || now.Sub(instant(oldest)) <= l.book.plan.Manifest.Freshness+l.certificate.QuietAfter {
