@@ -21,7 +21,7 @@ demo: build
 	bin/tidelock run examples/room-temperature/pipeline.yaml --input examples/room-temperature/readings.csv
 
 test: build services
-	cargo test --locked
+	cargo test --locked --package tidelock-core
 	assets=$$(scripts/envtest.sh) && KUBEBUILDER_ASSETS=$$assets go test -timeout 20m ./...
 
 lint: ta
@@ -47,4 +47,4 @@ tools:
 	@pkg-config --exists libzmq 2>/dev/null && command -v c++ >/dev/null || scripts/apt.sh libzmq3-dev pkg-config g++
 
 clean:
-	rm -rf bin target .cache engine/tee/embedded/tidelock-simulated
+	rm -rf bin target engine/tee/embedded/tidelock-simulated

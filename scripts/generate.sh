@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 version=v0.23.0
-tools=$PWD/.cache/tools/controller-gen-$version
+tools=${XDG_CACHE_HOME:-$HOME/.cache}/tidelock/controller-gen-$version
 
 if [[ ! -x $tools/controller-gen ]]; then
   echo "Installing controller-gen $version in $tools" >&2

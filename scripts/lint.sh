@@ -19,7 +19,7 @@ command -v shellcheck >/dev/null || scripts/apt.sh shellcheck
 go mod tidy -diff
 
 cargo fmt --all --check
-cargo clippy --locked --quiet --all-targets -- -D warnings
+cargo clippy --locked --quiet --release --all-targets -- -D warnings # which shares the build of AWS-LC
 e2e/optee/lint.sh
 
 git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --external-sources
