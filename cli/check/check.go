@@ -25,12 +25,7 @@ its source, window, stages and output columns. It needs no cluster. "-" is stand
 It exits with 2, naming the line and the cause, if the pipeline is wrong.`,
 		Example: `  tidelock check pipeline.yaml
   kubectl get streampipeline room-temperature -o yaml | tidelock check -`,
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) != 1 {
-				return exit.Usagef("check takes one pipeline file, or - for standard input, and got %d arguments", len(args))
-			}
-			return nil
-		},
+		Args: exit.Args(1, "one pipeline file, or - for standard input"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			compiled, err := Load(args[0], cmd.InOrStdin())
 			if err != nil {

@@ -37,12 +37,7 @@ func newCommand() *cobra.Command {
 public half. Run it on the device that will send or read: the private key need never leave it.`,
 		Example: `  tidelock client new gateway --send room-temperature@edge-1 > gateway.yaml
   tidelock client new dashboard --read room-temperature | kubectl apply -f -`,
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) != 1 {
-				return exit.Usagef("new takes the client's name, and got %d arguments", len(args))
-			}
-			return nil
-		},
+		Args: exit.Args(1, "the client's name"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			r.name = args[0]
 			key := wire.NewSecret()
