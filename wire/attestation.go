@@ -69,6 +69,8 @@ type Admission struct {
 	Backends     []Backend `json:"backends"`
 	// Builds are the accepted TA builds, in hex. With none, any build is accepted.
 	Builds []string `json:"builds,omitempty"`
+	// Revoked refuses the node whatever it shows. Such an admission has no Fingerprints.
+	Revoked bool `json:"revoked,omitempty"`
 	Timing
 }
 

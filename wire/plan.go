@@ -51,6 +51,8 @@ type Manifest struct {
 	Steps []string `json:"steps"`
 	// Stages label each stage by the steps that it fuses.
 	Stages []string `json:"stages"`
+	// Suspended asks the node to keep the instance's state, and not to run it.
+	Suspended bool `json:"suspended,omitempty"`
 }
 
 // A Source tells a sender how to turn its input into rows. Defaults are filled in.

@@ -42,8 +42,19 @@ type InstanceReport struct {
 	Rows     RowCounts `json:"rows"`
 	Frontier time.Time `json:"frontier,omitzero"`
 	// Findings are the latest MaxReportFindings, oldest first.
-	Findings   []Finding `json:"findings,omitempty"`
+	Findings []Finding `json:"findings,omitempty"`
+	// Failure is set while the node says that the instance keeps failing. Unless it is Incorrect,
+	// the instance is then Stale for the reason InstanceFailed.
+	Failure    *Failure  `json:"failure,omitempty"`
 	ValidUntil time.Time `json:"validUntil"`
+}
+
+// A Failure is a node's own word on why it cannot run an instance. Nothing proves it, so it can
+// only make that one instance look worse.
+type Failure struct {
+	UID      string `json:"uid"`
+	Revision uint64 `json:"revision"`
+	Message  string `json:"message"`
 }
 
 // MaxReportFindings bounds InstanceReport.Findings.

@@ -22,6 +22,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&AttestationPolicy{}, &AttestationPolicyList{},
 		&SecureNode{}, &SecureNodeList{},
 		&PipelineInstance{}, &PipelineInstanceList{},
+		&FleetStatus{}, &FleetStatusList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil

@@ -70,6 +70,11 @@ type PipelineInstanceSpec struct {
 	// ContentDigest covers the computation, the senders, the readers and the manifest.
 	// +kubebuilder:validation:MaxLength=64
 	ContentDigest string `json:"contentDigest"`
+
+	// SpecDigest names the pipeline's spec that this revision was compiled from: see StreamPipelineStatus.SpecOf.
+	// +kubebuilder:validation:MaxLength=64
+	// +optional
+	SpecDigest string `json:"specDigest,omitempty"`
 }
 
 // PipelineInstanceStatus is the verifier's view of an instance.
@@ -106,6 +111,24 @@ type PipelineInstanceStatus struct {
 	// +listType=atomic
 	// +optional
 	Findings []Finding `json:"findings,omitempty"`
+
+	// History holds the latest changes of verdict, oldest first. Each lasts until the next.
+	// +kubebuilder:validation:MaxItems=16
+	// +listType=atomic
+	// +optional
+	History []VerdictChange `json:"history,omitempty"`
+}
+
+// A VerdictChange is a moment at which an instance took another verdict.
+type VerdictChange struct {
+	Verdict Verdict `json:"verdict"`
+
+	// Reason is that of the Verified condition.
+	// +kubebuilder:validation:MaxLength=64
+	Reason string `json:"reason"`
+
+	// Since is when the operator saw the change.
+	Since metav1.Time `json:"since"`
 }
 
 // A Finding says why something is not Verified.

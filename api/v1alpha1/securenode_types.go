@@ -45,6 +45,11 @@ type SecureNodeSpec struct {
 	// sets it. Removing it withdraws the approval, unless the AttestationPolicy lists the node.
 	// +optional
 	ApprovedFingerprint Fingerprint `json:"approvedFingerprint,omitempty"`
+
+	// Revoked refuses the node, whatever key it shows and whatever the AttestationPolicy lists.
+	// `tidelock node revoke` sets it, and `tidelock node approve` clears it.
+	// +optional
+	Revoked bool `json:"revoked,omitempty"`
 }
 
 // A Fingerprint identifies a public key: "sha256:" and 64 hex digits.

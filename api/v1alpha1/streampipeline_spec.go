@@ -1,6 +1,10 @@
 package v1alpha1
 
-import "encoding/json"
+import (
+	"encoding/json"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
 
 // StreamPipelineSpec is a computation, where it runs, and how fresh its results must be.
 // `tidelock check` validates one without a cluster.
@@ -30,6 +34,30 @@ type StreamPipelineSpec struct {
 	// closed its window. A later result is Stale. The default is 10s.
 	// +optional
 	Freshness Duration `json:"freshness,omitempty"`
+
+	// Suspend stops the pipeline on every node. Open windows are kept, and senders wait.
+	// +optional
+	Suspend bool `json:"suspend,omitempty"`
+
+	// Rollout paces a change to the pipeline. Without it, all nodes take a change at once.
+	// +optional
+	Rollout *Rollout `json:"rollout,omitempty"`
+}
+
+// A Rollout hands a changed spec to a few nodes at a time, and halts when one of them fails or is Incorrect.
+type Rollout struct {
+	// MaxUnavailable is how many reachable nodes may be changing over at once: a number, or a
+	// percentage of the pipeline's nodes, rounded up. The default is 1.
+	// +optional
+	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
+
+	// MinReady is how long a node must run the change without failing before the next one gets it. The default is 10s.
+	// +optional
+	MinReady Duration `json:"minReady,omitempty"`
+
+	// ProgressDeadline is how long a reachable node may take to prove that it runs the change. The default is 2m.
+	// +optional
+	ProgressDeadline Duration `json:"progressDeadline,omitempty"`
 }
 
 // Placement selects nodes.

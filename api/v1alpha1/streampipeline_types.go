@@ -70,6 +70,34 @@ type StreamPipelineStatus struct {
 	// +kubebuilder:pruning:PreserveUnknownFields
 	// +optional
 	LastCompiledSpec *StreamPipelineSpec `json:"lastCompiledSpec,omitempty"`
+
+	// EarlierSpecs are those that some instance still runs, during a rollout.
+	// +kubebuilder:validation:MaxItems=8
+	// +listType=atomic
+	// +optional
+	EarlierSpecs []EarlierSpec `json:"earlierSpecs,omitempty"`
+}
+
+// An EarlierSpec is kept so that the instances that run it can still gain and lose clients.
+type EarlierSpec struct {
+	// Digest is what those instances have as their specDigest.
+	// +kubebuilder:validation:MaxLength=64
+	Digest string `json:"digest"`
+
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=object
+	// +kubebuilder:pruning:PreserveUnknownFields
+	Spec StreamPipelineSpec `json:"spec"`
+}
+
+// SpecOf returns the spec that an instance's plan was compiled from, or nil if none has ever compiled.
+func (s *StreamPipelineStatus) SpecOf(instance *PipelineInstance) *StreamPipelineSpec {
+	for i := range s.EarlierSpecs {
+		if s.EarlierSpecs[i].Digest == instance.Spec.SpecDigest {
+			return &s.EarlierSpecs[i].Spec
+		}
+	}
+	return s.LastCompiledSpec
 }
 
 // InstanceCounts says how far a pipeline has got.

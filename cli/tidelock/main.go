@@ -26,7 +26,7 @@ import (
 	"tidelock.dev/tidelock/cli/watch"
 )
 
-const version = "0.1.0"
+const version = "0.2.0"
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

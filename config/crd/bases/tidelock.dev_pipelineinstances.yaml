@@ -113,6 +113,11 @@ spec:
                 format: int64
                 minimum: 1
                 type: integer
+              specDigest:
+                description: 'SpecDigest names the pipeline''s spec that this revision
+                  was compiled from: see StreamPipelineStatus.SpecOf.'
+                maxLength: 64
+                type: string
             required:
             - contentDigest
             - epoch
@@ -244,6 +249,39 @@ spec:
                   been judged.
                 format: date-time
                 type: string
+              history:
+                description: History holds the latest changes of verdict, oldest first.
+                  Each lasts until the next.
+                items:
+                  description: A VerdictChange is a moment at which an instance took
+                    another verdict.
+                  properties:
+                    reason:
+                      description: Reason is that of the Verified condition.
+                      maxLength: 64
+                      type: string
+                    since:
+                      description: Since is when the operator saw the change.
+                      format: date-time
+                      type: string
+                    verdict:
+                      description: Verdict is the verifier's judgement of an instance,
+                        or the worst among a pipeline's instances.
+                      enum:
+                      - Verified
+                      - Pending
+                      - Stale
+                      - Partial
+                      - Incorrect
+                      type: string
+                  required:
+                  - reason
+                  - since
+                  - verdict
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: atomic
               observedGeneration:
                 description: ObservedGeneration is the generation that this status
                   describes.

@@ -80,6 +80,11 @@ spec:
                 maxLength: 71
                 pattern: ^sha256:[0-9a-f]{64}$
                 type: string
+              revoked:
+                description: |-
+                  Revoked refuses the node, whatever key it shows and whatever the AttestationPolicy lists.
+                  `tidelock node revoke` sets it, and `tidelock node approve` clears it.
+                type: boolean
             type: object
           status:
             default:

@@ -95,6 +95,31 @@ spec:
                     maxProperties: 32
                     type: object
                 type: object
+              rollout:
+                description: Rollout paces a change to the pipeline. Without it, all
+                  nodes take a change at once.
+                properties:
+                  maxUnavailable:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: |-
+                      MaxUnavailable is how many reachable nodes may be changing over at once: a number, or a
+                      percentage of the pipeline's nodes, rounded up. The default is 1.
+                    x-kubernetes-int-or-string: true
+                  minReady:
+                    description: MinReady is how long a node must run the change without
+                      failing before the next one gets it. The default is 10s.
+                    maxLength: 32
+                    pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+$
+                    type: string
+                  progressDeadline:
+                    description: ProgressDeadline is how long a reachable node may
+                      take to prove that it runs the change. The default is 2m.
+                    maxLength: 32
+                    pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+$
+                    type: string
+                type: object
               sources:
                 description: Sources describe the rows that come in. More than one
                   is not built yet.
@@ -511,6 +536,10 @@ spec:
                   type: object
                 maxItems: 64
                 type: array
+              suspend:
+                description: Suspend stops the pipeline on every node. Open windows
+                  are kept, and senders wait.
+                type: boolean
               window:
                 description: |-
                   Window groups rows by their time. Without it, rows flow straight through, none is late,
@@ -605,6 +634,27 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              earlierSpecs:
+                description: EarlierSpecs are those that some instance still runs,
+                  during a rollout.
+                items:
+                  description: An EarlierSpec is kept so that the instances that run
+                    it can still gain and lose clients.
+                  properties:
+                    digest:
+                      description: Digest is what those instances have as their specDigest.
+                      maxLength: 64
+                      type: string
+                    spec:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - digest
+                  - spec
+                  type: object
+                maxItems: 8
+                type: array
+                x-kubernetes-list-type: atomic
               instances:
                 description: Instances counts the nodes that are selected and approved.
                 properties:
