@@ -1,17 +1,25 @@
 # Every target installs what it lacks, given Go, Rust and Debian's apt. See docs/development.md.
 
 PREFIX ?= /usr/local
+ARCHS ?= amd64 arm64
+# Only the command line sets this: a variable that happens to be in the environment must not publish anything.
+REGISTRY :=
 export GOFLAGS := -buildvcs=false -trimpath
 
-.PHONY: build services install demo test lint generate e2e-cases e2e-optee ta tools clean
+.PHONY: build services images install demo test lint generate e2e-cases e2e-optee ta tools clean
 
 ## bin/tidelock, with the simulated TA inside it
 build: ta
 	go build -o bin/ ./cli/tidelock
 
-## The three programs that a cluster runs
+## The programs that a cluster runs
 services: ta
-	go build -o bin/ ./operator/cmd/tidelock-operator ./verifier/cmd/tidelock-verifier ./node-agent/cmd/tidelock-agent
+	go build -o bin/ ./operator/cmd/... ./verifier/cmd/... ./node-agent/cmd/... github.com/nats-io/nats-server/v2
+
+## dist/tidelock-images-ARCH.tar for each of ARCHS. With REGISTRY, the images are also pushed there
+images: ta
+	for arch in $(ARCHS); do images/compile.sh "$$arch" || exit; done
+	go run ./images --push "$(REGISTRY)" $(ARCHS)
 
 install: build
 	install -D bin/tidelock "$(DESTDIR)$(PREFIX)/bin/tidelock"
@@ -27,7 +35,7 @@ test: build services
 lint: ta
 	scripts/lint.sh
 
-## Deep-copy functions, CRDs and RBAC, from the Go types
+## Deep-copy functions, CRDs and RBAC, from the Go types, and the chart's copies of them
 generate:
 	scripts/generate.sh
 
@@ -47,4 +55,4 @@ tools:
 	@pkg-config --exists libzmq 2>/dev/null && command -v c++ >/dev/null || scripts/apt.sh libzmq3-dev pkg-config g++
 
 clean:
-	rm -rf bin target engine/tee/embedded/tidelock-simulated
+	rm -rf bin dist target engine/tee/embedded/tidelock-simulated
