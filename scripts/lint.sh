@@ -24,7 +24,7 @@ e2e/optee/lint.sh
 
 git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --external-sources
 
-generated() { find api config -type f -exec sha256sum {} + | sort; }
+generated() { find api config charts/tidelock/generated -type f -exec sha256sum {} + | sort; }
 before=$(generated)
 scripts/generate.sh
 [[ $(generated) == "$before" ]] || {

@@ -1,0 +1,761 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: streampipelines.tidelock.dev
+spec:
+  group: tidelock.dev
+  names:
+    categories:
+    - tidelock
+    kind: StreamPipeline
+    listKind: StreamPipelineList
+    plural: streampipelines
+    shortNames:
+    - spl
+    singular: streampipeline
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.verdict
+      name: Verdict
+      type: string
+    - jsonPath: .status.trust
+      name: Trust
+      type: string
+    - jsonPath: .status.instances.total
+      name: Instances
+      type: integer
+    - jsonPath: .status.instances.running
+      name: Running
+      type: integer
+    - jsonPath: .status.instances.verified
+      name: Verified
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A StreamPipeline is a computation that runs in the TEE of each
+          selected node.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: |-
+              StreamPipelineSpec is a computation, where it runs, and how fresh its results must be.
+              `tidelock check` validates one without a cluster.
+            properties:
+              freshness:
+                description: |-
+                  Freshness is how long a result may take to reach the centre, from the moment a sender
+                  closed its window. A later result is Stale. The default is 10s.
+                maxLength: 32
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+$
+                type: string
+              placement:
+                description: |-
+                  Placement selects the nodes, each of which runs its own instance over its own senders.
+                  The default is every approved node.
+                properties:
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: NodeSelector holds the labels that a node must all
+                      have.
+                    maxProperties: 32
+                    type: object
+                type: object
+              rollout:
+                description: Rollout paces a change to the pipeline. Without it, all
+                  nodes take a change at once.
+                properties:
+                  maxUnavailable:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: |-
+                      MaxUnavailable is how many reachable nodes may be changing over at once: a number, or a
+                      percentage of the pipeline's nodes, rounded up. The default is 1.
+                    x-kubernetes-int-or-string: true
+                  minReady:
+                    description: MinReady is how long a node must run the change without
+                      failing before the next one gets it. The default is 10s.
+                    maxLength: 32
+                    pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+$
+                    type: string
+                  progressDeadline:
+                    description: ProgressDeadline is how long a reachable node may
+                      take to prove that it runs the change. The default is 2m.
+                    maxLength: 32
+                    pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+$
+                    type: string
+                type: object
+              sources:
+                description: Sources describe the rows that come in. More than one
+                  is not built yet.
+                items:
+                  description: |-
+                    A Source is a stream of typed rows. With neither mqtt nor pipeline, its StreamClients
+                    connect over ZeroMQ and seal what they send.
+                  properties:
+                    fields:
+                      description: Fields are the values taken from each row. The
+                        rest of the row stays with the sender.
+                      items:
+                        description: A Field is one typed value of a source's rows.
+                        properties:
+                          from:
+                            description: From is the input's column name or dotted
+                              JSON path. The default is the field's name.
+                            maxLength: 256
+                            type: string
+                          maxBytes:
+                            description: MaxBytes bounds a string in UTF-8. A longer
+                              one rejects its row and is never cut short. The default
+                              is 64.
+                            format: int32
+                            maximum: 16384
+                            minimum: 1
+                            type: integer
+                          name:
+                            description: 'Name is the column''s name in steps: letters,
+                              digits and underscores, not starting with a digit.'
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                          type:
+                            description: Type is what each value must fit, or its
+                              row is rejected.
+                            enum:
+                            - bool
+                            - int32
+                            - int64
+                            - float32
+                            - float64
+                            - string
+                            maxLength: 16
+                            type: string
+                        required:
+                        - name
+                        - type
+                        type: object
+                      maxItems: 127
+                      type: array
+                    idleTimeout:
+                      description: |-
+                        IdleTimeout closes windows without a sender that has been silent this long, and marks
+                        them Partial. The default is to wait. Not built yet.
+                      maxLength: 32
+                      pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+$
+                      type: string
+                    mqtt:
+                      description: MQTT has the agent subscribe to plain JSON, which
+                        the node's OS can read and forge. Not built yet.
+                      properties:
+                        topic:
+                          description: |-
+                            Topic is the topic filter. A level in braces, as in "tele/{device}/SENSOR", matches
+                            anything, and a field reads it with `from: $device`.
+                          maxLength: 1024
+                          type: string
+                        url:
+                          description: URL is the broker's address.
+                          maxLength: 1024
+                          type: string
+                      required:
+                      - topic
+                      - url
+                      type: object
+                    name:
+                      description: Name is how StreamClients and steps refer to the
+                        source.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    pipeline:
+                      description: Pipeline reads another pipeline's results from
+                        all of its nodes. Not built yet.
+                      properties:
+                        name:
+                          description: Name is that of a StreamPipeline in the same
+                            namespace.
+                          maxLength: 253
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    text:
+                      description: Text describes CSV and other delimited input.
+                      properties:
+                        columns:
+                          description: Columns names the columns of input that has
+                            no header.
+                          items:
+                            maxLength: 256
+                            type: string
+                          maxItems: 1024
+                          type: array
+                        decimal:
+                          description: 'Decimal is the decimal mark of numbers: "."
+                            or ",".'
+                          maxLength: 1
+                          type: string
+                        delimiter:
+                          description: Delimiter is one character, or `whitespace`
+                            for runs of it.
+                          maxLength: 16
+                          type: string
+                        nulls:
+                          description: Nulls lists further spellings of a missing
+                            value, such as "-" or -999, of up to 64 bytes each.
+                          items:
+                            description: A Literal is a string or a number.
+                            x-kubernetes-preserve-unknown-fields: true
+                          maxItems: 32
+                          type: array
+                      type: object
+                    time:
+                      description: Time says where a row's time comes from. It becomes
+                        the column `time`.
+                      properties:
+                        format:
+                          description: |-
+                            Format is unix, unixMilli, unixMicro, unixNano or a strftime pattern such as "%d/%m/%Y %H:%M".
+                            The default is ISO 8601.
+                          maxLength: 128
+                          type: string
+                        from:
+                          description: |-
+                            From lists the columns or JSON paths that hold the time. Several, such as a date and a
+                            time of day, are joined with a space. Without it, a row's time is the sender's clock.
+                          items:
+                            maxLength: 256
+                            type: string
+                          maxItems: 8
+                          type: array
+                        maxAhead:
+                          description: |-
+                            MaxAhead rejects rows further ahead of the sender's clock, so that one bad date cannot
+                            close every window. The default is 1m.
+                          maxLength: 32
+                          pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+$
+                          type: string
+                        maxDelay:
+                          description: MaxDelay is how far out of order a sender's
+                            rows may come. Windows close this much later. The default
+                            is 0s.
+                          maxLength: 32
+                          pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+$
+                          type: string
+                        zone:
+                          description: Zone is the IANA zone of times that carry no
+                            offset, such as Europe/Berlin. The default is UTC.
+                          maxLength: 64
+                          type: string
+                      type: object
+                  required:
+                  - name
+                  type: object
+                maxItems: 16
+                minItems: 1
+                type: array
+              steps:
+                description: |-
+                  Steps run in order within each window, and the last is the output.
+                  With no steps, the output is the source's rows.
+                items:
+                  description: A Step does exactly one thing, such as filter or aggregate,
+                    to the rows of one window.
+                  properties:
+                    aggregate:
+                      description: Aggregate gives one row for each group of rows.
+                      properties:
+                        by:
+                          description: By lists the columns whose values make a group.
+                            Without it, the whole window is one group.
+                          items:
+                            description: A ColumnName is letters, digits and underscores,
+                              and does not start with a digit.
+                            maxLength: 63
+                            type: string
+                          maxItems: 128
+                          type: array
+                        values:
+                          additionalProperties:
+                            description: An Expression has CEL's syntax, in up to
+                              16384 bytes. A bare number, true or false needs no quotes.
+                            x-kubernetes-preserve-unknown-fields: true
+                          description: Values maps each new column to count(), or
+                            to count, sum, avg, min or max of an expression.
+                          maxProperties: 128
+                          type: object
+                      type: object
+                    distinct:
+                      description: Distinct gives the distinct combinations of some
+                        columns. Not built yet.
+                      properties:
+                        by:
+                          description: By lists the columns to keep.
+                          items:
+                            description: A ColumnName is letters, digits and underscores,
+                              and does not start with a digit.
+                            maxLength: 63
+                            type: string
+                          maxItems: 128
+                          type: array
+                      type: object
+                    filter:
+                      description: Filter keeps the rows for which this expression
+                        is true, such as `celsius > -40`.
+                      x-kubernetes-preserve-unknown-fields: true
+                    from:
+                      description: From names the source or step to read. The default
+                        is the step before, or the first source.
+                      maxLength: 63
+                      type: string
+                    join:
+                      description: Join pairs rows with those of another source or
+                        step. Not built yet.
+                      properties:
+                        by:
+                          description: By lists the columns that must be equal. Without
+                            it, every row pairs with every row.
+                          items:
+                            description: A ColumnName is letters, digits and underscores,
+                              and does not start with a digit.
+                            maxLength: 63
+                            type: string
+                          maxItems: 128
+                          type: array
+                        with:
+                          description: With names the other source or step.
+                          maxLength: 63
+                          type: string
+                      required:
+                      - with
+                      type: object
+                    lua:
+                      description: Lua runs Lua 5.4 in the TEE. Not built yet.
+                      properties:
+                        by:
+                          description: By lists the columns whose values make a group
+                            for reduce.
+                          items:
+                            description: A ColumnName is letters, digits and underscores,
+                              and does not start with a digit.
+                            maxLength: 63
+                            type: string
+                          maxItems: 128
+                          type: array
+                        fields:
+                          description: Fields declares what map or reduce returns.
+                          items:
+                            description: A LuaField is a column that Lua code returns.
+                            properties:
+                              maxBytes:
+                                description: MaxBytes bounds a string in UTF-8. The
+                                  default is 64.
+                                format: int32
+                                maximum: 16384
+                                minimum: 1
+                                type: integer
+                              name:
+                                description: Name is the column's name, and its key
+                                  in the returned table.
+                                maxLength: 63
+                                type: string
+                              type:
+                                description: Type is the column's type.
+                                enum:
+                                - bool
+                                - int32
+                                - int64
+                                - float32
+                                - float64
+                                - string
+                                maxLength: 16
+                                type: string
+                            required:
+                            - name
+                            - type
+                            type: object
+                          maxItems: 128
+                          type: array
+                        filter:
+                          description: Filter takes `row`, and returns true to keep
+                            it.
+                          maxLength: 65536
+                          type: string
+                        map:
+                          description: Map takes `row`, and returns a table of the
+                            fields, or nil to drop the row.
+                          maxLength: 65536
+                          type: string
+                        reduce:
+                          description: Reduce takes `acc` and `row`, and returns the
+                            next acc.
+                          maxLength: 65536
+                          type: string
+                      type: object
+                    map:
+                      additionalProperties:
+                        description: An Expression has CEL's syntax, in up to 16384
+                          bytes. A bare number, true or false needs no quotes.
+                        x-kubernetes-preserve-unknown-fields: true
+                      description: Map adds or replaces columns. Each expression sees
+                        the step's input.
+                      maxProperties: 128
+                      type: object
+                    name:
+                      description: Name lets later steps refer to this one.
+                      maxLength: 63
+                      type: string
+                    select:
+                      description: Select keeps these columns, in this order.
+                      items:
+                        description: A ColumnName is letters, digits and underscores,
+                          and does not start with a digit.
+                        maxLength: 63
+                        type: string
+                      maxItems: 128
+                      type: array
+                    smooth:
+                      description: Smooth keeps an exponential moving average across
+                        windows. Not built yet.
+                      properties:
+                        alpha:
+                          description: Alpha is the weight of the newest value, such
+                            as 0.3.
+                          x-kubernetes-preserve-unknown-fields: true
+                        as:
+                          description: As names the column that holds s.
+                          maxLength: 63
+                          type: string
+                        by:
+                          description: By lists the columns whose values have an average
+                            of their own.
+                          items:
+                            description: A ColumnName is letters, digits and underscores,
+                              and does not start with a digit.
+                            maxLength: 63
+                            type: string
+                          maxItems: 128
+                          type: array
+                        value:
+                          description: Value is x.
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - alpha
+                      - value
+                      type: object
+                    sort:
+                      description: Sort orders the rows. Not built yet.
+                      properties:
+                        orderBy:
+                          description: OrderBy lists columns, each of which `desc`
+                            may follow.
+                          items:
+                            maxLength: 80
+                            type: string
+                          maxItems: 128
+                          type: array
+                      required:
+                      - orderBy
+                      type: object
+                    top:
+                      description: Top keeps the first rows of each group. Not built
+                        yet.
+                      properties:
+                        by:
+                          description: By lists the columns whose values make a group.
+                          items:
+                            description: A ColumnName is letters, digits and underscores,
+                              and does not start with a digit.
+                            maxLength: 63
+                            type: string
+                          maxItems: 128
+                          type: array
+                        k:
+                          description: K is how many rows of each group to keep.
+                          format: int32
+                          minimum: 1
+                          type: integer
+                        orderBy:
+                          description: OrderBy lists columns, each of which `desc`
+                            may follow.
+                          items:
+                            maxLength: 80
+                            type: string
+                          maxItems: 128
+                          type: array
+                      required:
+                      - k
+                      - orderBy
+                      type: object
+                    union:
+                      description: Union adds the rows of another source or step.
+                        Not built yet.
+                      properties:
+                        with:
+                          description: With names the other source or step.
+                          maxLength: 63
+                          type: string
+                      required:
+                      - with
+                      type: object
+                  type: object
+                maxItems: 64
+                type: array
+              suspend:
+                description: Suspend stops the pipeline on every node. Open windows
+                  are kept, and senders wait.
+                type: boolean
+              window:
+                description: |-
+                  Window groups rows by their time. Without it, rows flow straight through, none is late,
+                  and only filter, map and select are allowed.
+                properties:
+                  every:
+                    description: |-
+                      Every is the time from one window's start to the next, and must divide size.
+                      The default is size, which makes windows tumble; less makes them slide.
+                    maxLength: 32
+                    pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+$
+                    type: string
+                  size:
+                    description: Size is the length of each window.
+                    maxLength: 32
+                    pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+$
+                    type: string
+                  zone:
+                    description: Zone aligns days to an IANA zone. Not built yet.
+                    maxLength: 64
+                    type: string
+                required:
+                - size
+                type: object
+            required:
+            - sources
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: StreamPipelineStatus sums up a pipeline's instances.
+            properties:
+              conditions:
+                description: Conditions are Ready, and Reconciling or Stalled while
+                  they hold. Pipelines and instances also have Verified.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 8
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              earlierSpecs:
+                description: EarlierSpecs are those that some instance still runs,
+                  during a rollout.
+                items:
+                  description: An EarlierSpec is kept so that the instances that run
+                    it can still gain and lose clients.
+                  properties:
+                    digest:
+                      description: Digest is what those instances have as their specDigest.
+                      maxLength: 64
+                      type: string
+                    spec:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - digest
+                  - spec
+                  type: object
+                maxItems: 8
+                type: array
+                x-kubernetes-list-type: atomic
+              instances:
+                description: Instances counts the nodes that are selected and approved.
+                properties:
+                  reachable:
+                    description: Reachable instances are on a node that is Attested.
+                    format: int32
+                    type: integer
+                  running:
+                    description: Running instances are reachable, and have proved
+                      that they run their current plan.
+                    format: int32
+                    type: integer
+                  total:
+                    description: Total is the number of instances.
+                    format: int32
+                    type: integer
+                  verified:
+                    description: Verified instances have that verdict.
+                    format: int32
+                    type: integer
+                required:
+                - reachable
+                - running
+                - total
+                - verified
+                type: object
+              lastCompiledSpec:
+                description: LastCompiledSpec is the newest spec that compiled. It
+                  stays in force while a later one does not.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              observedGeneration:
+                description: ObservedGeneration is the generation that this status
+                  describes.
+                format: int64
+                type: integer
+              results:
+                description: Results is the sum over the instances.
+                properties:
+                  incorrect:
+                    format: int64
+                    type: integer
+                  partial:
+                    format: int64
+                    type: integer
+                  pending:
+                    format: int64
+                    type: integer
+                  stale:
+                    format: int64
+                    type: integer
+                  verified:
+                    format: int64
+                    type: integer
+                required:
+                - incorrect
+                - partial
+                - pending
+                - stale
+                - verified
+                type: object
+              revision:
+                description: Revision is the highest that the operator has reserved
+                  for a plan of this pipeline.
+                format: int64
+                minimum: 0
+                type: integer
+                x-kubernetes-validations:
+                - message: a revision never goes back
+                  rule: self >= oldSelf
+              trust:
+                description: Trust is the weakest among the instances.
+                enum:
+                - hardware
+                - development
+                - simulated
+                type: string
+              updatedAt:
+                description: UpdatedAt is when the operator last wrote this status.
+                format: date-time
+                type: string
+              validUntil:
+                description: |-
+                  ValidUntil is when this status turns Stale, should the operator stop renewing it.
+                  A status that is Stale or Pending claims nothing, and has none.
+                format: date-time
+                type: string
+              verdict:
+                description: Verdict is the worst among the instances.
+                enum:
+                - Verified
+                - Pending
+                - Stale
+                - Partial
+                - Incorrect
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,38 @@
+{{- $this := list . "verifier" -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "tidelock.metadata" $this | nindent 2 }}
+spec:
+  # Two verifiers would both number the same verdicts.
+  replicas: 1
+  strategy: {type: Recreate}
+  selector:
+    matchLabels:
+      {{- include "tidelock.selector" $this | nindent 6 }}
+  template:
+    metadata:
+      {{- include "tidelock.podMetadata" $this | nindent 6 }}
+    spec:
+      {{- include "tidelock.podSpec" $this | nindent 6 }}
+      containers:
+        - {{ include "tidelock.service" $this | indent 10 | trim }}
+            - --fleet-secret=/etc/tidelock/fleet.key
+            - --nats-key=/etc/tidelock/centre.nk
+            {{- range .Values.verifier.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          volumeMounts:
+            - {name: config, mountPath: /etc/tidelock, readOnly: true}
+      volumes:
+        - name: config
+          projected:
+            defaultMode: 288 # 0440
+            sources:
+              - secret:
+                  name: tidelock-fleet-key
+                  items: [{key: fleet.key, path: fleet.key}]
+              - secret:
+                  name: tidelock-nats
+                  items: [{key: centre.nk, path: centre.nk}]
+              {{- include "tidelock.caSource" . | nindent 14 }}
