@@ -18,6 +18,11 @@ linters:
           list-mode: lax
           allow: [tidelock.dev/tidelock/wire]
           deny: &module [{pkg: tidelock.dev/tidelock, desc: see the folders in docs/architecture.md}]
+        service:
+          files: ["**/internal/service/**", "!$test"]
+          list-mode: lax
+          allow: [tidelock.dev/tidelock/wire]
+          deny: *module
         plan:
           files: ["**/plan/**", "!$test"]
           list-mode: lax
@@ -36,17 +41,17 @@ linters:
         verifier: # it shares no code with the engine
           files: ["**/verifier/**", "!$test"]
           list-mode: lax
-          allow: [tidelock.dev/tidelock/wire, tidelock.dev/tidelock/verifier]
+          allow: [tidelock.dev/tidelock/wire, tidelock.dev/tidelock/internal, tidelock.dev/tidelock/verifier]
           deny: *module
         node-agent:
           files: ["**/node-agent/**", "!$test"]
           list-mode: lax
-          allow: [tidelock.dev/tidelock/wire, tidelock.dev/tidelock/engine, tidelock.dev/tidelock/node-agent]
+          allow: [tidelock.dev/tidelock/wire, tidelock.dev/tidelock/internal, tidelock.dev/tidelock/engine, tidelock.dev/tidelock/node-agent]
           deny: *module
         operator:
           files: ["**/operator/**", "!$test"]
           list-mode: lax
-          allow: [tidelock.dev/tidelock/api, tidelock.dev/tidelock/wire, tidelock.dev/tidelock/plan, tidelock.dev/tidelock/operator]
+          allow: [tidelock.dev/tidelock/api, tidelock.dev/tidelock/wire, tidelock.dev/tidelock/internal, tidelock.dev/tidelock/plan, tidelock.dev/tidelock/operator]
           deny: *module
         api-server:
           files: ["!**/operator/**", "!**/cli/**", "!**/e2e/**", "!$test"]

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
-
 	"tidelock.dev/tidelock/wire"
 	"tidelock.dev/tidelock/wire/bus"
 )
@@ -18,6 +16,7 @@ var ErrNoPipeline = errors.New("no such pipeline")
 
 // ReaderConfig says what to read, and as whom.
 type ReaderConfig struct {
+	// Bus comes from bus.Dial, with Key as the Reader.
 	Bus *bus.Bus
 	// Pipeline is "namespace/name".
 	Pipeline string
@@ -41,9 +40,12 @@ type Result struct {
 // or take fails. Rows come only once a verdict that the fleet key signed binds their very bytes;
 // whether its state is good enough is for the caller to say.
 func Read(ctx context.Context, config ReaderConfig, take func(*Result) error) error {
-	uid, err := config.resolve(ctx)
+	uid, err := config.Bus.Resolve(ctx, config.Pipeline)
 	if err != nil {
-		return err
+		return fmt.Errorf("looking up pipeline %q: %w", config.Pipeline, err)
+	}
+	if uid == "" {
+		return fmt.Errorf("%w: %q", ErrNoPipeline, config.Pipeline)
 	}
 	reader := NewAssembler(config.Fleet, config.Key)
 	return config.Bus.Follow(ctx, bus.PipelineSubjects(uid), config.Since, func(message bus.Message) error {
@@ -60,20 +62,4 @@ func Read(ctx context.Context, config ReaderConfig, take func(*Result) error) er
 		}
 		return take(result)
 	})
-}
-
-func (c *ReaderConfig) resolve(ctx context.Context) (uid string, err error) {
-	pipelines, err := c.Bus.Bucket(ctx, bus.Pipelines)
-	if err != nil {
-		return "", err
-	}
-	namespace, name, _ := strings.Cut(c.Pipeline, "/")
-	entry, err := pipelines.Get(ctx, bus.PipelineKey(namespace, name))
-	if errors.Is(err, jetstream.ErrKeyNotFound) || errors.Is(err, jetstream.ErrInvalidKey) {
-		return "", fmt.Errorf("%w: %q", ErrNoPipeline, c.Pipeline)
-	}
-	if err != nil {
-		return "", fmt.Errorf("looking up pipeline %q: %w", c.Pipeline, err)
-	}
-	return string(entry.Value()), nil
 }

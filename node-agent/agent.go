@@ -4,19 +4,17 @@ package agent
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
 
-	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
 	"tidelock.dev/tidelock/engine"
 	"tidelock.dev/tidelock/engine/ingress"
 	"tidelock.dev/tidelock/engine/tee"
+	"tidelock.dev/tidelock/internal/service"
 	"tidelock.dev/tidelock/wire"
 	"tidelock.dev/tidelock/wire/bus"
 )
@@ -72,7 +70,8 @@ func Run(ctx context.Context, config Config) error {
 	group.Go(func() error {
 		defer stopRouting()
 		defer a.stopAll()
-		return a.watch(running)
+		a.watch(running)
+		return nil
 	})
 	if err := group.Wait(); ctx.Err() == nil {
 		return err
@@ -80,56 +79,56 @@ func Run(ctx context.Context, config Config) error {
 	return nil
 }
 
-func (a *agent) watch(ctx context.Context) error {
-	plans, err := a.Bus.Watch(ctx, bus.Plans, bus.NodeInstances(a.Node))
-	if err != nil {
-		return fmt.Errorf("%w; has the operator or the verifier started?", err)
-	}
-	for entry := <-plans; entry != nil; entry = <-plans {
-		a.onPlan(entry)
-	}
-	certificates, err := a.Bus.Watch(ctx, bus.Certificates, bus.NodeInstances(a.Node))
-	if err != nil {
-		return err
-	}
-	admissions, err := a.Bus.Watch(ctx, bus.Admissions, bus.NodeKey(a.Node))
-	if err != nil {
-		return err
-	}
-	for open := true; open; a.reconcile(ctx) {
-		var entry jetstream.KeyValueEntry
+func (a *agent) watch(ctx context.Context) {
+	failed := service.Complainer(a.Log, "cannot follow the centre; trying again")
+	plans := a.Bus.Entries(ctx, bus.Plans, bus.NodeInstances(a.Node), failed)
+	certificates := a.Bus.Entries(ctx, bus.Certificates, bus.NodeInstances(a.Node), failed)
+	admissions := a.Bus.Entries(ctx, bus.Admissions, bus.NodeKey(a.Node), failed)
+	// The first attestation waits for all plans, so that it is the only one needed.
+	var hasPlans, hasAdmission bool
+	for {
+		changed := false
 		select {
 		case <-ctx.Done():
-			return nil
+			return
 		case a.keys = <-a.attester.keys:
-		case entry, open = <-plans:
+		case entry := <-plans:
 			if entry != nil {
 				a.onPlan(entry)
-				a.attest()
 			}
-		case entry, open = <-certificates:
-			if entry != nil {
-				a.certificates[entry.Key()] = entry.Value()
+			changed, hasPlans = true, hasPlans || entry == nil
+		case entry := <-certificates:
+			if entry != nil && entry.Deleted {
+				delete(a.certificates, entry.Key)
+			} else if entry != nil {
+				a.certificates[entry.Key] = entry.Value
 			}
-		case _, open = <-admissions:
-			a.attest() // first after the current entry, and then on each change of approval or policy
+		case entry := <-admissions: // a change of approval or of policy
+			changed, hasAdmission = true, hasAdmission || entry == nil
 		}
+		if changed && hasPlans && hasAdmission {
+			a.attest()
+		}
+		a.reconcile(ctx)
+		instancesGauge.Set(float64(len(a.instances)))
 	}
-	return errors.New("a watch on NATS has ended")
 }
 
-func (a *agent) onPlan(entry jetstream.KeyValueEntry) {
-	key := entry.Key()
-	if entry.Operation() != jetstream.KeyValuePut {
+func (a *agent) onPlan(entry *bus.Entry) {
+	key := entry.Key
+	if entry.Deleted {
 		// The bucket keeps a mark of each deletion, so this also tidies up after one that the agent missed.
 		a.stop(key)
 		if err := os.RemoveAll(a.instanceDir(key)); err != nil {
 			a.Log.Warn("removing an instance's state", "error", err)
 		}
+		if plan := a.plans[key]; plan != nil {
+			failuresTotal.DeleteLabelValues(plan.Manifest.Pipeline())
+		}
 		delete(a.plans, key)
 		return
 	}
-	plan, err := wire.OpenPlan(a.Fleet, entry.Value())
+	plan, err := wire.OpenPlan(a.Fleet, entry.Value)
 	switch {
 	case err != nil:
 		a.Log.Error("refusing a plan; is --fleet-key this fleet's?", "key", key, "error", err)
@@ -138,7 +137,7 @@ func (a *agent) onPlan(entry jetstream.KeyValueEntry) {
 	case a.plans[key] == nil && len(a.plans) == wire.MaxInstances:
 		a.Log.Error("refusing a plan, as the node has as many as it can run", "pipeline", plan.Manifest.Pipeline(), "limit", wire.MaxInstances)
 	default:
-		a.plans[key] = &assignment{plan, entry.Value()}
+		a.plans[key] = &assignment{plan, entry.Value}
 	}
 }
 
@@ -165,8 +164,8 @@ func (a *agent) reconcile(ctx context.Context) {
 	for key, plan := range a.plans {
 		running := a.instances[key]
 		certificate, err := wire.Open[wire.Certificate](a.Fleet, a.certificates[key])
-		if err != nil {
-			a.stop(key) // revoked, or not yet issued
+		if err != nil || plan.Manifest.Suspended { // the certificate is revoked, or not yet issued
+			a.stop(key)
 			continue
 		}
 		if certificate.Plan != wire.DigestOfSigned(plan.document) || certificate.Key != a.keys[plan.UID] {

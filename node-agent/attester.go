@@ -40,6 +40,11 @@ func (a *attester) run(ctx context.Context) {
 		case <-due:
 		}
 		appraisal, err := a.attest(ctx, uids)
+		if err == nil && appraisal.State == wire.NodeAttested {
+			attestedGauge.Set(1)
+		} else {
+			attestedGauge.Set(0)
+		}
 		switch {
 		case ctx.Err() != nil:
 		case err != nil:
@@ -93,12 +98,9 @@ func (a *attester) attest(ctx context.Context, uids []string) (wire.Appraisal, e
 	return appraisal, nil
 }
 
-func (a *attester) request(ctx context.Context, prefix string, data []byte) ([]byte, error) {
+// request asks the verifier.
+func (c *Config) request(ctx context.Context, prefix string, data []byte) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestPatience)
 	defer cancel()
-	answer, err := a.Bus.Conn.RequestWithContext(ctx, prefix+bus.NodeKey(a.Node), data)
-	if err != nil {
-		return nil, err
-	}
-	return answer.Data, nil
+	return c.Bus.Request(ctx, prefix+bus.NodeKey(c.Node), data)
 }

@@ -10,12 +10,15 @@ import (
 	"tidelock.dev/tidelock/engine"
 	"tidelock.dev/tidelock/engine/ingress"
 	"tidelock.dev/tidelock/wire"
+	"tidelock.dev/tidelock/wire/bus"
 )
 
 const (
 	// stopGrace is how long a stopping instance may wait for the uplink, to take its last checkpoint.
 	stopGrace                        = 5 * time.Second
 	minRestartPause, maxRestartPause = 100 * time.Millisecond, 30 * time.Second
+	// An instance that fails this often in a row, and not just once as when a lane is killed, tells the centre.
+	failuresWorthTelling = 3
 )
 
 // An instance keeps an engine running for one revision of one plan.
@@ -60,22 +63,35 @@ func (in *instance) supervise(ctx context.Context) {
 	log := in.Log.With("pipeline", in.Manifest.Pipeline(), "revision", in.Revision)
 	log.Info("instance started")
 	defer log.Info("instance stopped")
-	for pause := minRestartPause; ; pause = min(2*pause, maxRestartPause) {
+	failed := failuresTotal.WithLabelValues(in.Manifest.Pipeline())
+	for pause, failures := minRestartPause, 1; ; pause, failures = min(2*pause, maxRestartPause), failures+1 {
 		started := time.Now()
-		if err := in.serve(ctx); err != nil {
-			log.Error("instance failed", "error", err)
-			if in.Failed != nil && ctx.Err() == nil {
-				in.Failed(in.Manifest.Pipeline(), err)
-			}
-		}
+		err := in.serve(ctx)
 		if time.Since(started) > maxRestartPause {
-			pause = minRestartPause
+			pause, failures = minRestartPause, 1
+		}
+		if err != nil {
+			log.Error("instance failed", "error", err)
+		}
+		if err != nil && ctx.Err() == nil {
+			failed.Inc()
+			in.tell(ctx, err, failures)
 		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(pause):
 		}
+	}
+}
+
+func (in *instance) tell(ctx context.Context, err error, failures int) {
+	if in.Failed != nil {
+		in.Failed(in.Manifest.Pipeline(), err)
+	}
+	if failures >= failuresWorthTelling {
+		notice := wire.Failure{UID: in.UID, Revision: in.Revision, Message: err.Error()}
+		_, _ = in.request(ctx, bus.FailurePrefix, notice.Encode()) // the next failure tells again
 	}
 }
 

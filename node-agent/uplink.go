@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 
+	"tidelock.dev/tidelock/internal/service"
 	"tidelock.dev/tidelock/wire"
 	"tidelock.dev/tidelock/wire/bus"
 )
@@ -32,7 +33,7 @@ type parcel struct {
 func newUplink(b *bus.Bus, instance wire.Instance, log *slog.Logger) *uplink {
 	ctx, cancel := context.WithCancel(context.Background())
 	u := &uplink{queue: make(chan parcel, uplinkBundles), cancel: cancel, done: make(chan struct{})}
-	failed := func(err error) { log.Warn("storing a bundle; trying again", "error", err) }
+	failed := service.Complainer(log, "storing a bundle; trying again")
 	go func() {
 		defer close(u.done)
 		for {
@@ -45,6 +46,7 @@ func newUplink(b *bus.Bus, instance wire.Instance, log *slog.Logger) *uplink {
 				} else if b.Append(ctx, bus.LogSubject(instance), next.bundle, failed) != nil {
 					return
 				}
+				uplinkBytesTotal.Add(float64(len(next.bundle)))
 			}
 		}
 	}()

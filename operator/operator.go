@@ -45,6 +45,10 @@ const operatorName = "tidelock-operator"
 type Options struct {
 	// NATSURL is the address of NATS, which must have JetStream.
 	NATSURL string
+	// NATSCAFile holds the roots for a server certificate that the fleet key did not sign.
+	NATSCAFile string
+	// NATSSecret, if set, names the Secret with NATS's certificate and the centre's login. It is made if it is missing.
+	NATSSecret string
 	// Namespace holds the fleet key and the leader's lease. Pipelines are served in every namespace.
 	Namespace string
 	// HealthAddress and MetricsAddress are listened on only if set.
@@ -73,7 +77,7 @@ func Run(ctx context.Context, cluster *rest.Config, options Options) error {
 	if err != nil {
 		return err
 	}
-	nats, err := bus.Connect(options.NATSURL, operatorName)
+	nats, err := dial(ctx, mgr.GetAPIReader(), mgr.GetClient(), options, fleet)
 	if err != nil {
 		return err
 	}

@@ -46,12 +46,19 @@ type attestation struct {
 
 // appraise returns the first objection to the node, or nil if it is attested.
 func (a *attestation) appraise(now time.Time) *objection {
-	for _, check := range []func(time.Time) *objection{a.backendRefused, a.buildRefused, a.keyUnapproved, a.overdue} {
+	for _, check := range []func(time.Time) *objection{a.revoked, a.backendRefused, a.buildRefused, a.keyUnapproved, a.overdue} {
 		if found := check(now); found != nil {
 			return found
 		}
 	}
 	return nil
+}
+
+func (a *attestation) revoked(time.Time) *objection {
+	if !a.admission.Revoked {
+		return nil
+	}
+	return &objection{wire.NodeRefused, "Revoked", "the node has been revoked"}
 }
 
 func (a *attestation) backendRefused(time.Time) *objection {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"tidelock.dev/tidelock/verifier/ledger"
@@ -15,7 +16,9 @@ import (
 type follower struct {
 	*service
 	instance wire.Instance
+	pipeline string
 	node     *node
+	failure  atomic.Pointer[failure]
 	cancel   context.CancelFunc
 	running  sync.WaitGroup
 
@@ -24,9 +27,9 @@ type follower struct {
 	ledger *ledger.Ledger
 }
 
-func (s *service) follow(ctx context.Context, instance wire.Instance, n *node) *follower {
+func (s *service) follow(ctx context.Context, plan *wire.Plan, n *node) *follower {
 	ctx, cancel := context.WithCancel(ctx)
-	f := &follower{service: s, instance: instance, node: n, cancel: cancel}
+	f := &follower{service: s, instance: plan.Instance, pipeline: plan.Manifest.Pipeline(), node: n, cancel: cancel}
 	f.running.Go(func() { f.report(ctx) })
 	f.running.Go(func() {
 		for ctx.Err() == nil {
@@ -72,6 +75,7 @@ func (f *follower) replay(ctx context.Context) error {
 		f.expose(l)
 	}
 	return f.bus.Follow(ctx, bus.LogSubject(f.instance), time.Time{}, func(message bus.Message) error {
+		logBytesTotal.Add(float64(len(message.Data)))
 		f.lock.Lock()
 		verdicts := l.Append(message.Data, message.Arrived)
 		if message.Behind == 0 {
@@ -88,6 +92,7 @@ func (f *follower) replay(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
+			count(&verdict)
 		}
 		return nil
 	})
@@ -137,6 +142,7 @@ func (f *follower) current(now time.Time, timing wire.Timing) (wire.InstanceRepo
 	}
 	report := f.ledger.Report(now)
 	report.ValidUntil = now.Add(timing.QuietAfter)
+	f.failure.Load().applyTo(&report, now)
 	// An instance is no better than its node.
 	node := f.node.published.Load()
 	if node != nil && node.State != wire.NodeAttested && report.State != wire.Incorrect && report.State != wire.Stale {

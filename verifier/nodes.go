@@ -75,7 +75,7 @@ func (s *service) recoverNode(key string, value []byte) (kept bool) {
 	return err == nil
 }
 
-// answer serves a request for a challenge, or one that brings evidence.
+// answer serves a request for a challenge, or one that brings evidence or a notice of failure.
 func (s *service) answer(ctx context.Context, request *nats.Msg) error {
 	key := request.Subject[strings.LastIndexByte(request.Subject, '.')+1:]
 	// The node attests as soon as it sees a change, which may be before this service's own watch does.
@@ -87,6 +87,9 @@ func (s *service) answer(ctx context.Context, request *nats.Msg) error {
 		return fmt.Errorf("looking up the admission of node %q: %w", key, err)
 	}
 	n := s.nodes[key]
+	if strings.HasPrefix(request.Subject, bus.FailurePrefix) {
+		return s.takeFailure(n, request)
+	}
 	if strings.HasPrefix(request.Subject, bus.ChallengePrefix) {
 		n.challenge.issued = time.Now()
 		rand.Read(n.challenge.nonce[:])
@@ -101,6 +104,7 @@ func (s *service) answer(ctx context.Context, request *nats.Msg) error {
 	if objected != nil {
 		appraisal.State, appraisal.Reason, appraisal.Message = objected.state, objected.reason, objected.message
 	}
+	appraisalsTotal.WithLabelValues(string(appraisal.State)).Inc()
 	return request.Respond(wire.Sign(s.fleet, appraisal))
 }
 

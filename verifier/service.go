@@ -34,12 +34,14 @@ type service struct {
 	// nodes are by bus.NodeKey, and followers by bus.InstanceKey.
 	nodes     map[string]*node
 	followers map[string]*follower
+	// pipelines counts the followers of each "namespace/name".
+	pipelines map[string]int
 }
 
 // Run verifies until ctx ends.
 func Run(ctx context.Context, b *bus.Bus, fleet *wire.Secret, log *slog.Logger) error {
 	s := &service{
-		bus: b, fleet: fleet, log: log,
+		bus: b, fleet: fleet, log: log, pipelines: map[string]int{},
 		buckets: map[bus.Bucket]jetstream.KeyValue{}, nodes: map[string]*node{}, followers: map[string]*follower{},
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -79,7 +81,7 @@ func (s *service) run(ctx context.Context) error {
 	}
 
 	requests := make(chan *nats.Msg, maxQueuedRequests)
-	for _, prefix := range []string{bus.ChallengePrefix, bus.EvidencePrefix} {
+	for _, prefix := range []string{bus.ChallengePrefix, bus.EvidencePrefix, bus.FailurePrefix} {
 		subscription, err := s.bus.Conn.ChanSubscribe(prefix+"*", requests)
 		if err != nil {
 			return fmt.Errorf("subscribing to %s*: %w", prefix, err)
@@ -157,21 +159,34 @@ func (s *service) recover(ctx context.Context) error {
 
 func (s *service) onPlan(ctx context.Context, entry jetstream.KeyValueEntry) error {
 	key := entry.Key()
+	defer func() { instancesGauge.Set(float64(len(s.followers))) }()
 	if entry.Operation() != jetstream.KeyValuePut {
-		if s.followers[key] == nil {
-			return nil
-		}
-		s.followers[key].stop()
-		delete(s.node(bus.NodeKey(s.followers[key].instance.Node)).certificates, key)
-		delete(s.followers, key)
-		return errors.Join(s.buckets[bus.Certificates].Delete(ctx, key), s.buckets[bus.InstanceReports].Delete(ctx, key))
+		return s.unfollow(ctx, key)
 	}
 	plan, err := wire.OpenPlan(s.fleet.Public(), entry.Value())
 	if err != nil {
 		return err
 	}
 	if s.followers[key] == nil && key == bus.InstanceKey(plan.Instance) {
-		s.followers[key] = s.follow(ctx, plan.Instance, s.node(bus.NodeKey(plan.Node)))
+		s.followers[key] = s.follow(ctx, plan, s.node(bus.NodeKey(plan.Node)))
+		if s.pipelines[plan.Manifest.Pipeline()]++; s.pipelines[plan.Manifest.Pipeline()] == 1 {
+			startCounting(plan.Manifest.Pipeline())
+		}
 	}
 	return nil
+}
+
+func (s *service) unfollow(ctx context.Context, key string) error {
+	f := s.followers[key]
+	if f == nil {
+		return nil
+	}
+	f.stop()
+	delete(f.node.certificates, key)
+	delete(s.followers, key)
+	if s.pipelines[f.pipeline]--; s.pipelines[f.pipeline] == 0 {
+		delete(s.pipelines, f.pipeline)
+		stopCounting(f.pipeline)
+	}
+	return errors.Join(s.buckets[bus.Certificates].Delete(ctx, key), s.buckets[bus.InstanceReports].Delete(ctx, key))
 }

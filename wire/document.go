@@ -39,6 +39,8 @@ const (
 	KindNodeReport     Kind = 'n'
 	KindInstanceReport Kind = 'i'
 	KindArchive        Kind = 'x'
+	KindLogin          Kind = 'l'
+	KindFailure        Kind = 'f'
 )
 
 var kindNames = map[Kind]string{
@@ -47,6 +49,7 @@ var kindNames = map[Kind]string{
 	KindPart: "result part", KindChunk: "sealed array", KindRequest: "request", KindBundle: "bundle", KindAdmission: "admission",
 	KindAppraisal: "appraisal", KindCertificate: "instance certificate", KindVerdict: "verdict",
 	KindNodeReport: "node report", KindInstanceReport: "instance report", KindArchive: "evidence index",
+	KindLogin: "login", KindFailure: "notice of failure",
 }
 
 func (k Kind) String() string {

@@ -36,6 +36,7 @@ func formats() map[Kind]format {
 		KindPart:      {"part-folds", nil, decoding(DecodePart)},
 		KindChunk:     {"chunk", nil, decoding(ChunkOrigin)},
 		KindControl:   {"control-join", nil, decoding(DecodeControl)},
+		KindFailure:   {"failure", nil, decoding(DecodeFailure)},
 		KindBundle:    {"bundle", nil, decoding(DecodeBundle)},
 	}
 	for _, sample := range sampleStatements {

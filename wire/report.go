@@ -1,6 +1,10 @@
 package wire
 
-import "time"
+import (
+	"fmt"
+	"strings"
+	"time"
+)
 
 // NodeState is the outcome of appraising a node's latest evidence.
 type NodeState string
@@ -43,7 +47,7 @@ type InstanceReport struct {
 	Frontier time.Time `json:"frontier,omitzero"`
 	// Findings are the latest MaxReportFindings, oldest first.
 	Findings []Finding `json:"findings,omitempty"`
-	// Failure is set while the node says that the instance keeps failing. Unless it is Incorrect,
+	// Failure is set while the node says that the instance keeps failing. Unless it is Incorrect or Partial,
 	// the instance is then Stale for the reason InstanceFailed.
 	Failure    *Failure  `json:"failure,omitempty"`
 	ValidUntil time.Time `json:"validUntil"`
@@ -55,6 +59,26 @@ type Failure struct {
 	UID      string `json:"uid"`
 	Revision uint64 `json:"revision"`
 	Message  string `json:"message"`
+}
+
+// MaxFailureBytes bounds a Failure's message, and FailureLifetime is how long one stands unless the node repeats it.
+const (
+	MaxFailureBytes = 512
+	FailureLifetime = 75 * time.Second
+)
+
+// Encode returns the notice's bytes, with its message cut to the limit.
+func (f Failure) Encode() []byte {
+	f.Message = strings.ToValidUTF8(f.Message[:min(len(f.Message), MaxFailureBytes)], "")
+	return encodeJSON(KindFailure, f)
+}
+
+// DecodeFailure reads a notice of failure.
+func DecodeFailure(document []byte) (f Failure, err error) {
+	if err = decodeJSON(KindFailure, document, &f); err == nil && len(f.Message) > MaxFailureBytes {
+		err = fmt.Errorf("%w: a failure's message may have %d bytes", ErrMalformed, MaxFailureBytes)
+	}
+	return f, err
 }
 
 // MaxReportFindings bounds InstanceReport.Findings.

@@ -2,6 +2,8 @@ package wire
 
 import (
 	"encoding/json"
+	"errors"
+	"strings"
 	"testing"
 	"time"
 )
@@ -13,6 +15,7 @@ var (
 	sampleTiming  = Timing{AttestEvery: time.Minute, QuietAfter: 30 * time.Second, CertificateLifetime: 24 * time.Hour}
 	sampleWindow  = &Window{Start: noon.Add(-time.Hour), End: noon}
 	sampleCounts  = RowCounts{Read: 1<<53 + 1, Rejected: 2, Late: 1}
+	sampleFailure = Failure{UID: sampleInstance.UID, Revision: 3, Message: "out of <secure> memory"}
 	sampleFinding = Finding{
 		Reason: "FrameMissing", Message: `"lab/gateway" <lost> frames`, Window: sampleWindow, Step: "steps[1]",
 		Sender: "lab/gateway", Frames: "3, 7-9", At: noon,
@@ -28,7 +31,7 @@ type sampleStatement struct {
 
 func sample[T Statement](name string, statement T) sampleStatement {
 	signer := fleetKey
-	if statement.kind() == KindOffer {
+	if statement.kind() == KindOffer || statement.kind() == KindLogin {
 		signer = senderKey
 	}
 	return sampleStatement{name, signer, statement, func(document []byte) (Statement, error) { return Open[T](signer.Public(), document) }}
@@ -64,6 +67,9 @@ var sampleStatements = []sampleStatement{
 		Results: Counts{Verified: 1, Stale: 2, Partial: 3, Incorrect: 4, Pending: 5}, Rows: sampleCounts, Frontier: noon,
 		Findings: []Finding{sampleFinding}, ValidUntil: noon.Add(time.Minute),
 	}),
+	sample("login", login{Fleet: fleetKey.Public(), At: noon}),
+	sample("admission-revoked", Admission{Node: "edge-1.lab", Backends: []Backend{OPTEE}, Revoked: true, Timing: sampleTiming}),
+	sample("instance-report-failing", InstanceReport{Instance: sampleInstance, State: Stale, Failure: &sampleFailure, ValidUntil: noon}),
 	sample("archive", Archive{Fleet: fleetKey.Public(), Saved: noon, Instances: []ArchivedInstance{{
 		Instance: sampleInstance, File: "instance-1.log", Digest: counting(5), AuditKeys: map[ID][]byte{countingID(3): []byte("sixteen byte key")},
 	}}}),
@@ -94,6 +100,15 @@ func TestControlMessagesOfVersion1(t *testing.T) {
 	for name, want := range sampleControls {
 		equal(t, "frozen "+name, must(DecodeControl(vector(t, name))), want)
 		equal(t, "fresh "+name, must(DecodeControl(want.Encode())), want)
+	}
+}
+
+func TestANoticeOfFailure(t *testing.T) {
+	equal(t, "frozen", must(DecodeFailure(vector(t, "failure"))), sampleFailure)
+	long := Failure{Message: "x" + strings.Repeat("ß", MaxFailureBytes)}
+	equal(t, "a long message", must(DecodeFailure(long.Encode())).Message, "x"+strings.Repeat("ß", MaxFailureBytes/2-1))
+	if _, err := DecodeFailure(encodeJSON(KindFailure, long)); !errors.Is(err, ErrMalformed) {
+		t.Errorf("one that was not cut: %v", err)
 	}
 }
 

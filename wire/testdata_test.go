@@ -129,6 +129,7 @@ func TestWriteVectors(t *testing.T) {
 	for name, control := range sampleControls {
 		documents[name] = control.Encode()
 	}
+	documents["failure"] = sampleFailure.Encode()
 	documents["bundle"], _ = EncodeBundle([][]byte{inputs["plan-folds"], documents["certificate"]})
 
 	writeVectors(t, "keys.txt", "%s", keyLines())

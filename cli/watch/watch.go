@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -15,14 +16,15 @@ import (
 	"tidelock.dev/tidelock/cli/identity"
 	"tidelock.dev/tidelock/cli/rows"
 	"tidelock.dev/tidelock/client"
+	"tidelock.dev/tidelock/wire"
 	"tidelock.dev/tidelock/wire/bus"
 )
 
 type options struct {
 	identity.Flags
-	url, output string
-	since       time.Duration
-	count       int
+	url, ca, output string
+	since           time.Duration
+	count           int
 }
 
 // Command returns the watch command.
@@ -34,17 +36,38 @@ func Command() *cobra.Command {
 		Long: `Watch opens each result once the verifier has judged it, and prints its rows with their node,
 verdict and trust. It starts with the results that the centre holds, and goes on until it is interrupted.
 Findings go to standard error.`,
-		Example: `  tidelock watch room-temperature --key dashboard.key --fleet-key fleet.pub --nats-url nats://centre:4222`,
+		Example: `  tidelock watch room-temperature --key dashboard.key --fleet-key fleet.pub --nats-url tls://centre:4222`,
 		Args:    exit.Args(1, "one pipeline name"),
 		RunE:    func(cmd *cobra.Command, args []string) error { return o.run(cmd, args[0]) },
 	}
 	flags := command.Flags()
 	o.Add(flags)
 	flags.StringVar(&o.url, "nats-url", "", "the centre's NATS server (default $NATS_URL, or "+nats.DefaultURL+")")
+	flags.StringVar(&o.ca, "nats-ca", "", "a `file` of roots for a NATS certificate that the fleet key did not sign (default: the system's)")
 	flags.StringVarP(&o.output, "output", "o", "table", rows.Usage)
 	flags.DurationVar(&o.since, "since", 0, "skip results that reached the centre longer ago than this")
 	flags.IntVar(&o.count, "count", 0, "exit after this many results")
 	return command
+}
+
+func (o *options) dial(cmd *cobra.Command, config *client.ReaderConfig) (*bus.Bus, error) {
+	var last atomic.Value
+	b, err := bus.Dial(cmd.Context(), bus.Access{
+		URL: cmp.Or(o.url, os.Getenv("NATS_URL"), nats.DefaultURL), Name: "tidelock watch", CAFile: o.ca, Fleet: config.Fleet, Reader: config.Key,
+		Trouble: func(err error) {
+			if line := "waiting for NATS: " + rows.Printable(err.Error()); last.Swap(line) != line {
+				fmt.Fprintln(cmd.ErrOrStderr(), line)
+			}
+		},
+	})
+	switch {
+	case errors.Is(err, nats.ErrAuthorization):
+		return nil, fmt.Errorf("%w; a StreamClient must let the key %s read, this machine's clock must be within %v, and the gate must be running",
+			err, config.Key.Public().Fingerprint(), wire.MaxLoginSkew)
+	case err != nil:
+		return nil, fmt.Errorf("%w; see --nats-url", err)
+	}
+	return b, nil
 }
 
 var errEnough = errors.New("enough results")
@@ -64,8 +87,8 @@ func (o *options) run(cmd *cobra.Command, pipeline string) (err error) {
 	if cmd.Flags().Changed("since") {
 		config.Since = time.Now().Add(-o.since)
 	}
-	if config.Bus, err = bus.Connect(cmp.Or(o.url, os.Getenv("NATS_URL"), nats.DefaultURL), "tidelock watch"); err != nil {
-		return fmt.Errorf("%w; see --nats-url", err)
+	if config.Bus, err = o.dial(cmd, &config); err != nil {
+		return err
 	}
 	defer config.Bus.Close()
 
@@ -92,7 +115,7 @@ func (o *options) run(cmd *cobra.Command, pipeline string) (err error) {
 	switch {
 	case errors.Is(err, errEnough) || cmd.Context().Err() != nil:
 		return nil
-	case errors.Is(err, client.ErrNoPipeline):
+	case errors.Is(err, client.ErrNoPipeline) || errors.Is(err, bus.ErrRefused):
 		return exit.Usage(err)
 	}
 	return err

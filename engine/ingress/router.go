@@ -145,7 +145,7 @@ func (r *Router) route(ctx context.Context, m message) {
 	instance := r.find(m)
 	switch {
 	case m.control != nil && m.control.Knock != nil && instance == nil:
-		r.refuse(m.from, "this node does not run the pipeline %.512q; it may not be placed here, or the node may wait for approval", m.control.Knock.Pipeline)
+		r.refuse(m.from, "this node does not run the pipeline %.512q; it may be suspended or not placed here, or the node may wait for approval", m.control.Knock.Pipeline)
 	case instance == nil:
 		r.refuse(m.from, "the instance has restarted")
 	case m.control != nil && m.control.Knock != nil:

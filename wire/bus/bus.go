@@ -28,10 +28,14 @@ const (
 	InstanceReports Bucket = "tidelock-instances"    // InstanceKey: a wire.InstanceReport, from the verifier
 )
 
+const requestPatience = 10 * time.Second
+
 // A Bus is a connection to NATS.
 type Bus struct {
 	Conn      *nats.Conn
 	JetStream jetstream.JetStream
+	// caller is set if requests go through the gate, which allows Append, Follow, Entries, Request and Resolve.
+	caller *Caller
 }
 
 // Connect opens a connection that reconnects for as long as it is open.

@@ -42,6 +42,15 @@ func PipelineKey(namespace, name string) string { return token(namespace) + "." 
 // LogSubject carries an instance's bundles.
 func LogSubject(i wire.Instance) string { return dataSubject(i) + ".log" }
 
+// LogKey returns the InstanceKey of the instance whose LogSubject this is, or "".
+func LogKey(subject string) string {
+	tokens := strings.Split(subject, ".")
+	if len(tokens) != 5 || tokens[0] != "tidelock" || tokens[1] != "data" || tokens[4] != "log" {
+		return ""
+	}
+	return tokens[3] + "." + tokens[2]
+}
+
 // VerdictSubject carries an instance's verdicts.
 func VerdictSubject(i wire.Instance) string { return dataSubject(i) + ".verdict" }
 
@@ -53,10 +62,11 @@ func dataSubject(i wire.Instance) string {
 func PipelineSubjects(uid string) string { return "tidelock.data." + token(uid) + ".>" }
 
 // The verifier answers a request on a challenge subject with a nonce, and one on an evidence subject
-// with a wire.Appraisal. The last token is the node's NodeKey.
+// with a wire.Appraisal. One on a failure subject brings a wire.Failure. The last token is the node's NodeKey.
 const (
 	ChallengePrefix = "tidelock.challenge."
 	EvidencePrefix  = "tidelock.evidence."
+	FailurePrefix   = "tidelock.failure."
 )
 
 // InstanceSubjects matches an instance's log and verdicts.

@@ -17,8 +17,8 @@ import (
 func (b *Bus) Append(ctx context.Context, subject string, message []byte, failed func(error)) error {
 	id := jetstream.WithMsgID(rand.Text())
 	for {
-		attempt, cancel := context.WithTimeout(ctx, 10*time.Second)
-		_, err := b.JetStream.Publish(attempt, subject, message, id)
+		attempt, cancel := context.WithTimeout(ctx, requestPatience)
+		_, err := b.JetStream.Publish(attempt, b.route(subject), message, id)
 		if cancel(); err == nil {
 			return nil
 		}
@@ -46,17 +46,36 @@ type Message struct {
 // Follow hands over, in order, the stream's messages that match a subject and arrived at or after
 // since. It goes on until ctx ends or take fails.
 func (b *Bus) Follow(ctx context.Context, subject string, since time.Time, take func(Message) error) error {
-	config := jetstream.OrderedConsumerConfig{FilterSubjects: []string{subject}}
+	var config jetstream.OrderedConsumerConfig
 	if !since.IsZero() {
 		config.DeliverPolicy, config.OptStartTime = jetstream.DeliverByStartTimePolicy, &since
 	}
-	consumer, err := b.JetStream.OrderedConsumer(ctx, Stream, config)
+	consumer, err := b.consumer(ctx, Stream, subject, config)
 	if err != nil {
-		return fmt.Errorf("following %s: %w", subject, err)
+		return err
 	}
-	messages, err := consumer.Messages(jetstream.PullMaxMessagesWithBytesLimit(64, 4*wire.MaxBundleBytes), jetstream.PullHeartbeat(2*time.Second))
+	return consume(ctx, consumer, func(message jetstream.Msg, metadata *jetstream.MsgMetadata) error {
+		return take(Message{message.Subject(), metadata.Sequence.Stream, message.Data(), metadata.Timestamp, metadata.NumPending})
+	})
+}
+
+func (b *Bus) consumer(ctx context.Context, stream, filter string, config jetstream.OrderedConsumerConfig) (jetstream.Consumer, error) {
+	config.FilterSubjects = []string{filter}
+	if b.caller != nil {
+		config.NamePrefix = b.caller.ConsumerPrefix(filter) + rand.Text()
+	}
+	consumer, err := b.JetStream.OrderedConsumer(ctx, stream, config)
 	if err != nil {
-		return fmt.Errorf("following %s: %w", subject, err)
+		return nil, fmt.Errorf("following %s: %w", filter, err)
+	}
+	return consumer, nil
+}
+
+func consume(ctx context.Context, consumer jetstream.Consumer, take func(jetstream.Msg, *jetstream.MsgMetadata) error) error {
+	filter := consumer.CachedInfo().Config.FilterSubject
+	messages, err := consumer.Messages(jetstream.PullMaxMessagesWithBytesLimit(64, 4*wire.MaxBundleBytes), jetstream.PullHeartbeat(5*time.Second))
+	if err != nil {
+		return fmt.Errorf("following %s: %w", filter, err)
 	}
 	defer messages.Stop()
 	defer context.AfterFunc(ctx, messages.Stop)()
@@ -69,10 +88,13 @@ func (b *Bus) Follow(ctx context.Context, subject string, since time.Time, take 
 		if err == nil {
 			metadata, err = message.Metadata()
 		}
-		if err != nil {
-			return fmt.Errorf("following %s: %w", subject, err)
+		if errors.Is(err, jetstream.ErrMsgNoReply) { // only the gate's answers are not from the stream
+			err = fmt.Errorf("%w: the grant is gone, or the pipeline is", ErrRefused)
 		}
-		if err := take(Message{message.Subject(), metadata.Sequence.Stream, message.Data(), metadata.Timestamp, metadata.NumPending}); err != nil {
+		if err != nil {
+			return fmt.Errorf("following %s: %w", filter, err)
+		}
+		if err := take(message, metadata); err != nil {
 			return err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/nats-io/nkeys"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -43,6 +44,19 @@ func Public(keyOrPath string) (wire.Public, error) {
 		return wire.Public{}, fmt.Errorf("%s: %w", keyOrPath, err)
 	}
 	return public, nil
+}
+
+// NKey reads a NATS key from a file.
+func NKey(path string) (nkeys.KeyPair, error) {
+	text, err := read(path)
+	if err != nil {
+		return nil, err
+	}
+	pair, err := nkeys.ParseDecoratedNKey(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return pair, nil
 }
 
 func read(path string) ([]byte, error) {

@@ -8,42 +8,47 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"os/signal"
-	"syscall"
+	"sync/atomic"
+	"time"
 
-	"github.com/nats-io/nats.go"
+	"golang.org/x/sys/unix"
 
 	"tidelock.dev/tidelock/engine/ingress"
+	"tidelock.dev/tidelock/internal/service"
 	agent "tidelock.dev/tidelock/node-agent"
-	"tidelock.dev/tidelock/wire/bus"
 	"tidelock.dev/tidelock/wire/keyfile"
 )
 
+const program = "tidelock-agent"
+
 type options struct {
 	agent.TEEOptions
-	node, url, fleet, listen, stateDir string
+	service.Service
+	node, fleet, listen, stateDir string
+	started                       atomic.Bool
 }
 
 func main() {
 	var o options
 	flags := o.Flags()
-	flags.Init("tidelock-agent", flag.ExitOnError)
+	flags.Init(program, flag.ExitOnError)
+	o.AddFlags(flags)
 	flags.StringVar(&o.node, "node", "", "the name of this Kubernetes Node (required)")
 	flags.StringVar(&o.fleet, "fleet-key", "", "the fleet's public key, or a file that holds it (required)")
-	flags.StringVar(&o.url, "nats-url", nats.DefaultURL, "the NATS server")
+	flags.StringVar(&o.Access.TokenFile, "token-file", "", "`file` with the service account token that logs this node in to NATS")
 	flags.StringVar(&o.listen, "listen", "tcp://*:7447", "the ZeroMQ endpoint for senders")
 	flags.StringVar(&o.stateDir, "state-dir", "/var/lib/tidelock", "the folder for checkpoints")
 	_ = flags.Parse(os.Args[1:]) // it exits on an error
 
 	config, err := o.check(flags.Args())
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "tidelock-agent:", err)
+		fmt.Fprintln(os.Stderr, program+":", err)
 		os.Exit(2)
 	}
-	if err := o.run(config); err != nil {
-		fmt.Fprintln(os.Stderr, "tidelock-agent:", err)
-		os.Exit(1)
-	}
+	// It is ready once it has been let in, so that an update with a wrong address or key stops at one node.
+	// An outage after that is not this pod's fault.
+	o.Ready = o.started.Load
+	o.Main(program, func(ctx context.Context) error { return o.run(ctx, config) })
 }
 
 func (o *options) check(arguments []string) (config agent.Config, err error) {
@@ -58,15 +63,17 @@ func (o *options) check(arguments []string) (config agent.Config, err error) {
 	return config, err
 }
 
-func (o *options) run(config agent.Config) error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
+func (o *options) run(ctx context.Context, config agent.Config) error {
+	if err := o.awaitStateDir(ctx); err != nil {
+		return err
+	}
 	device, key, err := o.Device(o.stateDir, config.Fleet)
 	if err != nil {
 		return err
 	}
 	config.Device = device
-	if config.Bus, err = bus.Connect(o.url, "tidelock-agent "+o.node); err != nil {
+	o.Access.Name, o.Access.Node, o.Access.Fleet = program+" "+o.node, o.node, config.Fleet
+	if config.Bus, err = o.Dial(ctx); err != nil {
 		return err
 	}
 	defer config.Bus.Close()
@@ -74,5 +81,23 @@ func (o *options) run(config agent.Config) error {
 		return err
 	}
 	config.Log.Info("started", "node", o.node, "tee", o.Backend, "fingerprint", key.Fingerprint(), "endpoint", config.Router.Endpoint())
+	o.started.Store(true)
 	return agent.Run(ctx, config)
+}
+
+// awaitStateDir waits while the folder is another user's: the kubelet makes it as root, and tidelock-host then hands it over.
+func (o *options) awaitStateDir(ctx context.Context) error {
+	complain := service.Complainer(slog.Default(), "waiting for the right to write in "+o.stateDir)
+	for {
+		err := unix.Access(o.stateDir, unix.W_OK)
+		if !errors.Is(err, unix.EACCES) {
+			return nil
+		}
+		complain(err)
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(250 * time.Millisecond):
+		}
+	}
 }

@@ -17,6 +17,8 @@ import (
 func main() {
 	var options operator.Options
 	flag.StringVar(&options.NATSURL, "nats-url", "", "The `URL` of NATS, which must have JetStream. Required.")
+	flag.StringVar(&options.NATSCAFile, "nats-ca", "", "A `file` of roots for a NATS certificate that the fleet key did not sign. The default is the system's.")
+	flag.StringVar(&options.NATSSecret, "nats-secret", "", "Log in to NATS with the Secret of this `name`, and make it if it is missing.")
 	flag.StringVar(&options.Namespace, "namespace", "tidelock-system", "The `namespace` of the fleet key and the leader's lease.")
 	flag.StringVar(&options.HealthAddress, "health-probe-bind-address", "", "Serve /healthz and /readyz on this `address`, such as :8081.")
 	flag.StringVar(&options.MetricsAddress, "metrics-bind-address", "", "Serve /metrics on this `address`, such as :8080.")

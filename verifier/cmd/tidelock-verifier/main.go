@@ -7,37 +7,39 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"os/signal"
-	"syscall"
 
-	"github.com/nats-io/nats.go"
-
+	"tidelock.dev/tidelock/internal/service"
 	"tidelock.dev/tidelock/verifier"
-	"tidelock.dev/tidelock/wire/bus"
 	"tidelock.dev/tidelock/wire/keyfile"
 )
 
+const program = "tidelock-verifier"
+
 func main() {
-	url := flag.String("nats-url", nats.DefaultURL, "the NATS server")
+	var s service.Service
+	s.AddFlags(flag.CommandLine)
 	secret := flag.String("fleet-secret", "", "`file` with the private fleet key, from the Secret tidelock-fleet-key (required)")
+	login := flag.String("nats-key", "", "`file` with the centre's login to NATS: centre.nk in the Secret tidelock-nats")
 	if flag.Parse(); *secret == "" || flag.NArg() > 0 {
 		flag.Usage()
 		os.Exit(2)
 	}
-	if err := run(*url, *secret); err != nil {
-		fmt.Fprintln(os.Stderr, "tidelock-verifier:", err)
-		os.Exit(1)
-	}
+	s.Ready = s.Connected
+	s.Main(program, func(ctx context.Context) error { return run(ctx, &s, *secret, *login) })
 }
 
-func run(url, secret string) error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
+func run(ctx context.Context, s *service.Service, secret, login string) error {
 	fleet, err := keyfile.Secret(secret)
 	if err != nil {
 		return fmt.Errorf("--fleet-secret: %w", err)
 	}
-	b, err := bus.Connect(url, "tidelock-verifier")
+	s.Access.Name, s.Access.Fleet = program, fleet.Public()
+	if login != "" {
+		if s.Access.Centre, err = keyfile.NKey(login); err != nil {
+			return fmt.Errorf("--nats-key: %w", err)
+		}
+	}
+	b, err := s.Dial(ctx)
 	if err != nil {
 		return err
 	}

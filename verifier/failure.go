@@ -1,0 +1,41 @@
+package verifier
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"tidelock.dev/tidelock/wire"
+	"tidelock.dev/tidelock/wire/bus"
+)
+
+// A failure is a node's word that an instance keeps failing, and when it came.
+type failure struct {
+	wire.Failure
+	at time.Time
+}
+
+// takeFailure goes by the subject for the node, which is what NATS has authenticated.
+func (s *service) takeFailure(n *node, request *nats.Msg) error {
+	notice, err := wire.DecodeFailure(request.Data)
+	if err != nil {
+		return fmt.Errorf("node %s: %w", n.admission.Node, err)
+	}
+	if f := s.followers[bus.InstanceKey(wire.Instance{UID: notice.UID, Node: n.admission.Node})]; f != nil {
+		f.failure.Store(&failure{notice, time.Now()})
+	}
+	return request.Respond(nil)
+}
+
+// applyTo makes a report Stale, until the node stops saying that it fails or proves a later revision.
+// It never hides what the evidence has shown to be missing or wrong.
+func (f *failure) applyTo(report *wire.InstanceReport, now time.Time) {
+	if f == nil || now.Sub(f.at) > wire.FailureLifetime || report.Revision > f.Revision {
+		return
+	}
+	report.Failure = &f.Failure
+	if report.State != wire.Incorrect && report.State != wire.Partial {
+		report.State, report.Reason, report.Message = wire.Stale, "InstanceFailed", "the node says that the instance keeps failing: "+f.Message
+	}
+}
