@@ -1,19 +1,14 @@
 package node
 
 import (
-	"bufio"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"os"
 	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"tidelock.dev/tidelock/api/v1alpha1"
@@ -23,23 +18,36 @@ import (
 
 func approveCommand() *cobra.Command {
 	var fingerprint string
+	var all, yes bool
 	cmd := &cobra.Command{
-		Use:   "approve NAME",
+		Use:   "approve NAME | --all",
 		Short: "Approve a node's device key",
 		Long: `Approve lets a node run pipelines, and so see whatever its TEE does not hide.
 
 Take the fingerprint from the node itself. It must be that of the key which the node showed the
-verifier. Without --fingerprint, approve shows that key and asks, if there is a terminal to ask on.`,
-		Example: `  tidelock node approve edge-1 --fingerprint sha256:…`,
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) != 1 || len(validation.IsDNS1123Subdomain(args[0])) > 0 {
-				return exit.Usagef("approve takes the name of one node, and got %q", args)
+verifier. Without --fingerprint, approve shows that key and asks, if there is a terminal to ask on.
+Approving a revoked node takes it back.
+
+--all approves every node that is Waiting with its first key, as for a new fleet. It leaves out
+nodes that are revoked or whose key has changed: approve those by name.`,
+		Example: `  tidelock node approve edge-1 --fingerprint sha256:…
+  tidelock node approve --all`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			switch {
+			case all && (len(args) > 0 || cmd.Flags().Changed("fingerprint")):
+				return exit.Usagef("--all takes no name and no --fingerprint")
+			case all:
+				return nil
+			case yes:
+				return exit.Usagef("--yes goes with --all; to approve one node without being asked, give --fingerprint")
 			}
-			return nil
+			return oneNode(cmd, args)
 		},
 	}
 	flags := kube.AddFlags(cmd)
 	cmd.Flags().StringVar(&fingerprint, "fingerprint", "", "The device key's `fingerprint`: sha256: and 64 hex digits")
+	cmd.Flags().BoolVar(&all, "all", false, "Approve every node that is Waiting with its first key")
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "With --all, do not ask")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		given := cmd.Flags().Changed("fingerprint")
@@ -52,6 +60,9 @@ verifier. Without --fingerprint, approve shows that key and asks, if there is a 
 		if err != nil {
 			return err
 		}
+		if all {
+			return approveAll(cmd, cluster, yes)
+		}
 		node, err := shownBy(cmd.Context(), cluster, args[0])
 		if err != nil {
 			return err
@@ -61,7 +72,7 @@ verifier. Without --fingerprint, approve shows that key and asks, if there is a 
 		case given && fingerprint != shown:
 			return exit.Usagef("node %s showed the device key %s, and not %s: nothing was approved. "+
 				"Check the name, and whether another machine is using it", node.Name, shown, fingerprint)
-		case node.Spec.ApprovedFingerprint == shown:
+		case node.Spec.ApprovedFingerprint == shown && !node.Spec.Revoked:
 			outcome = "is already approved"
 		case !given:
 			err = ask(cmd, node)
@@ -110,44 +121,24 @@ func trustOf(node *v1alpha1.SecureNode) string {
 
 func ask(cmd *cobra.Command, node *v1alpha1.SecureNode) error {
 	shown := fmt.Sprintf("showed the device key %s (back end %s).\n%s\n", node.Status.Fingerprint, kube.Printable(node.Status.Backend), trustOf(node))
-	if earlier := node.Spec.ApprovedFingerprint; earlier != "" {
+	if earlier := node.Spec.ApprovedFingerprint; earlier != "" && earlier != node.Status.Fingerprint {
 		shown += fmt.Sprintf("The key has CHANGED: the one approved before is %s.\n", earlier)
 	}
-	if stdin, ok := cmd.InOrStdin().(*os.File); !ok || !term.IsTerminal(int(stdin.Fd())) {
-		return exit.Usagef("node %s %sIf the node itself gives the same fingerprint, run:\n  %s", node.Name, shown, commandFor(cmd, node))
+	if node.Spec.Revoked {
+		shown += "The node is REVOKED, and approving it takes it back.\n"
 	}
-	cmd.PrintErrf("Node %s %sDoes the node itself give the same fingerprint? Approve it? [y/N] ", node.Name, shown)
-	answer, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n') // no answer is a no
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
-		return errors.New("nothing was approved")
+	if !onTerminal(cmd) {
+		again := commandFor(cmd, node.Name, "--fingerprint", node.Status.Fingerprint)
+		return exit.Usagef("node %s %sIf the node itself gives the same fingerprint, run:\n  %s", node.Name, shown, again)
 	}
-	return nil
+	return confirm(cmd, fmt.Sprintf("Node %s %sDoes the node itself give the same fingerprint? Approve it?", node.Name, shown))
 }
 
-var plainWord = regexp.MustCompile(`^[-\w./:@=,]+$`)
-
-// commandFor repeats the flags that choose the cluster, so that the command cannot go to another. It never repeats a credential.
-func commandFor(cmd *cobra.Command, node *v1alpha1.SecureNode) string {
-	line := fmt.Sprintf("%s %s --fingerprint %s", cmd.CommandPath(), node.Name, node.Status.Fingerprint)
-	for _, name := range []string{"kubeconfig", "context", "cluster", "user", "server"} {
-		if flag := cmd.Flags().Lookup(name); flag.Changed {
-			line += " --" + name + " " + shellWord(flag.Value.String())
-		}
-	}
-	return line
-}
-
-func shellWord(word string) string {
-	if plainWord.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-}
-
-// approve writes the fingerprint that the user saw, so it needs no lock: a key that changed meanwhile stays unapproved.
+// approve writes the fingerprint that the user saw, so it needs no lock: a key that changed meanwhile
+// stays unapproved. The patch names revoked only if the user saw it, so a node that was revoked meanwhile stays so.
 func approve(ctx context.Context, cluster client.Writer, node *v1alpha1.SecureNode) error {
 	approved := node.DeepCopy()
-	approved.Spec.ApprovedFingerprint = node.Status.Fingerprint
+	approved.Spec.ApprovedFingerprint, approved.Spec.Revoked = node.Status.Fingerprint, false
 	if err := cluster.Patch(ctx, approved, client.MergeFrom(node)); err != nil {
 		return fmt.Errorf("approving node %s: %w", node.Name, err)
 	}

@@ -46,6 +46,7 @@ func TestApprove(t *testing.T) {
 	t.Cleanup(func() { must(t, cluster.Stop()) })
 	shown, other := "sha256:"+strings.Repeat("ab", 32), "sha256:"+strings.Repeat("cd", 32)
 
+	t.Run("a fleet", func(t *testing.T) { testAFleet(t, cluster) })
 	for name, test := range map[string]struct {
 		args, typed, before string
 		status              int
@@ -71,23 +72,28 @@ func TestApprove(t *testing.T) {
 			node.Status = v1alpha1.SecureNodeStatus{Fingerprint: shown, Backend: "\x1b[2J", Trust: v1alpha1.TrustSimulated}
 			must(t, cluster.Client.Status().Update(t.Context(), node))
 
-			var output bytes.Buffer
-			var stdin io.Reader = strings.NewReader("y\n")
-			if test.typed != "" {
-				stdin = terminal(t, test.typed)
-			}
-			cmd := Command()
-			cmd.SilenceUsage = true
-			cmd.SetIn(stdin)
-			cmd.SetOut(&output)
-			cmd.SetErr(&output)
-			cmd.SetArgs(append([]string{"approve", "--kubeconfig", cluster.Kubeconfig}, strings.Fields(test.args)...))
-			status := exit.Status(cmd.ExecuteContext(t.Context()))
+			status, text := run(t, cluster, "approve "+test.args, test.typed)
 
 			must(t, cluster.Client.Get(t.Context(), client.ObjectKeyFromObject(node), node))
-			if text := output.String(); status != test.status || !strings.Contains(text, test.says) || strings.Contains(text, "\x1b") || node.Spec.ApprovedFingerprint != test.after {
+			if status != test.status || !strings.Contains(text, test.says) || strings.Contains(text, "\x1b") || node.Spec.ApprovedFingerprint != test.after {
 				t.Errorf("got status %d, approval %q and %q", status, node.Spec.ApprovedFingerprint, text)
 			}
 		})
 	}
+}
+
+// run runs a command with a pipe for its input, unless something is typed.
+func run(t *testing.T, cluster *operatortest.Cluster, args, typed string) (status int, output string) {
+	var both bytes.Buffer
+	var stdin io.Reader = strings.NewReader("y\n")
+	if typed != "" {
+		stdin = terminal(t, typed)
+	}
+	cmd := Command()
+	cmd.SilenceUsage = true
+	cmd.SetIn(stdin)
+	cmd.SetOut(&both)
+	cmd.SetErr(&both)
+	cmd.SetArgs(append(strings.Fields(args), "--kubeconfig", cluster.Kubeconfig))
+	return exit.Status(cmd.ExecuteContext(t.Context())), both.String()
 }

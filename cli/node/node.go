@@ -1,8 +1,9 @@
-// Package node is `tidelock node`, which enrols nodes. It runs on the user's own machine, and is trusted.
+// Package node is `tidelock node`, which approves and revokes nodes. It runs on the user's own machine, and is trusted.
 package node
 
 import (
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"tidelock.dev/tidelock/cli/exit"
 )
@@ -11,10 +12,17 @@ import (
 func Command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "node",
-		Short: "Enrol nodes",
+		Short: "Approve and revoke nodes",
 		Args:  func(cmd *cobra.Command, args []string) error { return exit.Usage(cobra.NoArgs(cmd, args)) },
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(approveCommand())
+	cmd.AddCommand(approveCommand(), revokeCommand())
 	return cmd
+}
+
+func oneNode(cmd *cobra.Command, args []string) error {
+	if len(args) != 1 || len(validation.IsDNS1123Subdomain(args[0])) > 0 {
+		return exit.Usagef("%s takes the name of one node, and got %q", cmd.Name(), args)
+	}
+	return nil
 }
