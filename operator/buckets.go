@@ -46,8 +46,7 @@ func openBuckets(ctx context.Context, nats *bus.Bus, fleet wire.Public) (*bucket
 	b.pipelines, errs[1] = mirror.Open(ctx, nats, bus.Pipelines, decodePipeline)
 	b.admissions, errs[2] = mirror.Open(ctx, nats, bus.Admissions,
 		decodeStatement(fleet, func(a wire.Admission) string { return bus.NodeKey(a.Node) }))
-	b.nodeReports, errs[3] = mirror.Open(ctx, nats, bus.NodeReports,
-		decodeStatement(fleet, func(r wire.NodeReport) string { return bus.NodeKey(r.Node) }))
+	b.nodeReports, errs[3] = mirror.Open(ctx, nats, bus.NodeReports, decodeNodeReport(fleet))
 	b.instanceReports, errs[4] = mirror.Open(ctx, nats, bus.InstanceReports,
 		decodeStatement(fleet, func(r wire.InstanceReport) string { return bus.InstanceKey(r.Instance) }))
 	return &b, errors.Join(errs[:]...)
@@ -78,6 +77,16 @@ func decodeStatement[T wire.Statement](fleet wire.Public, keyOf func(T) string) 
 			return statement, err
 		}
 		return statement, checkKey(key, keyOf(statement))
+	}
+}
+
+// decodeNodeReport drops the evidence, which is most of a report and only the verifier reads.
+func decodeNodeReport(fleet wire.Public) func(string, []byte) (wire.NodeReport, error) {
+	decode := decodeStatement(fleet, func(r wire.NodeReport) string { return bus.NodeKey(r.Node) })
+	return func(key string, document []byte) (wire.NodeReport, error) {
+		report, err := decode(key, document)
+		report.Evidence = nil
+		return report, err
 	}
 }
 

@@ -20,17 +20,17 @@ import (
 type clientReconciler struct{ *centre }
 
 func (r clientReconciler) register(mgr manager.Manager) error {
-	itsNamespace := settled(func(_ context.Context, o client.Object) []reconcile.Request {
+	itsNamespace := func(_ context.Context, o client.Object) []reconcile.Request {
 		return []reconcile.Request{request("", o.GetNamespace())}
-	})
+	}
 	progress := func(p *v1alpha1.StreamPipeline) [2]int64 {
 		return [...]int64{p.Generation, p.Status.ObservedGeneration}
 	}
 	return builder.ControllerManagedBy(mgr).
 		Named("streamclient").
-		Watches(&v1alpha1.StreamClient{}, itsNamespace).
-		Watches(&v1alpha1.StreamPipeline{}, itsNamespace, builder.WithPredicates(whenChanged(progress))).
-		Watches(&v1alpha1.PipelineInstance{}, itsNamespace, builder.WithPredicates(whenChanged(client.Object.GetUID))).
+		Watches(&v1alpha1.StreamClient{}, delayed(r.slowSettle, itsNamespace)).
+		Watches(&v1alpha1.StreamPipeline{}, settled(itsNamespace), builder.WithPredicates(whenChanged(progress))).
+		Watches(&v1alpha1.PipelineInstance{}, delayed(r.slowSettle, itsNamespace), builder.WithPredicates(whenChanged(client.Object.GetUID))).
 		WithOptions(workers(1)).
 		Complete(r)
 }
@@ -90,8 +90,8 @@ func (r clientReconciler) show(ctx context.Context, c *v1alpha1.StreamClient, of
 	if c.DeletionTimestamp != nil || equality.Semantic.DeepEqual(before, c.Status) {
 		return nil
 	}
-	if err := r.client.Status().Update(ctx, c); err != nil {
-		return client.IgnoreNotFound(fmt.Errorf("writing the status of StreamClient %s: %w", c.Name, err))
+	if err := r.writeStatus(ctx, c); err != nil {
+		return client.IgnoreNotFound(err)
 	}
 	if isStalled(c.Status.Progress) {
 		r.announce(c, v1alpha1.ConditionReady, before.Progress, c.Status.Progress, true)

@@ -9,10 +9,8 @@ import (
 	"time"
 	"unicode"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"tidelock.dev/tidelock/api/v1alpha1"
 	"tidelock.dev/tidelock/wire"
@@ -22,6 +20,15 @@ import (
 const (
 	maxWordBytes    = 64
 	maxMessageBytes = 1024
+)
+
+// The reasons that more than one place gives or looks for.
+const (
+	reasonApproved     = "Approved"
+	reasonEarlierEpoch = "EarlierEpoch"
+	reasonRevoked      = "Revoked"
+	reasonRollingOut   = "RollingOut"
+	reasonSuspended    = "Suspended"
 )
 
 // A readiness sets the kstatus conditions together, so that they cannot disagree.
@@ -86,20 +93,6 @@ func gist(p v1alpha1.Progress) string {
 	return text
 }
 
-// announce records an event if a condition has changed its status or its reason, or a new spec has another fault.
-func (c *centre) announce(object client.Object, kind string, before, after v1alpha1.Progress, warn bool) {
-	was, is := condition(before, kind), condition(after, kind)
-	newStall := warn && kind == v1alpha1.ConditionReady && was.Message != is.Message && was.ObservedGeneration != is.ObservedGeneration
-	if was.Status == is.Status && was.Reason == is.Reason && !newStall {
-		return
-	}
-	eventType := corev1.EventTypeNormal
-	if warn {
-		eventType = corev1.EventTypeWarning
-	}
-	c.events.Eventf(object, nil, eventType, is.Reason, "Update"+kind, "%s", is.Message)
-}
-
 func isStalled(p v1alpha1.Progress) bool {
 	return meta.IsStatusConditionTrue(p.Conditions, v1alpha1.ConditionStalled)
 }
@@ -140,6 +133,11 @@ func timeOf(t time.Time) *metav1.Time {
 }
 
 var weakestTrustFirst = []v1alpha1.Trust{v1alpha1.TrustSimulated, v1alpha1.TrustDevelopment, v1alpha1.TrustHardware}
+
+// weaker ranks a trust that is unknown below all others.
+func weaker(a, b v1alpha1.Trust) bool {
+	return slices.Index(weakestTrustFirst, a) < slices.Index(weakestTrustFirst, b)
+}
 
 // trustOf is empty for a level that this release does not know.
 func trustOf(trust wire.Trust) v1alpha1.Trust {

@@ -3,7 +3,6 @@ package operator
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -46,7 +45,7 @@ func (r instanceReconciler) register(mgr manager.Manager) error {
 		Watches(&v1alpha1.PipelineInstance{}, settled(itsNode)).
 		Watches(&v1alpha1.SecureNode{}, &handler.EnqueueRequestForObject{}, builder.WithPredicates(whenChanged(state))).
 		WatchesRawSource(r.instanceReports.Source(settle, func(i wire.InstanceReport) reconcile.Request { return request("", i.Node) })).
-		WithOptions(workers(4)).
+		WithOptions(workers(8)).
 		Complete(r)
 }
 
@@ -71,24 +70,23 @@ func (r instanceReconciler) show(ctx context.Context, instance *v1alpha1.Pipelin
 	now, before, status := time.Now(), *instance.Status.DeepCopy(), &instance.Status
 	report := r.instanceReports.Get(bus.InstanceKey(identity(instance)))
 	foldInstance(instance, report, r.reachable(instance.Spec.Node, now), now)
+	extendHistory(status, now)
 
-	write, again := r.pacer.stamp(&status.Validity, compare(before, *status, instanceHeadline), verdictClaims(status.Verdict), timing, now)
+	// When thousands are made at once, most will have started before their turn would have come.
+	unstarted := status.RunningRevision == 0 && status.Verdict == v1alpha1.VerdictPending && before.Verdict == ""
+	if young := instance.CreationTimestamp.Add(timing.QuietAfter); unstarted && now.Before(young) && !r.firstStatuses.AllowN(now, 1) {
+		return sooner(0, young, now), nil
+	}
+	write, again := r.fleetPacer.stamp(instance.UID, &status.Validity, compare(before, *status, instanceHeadline), verdictClaims(status.Verdict), timing, now)
 	if report != nil {
 		again = sooner(again, report.ValidUntil, now)
 	}
 	if !write {
 		return again, nil
 	}
-	if err := r.client.Status().Update(ctx, instance); err != nil {
-		return 0, client.IgnoreNotFound(fmt.Errorf("writing the status of PipelineInstance %s/%s: %w", instance.Namespace, instance.Name, err))
+	if err := r.writeStatus(ctx, instance); err != nil {
+		return 0, client.IgnoreNotFound(err)
 	}
 	r.announceVerdict(instance, status.Verdict, before.Progress, status.Progress)
 	return again, nil
-}
-
-// announceVerdict leaves out Pending, with which everything starts.
-func (c *centre) announceVerdict(object client.Object, verdict v1alpha1.Verdict, before, after v1alpha1.Progress) {
-	if verdict != v1alpha1.VerdictPending {
-		c.announce(object, v1alpha1.ConditionVerified, before, after, verdict != v1alpha1.VerdictVerified)
-	}
 }

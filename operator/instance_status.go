@@ -26,7 +26,7 @@ func foldInstance(instance *v1alpha1.PipelineInstance, report *wire.InstanceRepo
 	if !reachable {
 		readiness = reconciling("NodeUnreachable", fmt.Sprintf("Node %s is not Attested: see its SecureNode.", spec.Node))
 	} else if status.RunningRevision < spec.Revision {
-		readiness = reconciling("RollingOut", fmt.Sprintf("The node has yet to prove that it runs revision %d.", spec.Revision))
+		readiness = reconciling(reasonRollingOut, fmt.Sprintf("The node has yet to prove that it runs revision %d.", spec.Revision))
 	}
 	readiness.applyTo(&status.Progress, instance.Generation)
 
@@ -46,7 +46,7 @@ func judgeInstance(spec v1alpha1.PipelineInstanceSpec, report *wire.InstanceRepo
 	switch report.State {
 	case wire.Verified:
 		if int64(report.Revision) < spec.Epoch {
-			return v1alpha1.VerdictPending, "EarlierEpoch", "The verifier's report is about an earlier computation."
+			return v1alpha1.VerdictPending, reasonEarlierEpoch, "The verifier's report is about an earlier computation."
 		}
 		return v1alpha1.VerdictVerified, reason, cmp.Or(report.Message, "The evidence agrees with the plan.")
 	case wire.Pending, wire.Stale, wire.Partial, wire.Incorrect:

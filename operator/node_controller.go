@@ -48,7 +48,7 @@ func (r nodeReconciler) Reconcile(ctx context.Context, req reconcile.Request) (r
 	}
 	facts := nodeFacts{
 		exists:    node.UID != "",
-		admission: policy.admission(req.Name, secure.Spec.ApprovedFingerprint),
+		admission: policy.admission(req.Name, secure.Spec),
 		report:    r.nodeReports.Get(bus.NodeKey(req.Name)),
 	}
 
@@ -99,15 +99,20 @@ func (r nodeReconciler) show(ctx context.Context, secure *v1alpha1.SecureNode, f
 	foldNode(secure, facts, now)
 
 	claims := status.State != v1alpha1.NodeStale && status.State != v1alpha1.NodePending
-	write, again := r.pacer.stamp(&status.Validity, compare(before, *status, nodeHeadline), claims, facts.admission.Timing, now)
+	write, again := r.fleetPacer.stamp(secure.UID, &status.Validity, compare(before, *status, nodeHeadline), claims, facts.admission.Timing, now)
 	if facts.report != nil {
 		again = sooner(again, facts.report.ValidUntil, now)
 	}
 	if !write {
 		return again, nil
 	}
-	if err := r.client.Status().Update(ctx, secure); err != nil {
-		return 0, client.IgnoreNotFound(fmt.Errorf("writing the status: %w", err))
+	if err := r.writeStatus(ctx, secure); err != nil {
+		return 0, client.IgnoreNotFound(err)
+	}
+	// A node that attests again quickly never shows the reason Approved.
+	edited := before.ObservedGeneration > 0 && before.ObservedGeneration != secure.Generation
+	if key := secure.Spec.ApprovedFingerprint; edited && key != "" && !secure.Spec.Revoked && condition(status.Progress, v1alpha1.ConditionReady).Reason != reasonApproved {
+		r.routineEvent(secure, corev1.EventTypeNormal, reasonApproved, "Approve", "The device key "+key+" is approved.")
 	}
 	r.announce(secure, v1alpha1.ConditionReady, before.Progress, status.Progress,
 		status.State == v1alpha1.NodeRefused || status.State == v1alpha1.NodeStale)

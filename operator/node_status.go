@@ -35,6 +35,8 @@ func foldNode(secure *v1alpha1.SecureNode, facts nodeFacts, now time.Time) {
 func judgeNode(facts nodeFacts, now time.Time) (v1alpha1.NodeState, readiness) {
 	report := facts.report
 	switch {
+	case facts.admission.Revoked:
+		return v1alpha1.NodeRefused, stalled(reasonRevoked, "The node is revoked. To take it back, run: tidelock node approve "+facts.admission.Node)
 	case !facts.exists:
 		return v1alpha1.NodePending, reconciling("NodeNotFound", "No Kubernetes Node has this name.")
 	case report == nil:
@@ -46,21 +48,25 @@ func judgeNode(facts nodeFacts, now time.Time) (v1alpha1.NodeState, readiness) {
 	reason := reasonOr(report.Reason, string(report.State))
 	approved := slices.Contains(facts.admission.Fingerprints, report.Fingerprint)
 	approve := fmt.Sprintf("Check the device key on the node, and then run: tidelock node approve %s --fingerprint %s", report.Node, report.Fingerprint)
-	switch report.State {
+	state, message := report.State, report.Message
+	if state == wire.NodeRefused && reason == reasonRevoked { // the verifier has yet to see that it was taken back
+		state, reason, message = wire.NodeWaiting, string(wire.NodeWaiting), ""
+	}
+	switch state {
 	case wire.NodeAttested:
 		if !approved { // the verifier has yet to see the withdrawal
 			return v1alpha1.NodeWaiting, reconciling("ApprovalWithdrawn", approve)
 		}
-		return v1alpha1.NodeAttested, ready(reason, cmp.Or(report.Message, "The verifier accepts the node's evidence."))
+		return v1alpha1.NodeAttested, ready(reason, cmp.Or(message, "The verifier accepts the node's evidence."))
 	case wire.NodeWaiting:
 		if approved {
-			return v1alpha1.NodeWaiting, reconciling("Approved", "The device key is approved, and the node has yet to attest again.")
+			return v1alpha1.NodeWaiting, reconciling(reasonApproved, "The device key is approved, and the node has yet to attest again.")
 		}
-		return v1alpha1.NodeWaiting, reconciling(reason, cmp.Or(report.Message, approve))
+		return v1alpha1.NodeWaiting, reconciling(reason, cmp.Or(message, approve))
 	case wire.NodeRefused:
-		return v1alpha1.NodeRefused, stalled(reason, report.Message)
+		return v1alpha1.NodeRefused, stalled(reason, message)
 	case wire.NodeStale:
-		return v1alpha1.NodeStale, reconciling(reason, cmp.Or(report.Message, "The node's evidence is overdue."))
+		return v1alpha1.NodeStale, reconciling(reason, cmp.Or(message, "The node's evidence is overdue."))
 	default:
 		return v1alpha1.NodePending, reconciling("UnknownState", fmt.Sprintf("The verifier reports %q: upgrade the operator.", report.State))
 	}

@@ -96,3 +96,33 @@ func TestASecureNodeFollowsItsReportAndApproval(t *testing.T) {
 		t.Error("a report made a SecureNode with no Node")
 	}
 }
+
+func TestARevokedNodeIsRefusedAtOnceWhateverThePolicySays(t *testing.T) {
+	r := newRig(t)
+	r.addPolicy(v1alpha1.AttestationPolicySpec{Devices: []v1alpha1.Device{{Node: "a", Fingerprint: fingerprintOf("a")}}})
+	pipeline, plans := verified(r, "a", "b")
+
+	// Neither the node nor the verifier says a word.
+	secure := get[v1alpha1.SecureNode](r, "a")
+	r.patch(secure, `{"spec":{"revoked":true}}`)
+	revoked := defaultAdmission()
+	revoked.Revoked = true
+	r.awaitAdmission(revoked)
+	r.awaitNode("a", "Stalled Revoked, Refused")
+	r.awaitPlan(plans[0].Instance, "no plan")
+	if r.instance(pipeline, "a").UID != "" || r.plan(plans[1].Instance).Revision != plans[1].Revision {
+		t.Error("want the instance on a gone, and that on b untouched")
+	}
+	r.eventually("a warning", "true", func() any { return r.hasEvent("a", "Warning", "Revoked") })
+
+	report := nodeReport("a", wire.NodeRefused)
+	report.Reason, report.Build = "Revoked", wire.Digest{2}
+	r.reportNode(report)
+	r.eventually("the verifier's refusal", report.Build.String(), func() any { return get[v1alpha1.SecureNode](r, "a").Status.Build })
+	r.patch(secure, `{"spec":{"revoked":null}}`)
+	r.awaitNode("a", "Reconciling Approved, Waiting")
+	r.eventually("an event", "true", func() any { return r.hasEvent("a", "Normal", "Approved") })
+	if next := r.awaitPlanAfter(plans[0]); next.Epoch != next.Revision {
+		t.Error("the node came back with its epoch")
+	}
+}

@@ -30,11 +30,13 @@ import (
 // +kubebuilder:rbac:groups=tidelock.dev,resources=streampipelines/finalizers,verbs=update
 // +kubebuilder:rbac:groups=tidelock.dev,resources=securenodes,verbs=get;list;watch;create
 // +kubebuilder:rbac:groups=tidelock.dev,resources=pipelineinstances,verbs=get;list;watch;create;update;delete
-// +kubebuilder:rbac:groups=tidelock.dev,resources=attestationpolicies/status;pipelineinstances/status;securenodes/status;streamclients/status;streampipelines/status,verbs=update
+// +kubebuilder:rbac:groups=tidelock.dev,resources=attestationpolicies/status;fleetstatuses/status;pipelineinstances/status;securenodes/status;streamclients/status;streampipelines/status,verbs=update
+// +kubebuilder:rbac:groups=tidelock.dev,resources=fleetstatuses,verbs=get;create
 // +kubebuilder:rbac:groups="",resources=nodes,verbs=get;list;watch
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 // +kubebuilder:rbac:groups="",namespace=tidelock-system,resources=secrets;configmaps,verbs=create
 // +kubebuilder:rbac:groups="",namespace=tidelock-system,resources=secrets,resourceNames=tidelock-fleet-key,verbs=get
+// +kubebuilder:rbac:groups="",namespace=tidelock-system,resources=secrets,resourceNames=tidelock-nats,verbs=get;update
 // +kubebuilder:rbac:groups="",namespace=tidelock-system,resources=configmaps,resourceNames=tidelock-fleet,verbs=get;update
 // +kubebuilder:rbac:groups="",namespace=tidelock-system,resources=events,verbs=create;patch
 // +kubebuilder:rbac:groups=coordination.k8s.io,namespace=tidelock-system,resources=leases,verbs=get;create;update
@@ -63,7 +65,7 @@ type centre struct {
 	live   client.Reader // reads from the API server
 	events events.EventRecorder
 	fleet  *wire.Secret
-	pacer  *pacer
+	*scribe
 	*buckets
 }
 
@@ -88,7 +90,7 @@ func Run(ctx context.Context, cluster *rest.Config, options Options) error {
 	}
 	c := &centre{
 		client: mgr.GetClient(), live: mgr.GetAPIReader(), events: mgr.GetEventRecorder(operatorName),
-		fleet: fleet, pacer: newPacer(), buckets: buckets,
+		fleet: fleet, scribe: newScribe(), buckets: buckets,
 	}
 	for field, value := range instanceIndexes {
 		if err := mgr.GetFieldIndexer().IndexField(ctx, &v1alpha1.PipelineInstance{}, field, value); err != nil {
@@ -104,6 +106,7 @@ func Run(ctx context.Context, cluster *rest.Config, options Options) error {
 		clientReconciler{c}.register(mgr),
 		pipelineReconciler{c}.register(mgr),
 		instanceReconciler{c}.register(mgr),
+		mgr.Add(&heartbeat{centre: c}),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("nats", connected(nats)),
 	)
@@ -118,9 +121,13 @@ func newManager(cluster *rest.Config, options Options) (manager.Manager, error) 
 	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
+	if cluster.QPS == 0 { // client-go would allow 5 requests a second; the number of workers is the limit
+		cluster = rest.CopyConfig(cluster)
+		cluster.QPS = -1
+	}
 	return manager.New(cluster, manager.Options{
 		Scheme:                        scheme,
-		Cache:                         cache.Options{DefaultTransform: cache.TransformStripManagedFields()},
+		Cache:                         cache.Options{DefaultTransform: trimForCache},
 		Metrics:                       metrics.Options{BindAddress: cmp.Or(options.MetricsAddress, "0")},
 		HealthProbeBindAddress:        options.HealthAddress,
 		LeaderElection:                options.LeaderElect,

@@ -29,21 +29,25 @@ func (r pipelineReconciler) register(mgr manager.Manager) error {
 	every := settled(func(ctx context.Context, _ client.Object) []reconcile.Request {
 		return r.requestsFor(ctx, &v1alpha1.StreamPipelineList{})
 	})
+	itself := delayed(r.slowSettle, func(_ context.Context, o client.Object) []reconcile.Request {
+		return []reconcile.Request{request(o.GetNamespace(), o.GetName())}
+	})
 	granted := settled(func(_ context.Context, o client.Object) (requests []reconcile.Request) {
 		for _, name := range pipelinesOf(o.(*v1alpha1.StreamClient)) {
 			requests = append(requests, request(o.GetNamespace(), name))
 		}
 		return requests
 	})
-	owner := settled(func(_ context.Context, o client.Object) []reconcile.Request {
+	owner := delayed(r.slowSettle, func(_ context.Context, o client.Object) []reconcile.Request {
 		return []reconcile.Request{request(o.GetNamespace(), o.(*v1alpha1.PipelineInstance).Spec.Pipeline)}
 	})
 	// This leaves out status.revision: a rollout that reserves one and then fails must back off.
-	pipelineView := func(p *v1alpha1.StreamPipeline) [2]any { return [...]any{p.Generation, pipelineHeadline(p.Status)} }
+	pipelineView := func(p *v1alpha1.StreamPipeline) any { return pipelineHeadline(p.Status) }
 	instanceView := func(i *v1alpha1.PipelineInstance) [2]any { return [...]any{i.Generation, instanceHeadline(i.Status)} }
 
 	return builder.ControllerManagedBy(mgr).
-		For(&v1alpha1.StreamPipeline{}, builder.WithPredicates(whenChanged(pipelineView))).
+		For(&v1alpha1.StreamPipeline{}, builder.WithPredicates(specChanged)).
+		Watches(&v1alpha1.StreamPipeline{}, itself, builder.WithPredicates(whenChanged(pipelineView))).
 		Watches(&v1alpha1.PipelineInstance{}, owner, builder.WithPredicates(whenChanged(instanceView))).
 		Watches(&v1alpha1.StreamClient{}, granted, builder.WithPredicates(specChanged)).
 		Watches(&v1alpha1.SecureNode{}, every, builder.WithPredicates(specChanged)).

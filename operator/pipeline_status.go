@@ -3,7 +3,6 @@ package operator
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -53,7 +52,7 @@ func (s *summary) add(instance *v1alpha1.PipelineInstance, reachable bool) {
 			s.lagging = append(s.lagging, node)
 		}
 	}
-	if status.Trust != "" && (s.trust == "" || slices.Index(weakestTrustFirst, status.Trust) < slices.Index(weakestTrustFirst, s.trust)) {
+	if status.Trust != "" && (s.trust == "" || weaker(status.Trust, s.trust)) {
 		s.trust = status.Trust
 	}
 	s.results.Verified += status.Results.Verified
@@ -66,7 +65,7 @@ func (s *summary) add(instance *v1alpha1.PipelineInstance, reachable bool) {
 func (s *summary) readiness() readiness {
 	switch counts := s.counts; {
 	case len(s.lagging) > 0:
-		return reconciling("RollingOut", fmt.Sprintf("%d of %d reachable nodes run their plan. Waiting for %s.", counts.Running, counts.Reachable, some(s.lagging)))
+		return reconciling(reasonRollingOut, fmt.Sprintf("%d of %d reachable nodes run their plan. Waiting for %s.", counts.Running, counts.Reachable, some(s.lagging)))
 	case counts.Total == 0:
 		return ready("NoNodes", "No node is both selected and approved.")
 	case counts.Reachable == 0:
@@ -106,14 +105,14 @@ func (r *rollout) show(ctx context.Context) (time.Duration, error) {
 	status.Verdict, status.Trust, status.Instances, status.Results = verdict, s.trust, s.counts, s.results
 	status.LastCompiledSpec = r.spec.DeepCopy()
 
-	write, again := r.pacer.stamp(&status.Validity, compare(before, *status, pipelineHeadline), verdictClaims(verdict), r.timing, now)
+	write, again := r.pipelinePacer.stamp(r.pipeline.UID, &status.Validity, compare(before, *status, pipelineHeadline), verdictClaims(verdict), r.timing, now)
 	// Nothing else wakes a pipeline when only its counters move.
 	again = sooner(again, now.Add(r.timing.Heartbeat()), now)
 	if !write {
 		return again, nil
 	}
-	if err := r.client.Status().Update(ctx, r.pipeline); err != nil {
-		return 0, client.IgnoreNotFound(fmt.Errorf("writing the status: %w", err))
+	if err := r.writeStatus(ctx, r.pipeline); err != nil {
+		return 0, client.IgnoreNotFound(err)
 	}
 	r.announce(r.pipeline, v1alpha1.ConditionReady, before.Progress, status.Progress, r.stall != nil || r.failure != nil)
 	r.announceVerdict(r.pipeline, verdict, before.Progress, status.Progress)

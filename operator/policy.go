@@ -54,7 +54,7 @@ func parsePeriod(period v1alpha1.Period, into *time.Duration) error {
 }
 
 // admission is in sorted order, so that reordering the policy makes no node attest again.
-func (p policy) admission(node string, approved v1alpha1.Fingerprint) wire.Admission {
+func (p policy) admission(node string, user v1alpha1.SecureNodeSpec) wire.Admission {
 	admission := wire.Admission{Node: node, Builds: slices.Sorted(slices.Values(p.spec.Builds)), Timing: p.timing}
 	for _, backend := range p.spec.Backends {
 		admission.Backends = append(admission.Backends, wire.Backend(backend))
@@ -64,8 +64,11 @@ func (p policy) admission(node string, approved v1alpha1.Fingerprint) wire.Admis
 	}
 	slices.Sort(admission.Backends)
 
-	if approved != "" {
-		admission.Fingerprints = []string{approved}
+	if admission.Revoked = user.Revoked; user.Revoked {
+		return admission
+	}
+	if user.ApprovedFingerprint != "" {
+		admission.Fingerprints = []string{user.ApprovedFingerprint}
 	}
 	for _, device := range p.spec.Devices {
 		if device.Node == node {
@@ -93,5 +96,5 @@ func (r policyReconciler) Reconcile(ctx context.Context, req reconcile.Request) 
 		return outcome(0, nil)
 	}
 	ready("InForce", "The policy holds for every node.").applyTo(&object.Status.Progress, object.Generation)
-	return outcome(0, client.IgnoreNotFound(r.client.Status().Update(ctx, &object)))
+	return outcome(0, client.IgnoreNotFound(r.writeStatus(ctx, &object)))
 }

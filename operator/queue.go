@@ -66,11 +66,15 @@ func request(namespace, name string) reconcile.Request {
 
 // settled is handler.EnqueueRequestsFromMapFunc with the delay of settle.
 func settled(concerned handler.MapFunc) handler.EventHandler {
+	return delayed(func() time.Duration { return settle }, concerned)
+}
+
+func delayed(delay func() time.Duration, concerned handler.MapFunc) handler.EventHandler {
 	type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 	add := func(ctx context.Context, q queue, objects ...client.Object) {
 		for _, object := range objects {
 			for _, request := range concerned(ctx, object) {
-				q.AddAfter(request, settle)
+				q.AddAfter(request, delay())
 			}
 		}
 	}
@@ -104,6 +108,17 @@ func (c *centre) requestsFor(ctx context.Context, list client.ObjectList, option
 		log.FromContext(ctx).Error(err, "Listing the objects that a change concerns")
 	}
 	return requests
+}
+
+// trimForCache drops what is large and never read. The operator writes no Node, so their annotations can go.
+func trimForCache(cached any) (any, error) {
+	if node, ok := cached.(*metav1.PartialObjectMetadata); ok {
+		node.Annotations = nil
+	}
+	if object, ok := cached.(metav1.Object); ok {
+		object.SetManagedFields(nil)
+	}
+	return cached, nil
 }
 
 // Only the metadata of Nodes is cached: the rest is large, and changes with every heartbeat.

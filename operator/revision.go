@@ -115,7 +115,7 @@ func (r *rollout) checkRoom(ctx context.Context, node string) error {
 func (r *rollout) reserve(ctx context.Context, revision int64) error {
 	next := r.pipeline.DeepCopy()
 	next.Status.Revision, next.Status.LastCompiledSpec = revision, r.spec.DeepCopy()
-	if err := r.client.Status().Update(ctx, next); err != nil {
+	if err := r.writeStatus(ctx, next); err != nil {
 		return fmt.Errorf("reserving a revision: %w", behindIfGone(err))
 	}
 	r.pipeline = next

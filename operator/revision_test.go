@@ -36,7 +36,9 @@ func (r *rig) byHand() *hand {
 	buckets, err := openBuckets(r.Context(), r.bus, r.fleet.Public())
 	r.must(err)
 	var running sync.WaitGroup
-	running.Go(func() { _ = buckets.plans.Start(r.Context()) })
+	for _, mirror := range buckets.mirrors() {
+		running.Go(func() { _ = mirror.Start(r.Context()) })
+	}
 	r.Cleanup(running.Wait)
 	return &hand{rig: r, buckets: buckets}
 }
@@ -98,7 +100,7 @@ func (h *hand) reconcile(pipeline *v1alpha1.StreamPipeline, s snapshot, crashAft
 			return wrote(c.Status().Update(ctx, o))
 		},
 	})
-	reconciler := pipelineReconciler{&centre{client: c, live: cluster.Client, events: &events.FakeRecorder{}, fleet: h.fleet, pacer: newPacer(), buckets: h.buckets}}
+	reconciler := pipelineReconciler{&centre{client: c, live: cluster.Client, events: &events.FakeRecorder{}, fleet: h.fleet, scribe: newScribe(), buckets: h.buckets}}
 	_, _ = reconciler.Reconcile(ctx, request(tenant, pipeline.Name)) // what it published is the test
 }
 

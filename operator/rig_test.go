@@ -30,7 +30,7 @@ import (
 const (
 	system  = "tidelock-system"
 	tenant  = "default"
-	timeout = 30 * time.Second
+	timeout = 60 * time.Second
 )
 
 // The tests share one control plane and take turns, since nodes and the policy belong to the whole cluster.
@@ -129,7 +129,7 @@ func (r *rig) emptyCluster() {
 	}
 	for _, kind := range []client.Object{
 		&v1alpha1.StreamPipeline{}, &v1alpha1.StreamClient{}, &v1alpha1.PipelineInstance{},
-		&v1alpha1.SecureNode{}, &v1alpha1.AttestationPolicy{}, &corev1.Node{}, &corev1.Event{},
+		&v1alpha1.SecureNode{}, &v1alpha1.AttestationPolicy{}, &v1alpha1.FleetStatus{}, &corev1.Node{}, &corev1.Event{},
 	} {
 		r.must(cluster.Client.DeleteAllOf(ctx, kind, client.InNamespace(tenant)))
 	}

@@ -97,7 +97,9 @@ func (c *centre) gather(ctx context.Context, pipeline *v1alpha1.StreamPipeline) 
 	if err := c.client.List(ctx, &clients, client.InNamespace(pipeline.Namespace), client.UnsafeDisableDeepCopy); err != nil {
 		return nil, fmt.Errorf("listing StreamClients: %w", err)
 	}
-	contentOn := contents(r.compiled, grantsFor(&r.compiled.Manifest, holdersOf(clients.Items)))
+	contentOn := contents(r.compiled, grantsFor(&r.compiled.Manifest, holdersOf(slices.DeleteFunc(clients.Items, func(c v1alpha1.StreamClient) bool {
+		return !slices.Contains(pipelinesOf(&c), pipeline.Name)
+	}))))
 	for _, t := range r.targets {
 		t.content = contentOn(t.Node)
 	}
@@ -116,11 +118,12 @@ func (c *centre) placement(ctx context.Context, spec *v1alpha1.StreamPipelineSpe
 		return nil, fmt.Errorf("listing nodes: %w", err)
 	}
 	approved := map[string]bool{}
-	for i := range secure.Items {
-		approved[secure.Items[i].Name] = secure.Items[i].Spec.ApprovedFingerprint != ""
-	}
 	for _, device := range policy.spec.Devices {
 		approved[device.Node] = true
+	}
+	for i := range secure.Items {
+		node := &secure.Items[i]
+		approved[node.Name] = !node.Spec.Revoked && (approved[node.Name] || node.Spec.ApprovedFingerprint != "")
 	}
 	for i := range nodes.Items {
 		if name := nodes.Items[i].Name; approved[name] {

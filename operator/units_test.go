@@ -73,15 +73,15 @@ func TestAnHourOfReportsCostsFewWritesAndNoStatusLapses(t *testing.T) {
 		"a steady status is only renewed":      {1, noChange, true, renewals - 1, renewals},
 		"one that claims nothing is left be":   {1, noChange, false, 0, 0},
 		"counters arrive every heartbeat":      {1, detailChange, true, hour / 10, hour / 10},
-		"a fleet's counters share a budget":    {300, detailChange, true, 300 * (renewals - 1), 300*renewals + hour*detailWritesPerSecond + detailWritesBurst},
+		"a fleet's counters share a budget":    {300, detailChange, true, 300 * (renewals - 1), 300*renewals + hour*2 + detailWritesBurst},
 		"every change of state is written now": {1, headlineChange, true, hour, hour},
 	} {
 		t.Run(name, func(t *testing.T) {
-			p, statuses, writes := newPacer(), make([]v1alpha1.Validity, test.objects), 0
+			p, statuses, writes := newScribe().fleetPacer, make([]v1alpha1.Validity, test.objects), 0
 			for second := range int64(hour) {
 				now := time.Unix(1e9+second, 0)
 				for i := range statuses {
-					if write, _ := p.stamp(&statuses[i], test.change, test.claims, wire.DefaultTiming, now); write {
+					if write, _ := p.stamp("", &statuses[i], test.change, test.claims, wire.DefaultTiming, now); write {
 						writes++
 					}
 					if test.claims && statuses[i].Expired(now.Add(wire.DefaultTiming.QuietAfter)) {

@@ -19,6 +19,8 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:printcolumn:name="Incorrect",type=integer,JSONPath=`.status.results.incorrect`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditions[?(@.type=="Verified")].message`,priority=1
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Verified")].reason`
+// +kubebuilder:printcolumn:name="Running-Revision",type=integer,JSONPath=`.status.runningRevision`,priority=1
 type PipelineInstance struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
@@ -75,6 +77,15 @@ type PipelineInstanceSpec struct {
 	// +kubebuilder:validation:MaxLength=64
 	// +optional
 	SpecDigest string `json:"specDigest,omitempty"`
+
+	// SpecRevision is the revision with which the instance was given that spec. Later ones changed only its clients or its suspension.
+	// +kubebuilder:validation:Minimum=0
+	// +optional
+	SpecRevision int64 `json:"specRevision,omitempty"`
+
+	// Suspended says that this revision asks the node to keep the instance's state, and not to run it.
+	// +optional
+	Suspended bool `json:"suspended,omitempty"`
 }
 
 // PipelineInstanceStatus is the verifier's view of an instance.

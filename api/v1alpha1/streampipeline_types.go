@@ -16,6 +16,8 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
+// +kubebuilder:printcolumn:name="Reachable",type=integer,JSONPath=`.status.instances.reachable`,priority=1
+// +kubebuilder:printcolumn:name="Updated",type=integer,JSONPath=`.status.rollout.updated`,priority=1
 type StreamPipeline struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
@@ -71,11 +73,33 @@ type StreamPipelineStatus struct {
 	// +optional
 	LastCompiledSpec *StreamPipelineSpec `json:"lastCompiledSpec,omitempty"`
 
-	// EarlierSpecs are those that some instance still runs, during a rollout.
+	// Rollout is there while spec.rollout paces a change.
+	// +optional
+	Rollout *RolloutStatus `json:"rollout,omitempty"`
+
+	// EarlierSpecs are, during a rollout, the one from which it began and those that some instance still runs.
 	// +kubebuilder:validation:MaxItems=8
 	// +listType=atomic
 	// +optional
 	EarlierSpecs []EarlierSpec `json:"earlierSpecs,omitempty"`
+}
+
+// RolloutStatus is what the operator must remember of a rollout.
+type RolloutStatus struct {
+	// From is the digest of the last spec that was rolled out in full. Nodes that join meanwhile get that one.
+	// +kubebuilder:validation:MaxLength=64
+	From string `json:"from"`
+
+	// FirstRevision is the lowest that this rollout can give to an instance.
+	FirstRevision int64 `json:"firstRevision"`
+
+	// Updated counts the instances that have been given the newest spec.
+	Updated int32 `json:"updated"`
+
+	// Halted names the node and the cause that halted the rollout. It stays until the spec changes.
+	// +kubebuilder:validation:MaxLength=1024
+	// +optional
+	Halted string `json:"halted,omitempty"`
 }
 
 // An EarlierSpec is kept so that the instances that run it can still gain and lose clients.

@@ -113,9 +113,7 @@ func (m *Mirror[T]) finishLoading(seen map[string]bool) {
 			m.set(key, nil)
 		}
 	}
-	select {
-	case <-m.loaded:
-	default:
+	if !m.Loaded() {
 		close(m.loaded)
 	}
 }

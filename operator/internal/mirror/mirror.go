@@ -52,6 +52,16 @@ func (m *Mirror[T]) Get(key string) *T {
 	return nil
 }
 
+// Loaded reports whether the mirror has held the whole bucket, at some time.
+func (m *Mirror[T]) Loaded() bool {
+	select {
+	case <-m.loaded:
+		return true
+	default:
+		return false
+	}
+}
+
 // Values returns all values, in no order.
 func (m *Mirror[T]) Values() []T {
 	m.mu.RLock()

@@ -1,0 +1,93 @@
+package operator
+
+import (
+	"cmp"
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"tidelock.dev/tidelock/api/v1alpha1"
+)
+
+var (
+	statusWrites = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
+		Name: "tidelock_status_writes_total", Help: "Statuses that the operator has written, by the kind of resource.",
+	}, []string{"kind"})
+
+	nodesGauge     = prometheus.NewDesc("tidelock_nodes", "SecureNodes, by state and trust.", []string{"state", "trust"}, nil)
+	instancesGauge = prometheus.NewDesc("tidelock_instances", "PipelineInstances, by pipeline and verdict.", []string{"pipeline", "verdict"}, nil)
+	readyGauge     = prometheus.NewDesc("tidelock_pipeline_ready", "Whether a pipeline is Ready.", []string{"pipeline"}, nil)
+	stalledGauge   = prometheus.NewDesc("tidelock_pipeline_stalled", "1 for a pipeline that is Stalled, with the reason.", []string{"pipeline", "reason"}, nil)
+	currentGauge   = prometheus.NewDesc("tidelock_statuses_current", "Whether the FleetStatus vouches for the other statuses.", nil, nil)
+
+	fleetGauges = func() *gauges {
+		g := &gauges{}
+		metrics.Registry.MustRegister(g)
+		return g
+	}()
+)
+
+// gauges show the latest census. They are replaced as a whole, so a scrape never sees half of one, nor a pipeline that is gone.
+type gauges struct {
+	latest atomic.Pointer[[]prometheus.Metric]
+}
+
+// Describe implements prometheus.Collector.
+func (g *gauges) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{nodesGauge, instancesGauge, readyGauge, stalledGauge, currentGauge} {
+		out <- desc
+	}
+}
+
+// Collect implements prometheus.Collector.
+func (g *gauges) Collect(out chan<- prometheus.Metric) {
+	if latest := g.latest.Load(); latest != nil {
+		for _, metric := range *latest {
+			out <- metric
+		}
+	}
+}
+
+func (g *gauges) clear() { g.latest.Store(nil) }
+
+func (g *gauges) set(s *census, current bool) {
+	var all []prometheus.Metric
+	add := func(desc *prometheus.Desc, value int, labels ...string) {
+		all = append(all, prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...))
+	}
+	one := map[bool]int{true: 1}
+	add(currentGauge, one[current])
+
+	nodes := map[[2]string]int{}
+	for i := range s.nodes.Items {
+		status := &s.nodes.Items[i].Status
+		nodes[[...]string{string(cmp.Or(status.State, v1alpha1.NodePending)), string(cmp.Or(status.Trust, "unknown"))}]++
+	}
+	for labels, count := range nodes {
+		add(nodesGauge, count, labels[:]...)
+	}
+
+	instances := map[[2]string]int{}
+	for i := range s.instances.Items {
+		instance := &s.instances.Items[i]
+		instances[[...]string{instance.Spec.PipelineUID, string(cmp.Or(instance.Status.Verdict, v1alpha1.VerdictPending))}]++
+	}
+	for i := range s.pipelines.Items {
+		p := &s.pipelines.Items[i]
+		name := p.Namespace + "/" + p.Name
+		// A series that is there at 0 lets an alert see it rise.
+		for _, verdict := range []v1alpha1.Verdict{
+			v1alpha1.VerdictVerified, v1alpha1.VerdictPending, v1alpha1.VerdictStale, v1alpha1.VerdictPartial, v1alpha1.VerdictIncorrect,
+		} {
+			add(instancesGauge, instances[[...]string{string(p.UID), string(verdict)}], name, string(verdict))
+		}
+		add(readyGauge, one[condition(p.Status.Progress, v1alpha1.ConditionReady).Status == metav1.ConditionTrue], name)
+		if isStalled(p.Status.Progress) {
+			add(stalledGauge, 1, name, condition(p.Status.Progress, v1alpha1.ConditionStalled).Reason)
+		}
+	}
+	g.latest.Store(&all)
+}
