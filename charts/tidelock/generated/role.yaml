@@ -32,6 +32,7 @@ rules:
   - tidelock.dev
   resources:
   - attestationpolicies/status
+  - fleetstatuses/status
   - pipelineinstances/status
   - securenodes/status
   - streamclients/status
@@ -39,6 +40,13 @@ rules:
   - streampipelines/status
   verbs:
   - update
+- apiGroups:
+  - tidelock.dev
+  resources:
+  - fleetstatuses
+  verbs:
+  - create
+  - get
 - apiGroups:
   - tidelock.dev
   resources:
@@ -106,6 +114,15 @@ rules:
   - secrets
   verbs:
   - get
+- apiGroups:
+  - ""
+  resourceNames:
+  - tidelock-nats
+  resources:
+  - secrets
+  verbs:
+  - get
+  - update
 - apiGroups:
   - coordination.k8s.io
   resources:

@@ -50,6 +50,13 @@ spec:
       name: Message
       priority: 1
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Verified")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.runningRevision
+      name: Running-Revision
+      priority: 1
+      type: integer
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -118,6 +125,17 @@ spec:
                   was compiled from: see StreamPipelineStatus.SpecOf.'
                 maxLength: 64
                 type: string
+              specRevision:
+                description: SpecRevision is the revision with which the instance
+                  was given that spec. Later ones changed only its clients or its
+                  suspension.
+                format: int64
+                minimum: 0
+                type: integer
+              suspended:
+                description: Suspended says that this revision asks the node to keep
+                  the instance's state, and not to run it.
+                type: boolean
             required:
             - contentDigest
             - epoch

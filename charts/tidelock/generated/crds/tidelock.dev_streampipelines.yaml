@@ -47,6 +47,14 @@ spec:
       name: Message
       priority: 1
       type: string
+    - jsonPath: .status.instances.reachable
+      name: Reachable
+      priority: 1
+      type: integer
+    - jsonPath: .status.rollout.updated
+      name: Updated
+      priority: 1
+      type: integer
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -635,8 +643,8 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               earlierSpecs:
-                description: EarlierSpecs are those that some instance still runs,
-                  during a rollout.
+                description: EarlierSpecs are, during a rollout, the one from which
+                  it began and those that some instance still runs.
                 items:
                   description: An EarlierSpec is kept so that the instances that run
                     it can still gain and lose clients.
@@ -725,6 +733,34 @@ spec:
                 x-kubernetes-validations:
                 - message: a revision never goes back
                   rule: self >= oldSelf
+              rollout:
+                description: Rollout is there while spec.rollout paces a change.
+                properties:
+                  firstRevision:
+                    description: FirstRevision is the lowest that this rollout can
+                      give to an instance.
+                    format: int64
+                    type: integer
+                  from:
+                    description: From is the digest of the last spec that was rolled
+                      out in full. Nodes that join meanwhile get that one.
+                    maxLength: 64
+                    type: string
+                  halted:
+                    description: Halted names the node and the cause that halted the
+                      rollout. It stays until the spec changes.
+                    maxLength: 1024
+                    type: string
+                  updated:
+                    description: Updated counts the instances that have been given
+                      the newest spec.
+                    format: int32
+                    type: integer
+                required:
+                - firstRevision
+                - from
+                - updated
+                type: object
               trust:
                 description: Trust is the weakest among the instances.
                 enum:
