@@ -13,6 +13,8 @@ import (
 const (
 	// checkpointEvery bounds what senders must send again after a crash. They can ask for one sooner.
 	checkpointEvery = 5 * time.Second
+	// minPause leaves time for frames, however long a checkpoint takes.
+	minPause = 100 * time.Millisecond
 	// A round gives each lane as many frames as fit in one switch of worlds.
 	framesPerLane = 8
 	inboxMessages = 128
@@ -26,6 +28,8 @@ type Instance struct {
 	stopped   chan struct{}
 	welcome   atomic.Pointer[wire.Welcome]
 	heartbeat atomic.Int64
+	// retime tells Run that the heartbeat may have changed.
+	retime chan struct{}
 
 	// Each sender has at most one connection: its latest.
 	peers   map[int]peer
@@ -37,7 +41,7 @@ type Instance struct {
 // NewInstance prepares to feed an engine. Certify and then Run must follow.
 func (r *Router) NewInstance(e *engine.Engine) *Instance {
 	return &Instance{
-		router: r, engine: e, inbox: make(chan message, inboxMessages), stopped: make(chan struct{}),
+		router: r, engine: e, inbox: make(chan message, inboxMessages), stopped: make(chan struct{}), retime: make(chan struct{}, 1),
 		peers: map[int]peer{}, senders: map[peer]int{}, acked: map[int]wire.Ack{},
 	}
 }
@@ -46,6 +50,10 @@ func (r *Router) NewInstance(e *engine.Engine) *Instance {
 func (in *Instance) Certify(welcome wire.Welcome, heartbeat time.Duration) {
 	in.welcome.Store(&welcome)
 	in.heartbeat.Store(int64(heartbeat))
+	select {
+	case in.retime <- struct{}{}:
+	default:
+	}
 }
 
 // Run serves senders until the engine fails, or until ctx ends and a last checkpoint is taken.
@@ -60,10 +68,12 @@ func (in *Instance) Run(ctx context.Context) error {
 		}
 	}()
 
-	// The ticker is finer than any heartbeat, so that a change of policy takes effect at once.
-	ticker := time.NewTicker(250 * time.Millisecond)
-	defer ticker.Stop()
 	lastBeat, lastCheckpoint := time.Now(), time.Now()
+	untilDue := func() time.Duration {
+		return min(checkpointEvery-time.Since(lastCheckpoint), time.Duration(in.heartbeat.Load())-time.Since(lastBeat))
+	}
+	due := time.NewTimer(untilDue())
+	defer due.Stop()
 	for {
 		var err error
 		select {
@@ -73,13 +83,17 @@ func (in *Instance) Run(ctx context.Context) error {
 			return err
 		case m := <-in.inbox:
 			err = in.serve(m)
-		case now := <-ticker.C:
+		case <-in.retime:
+			due.Reset(untilDue())
+		case <-due.C:
+			now := time.Now()
 			if now.Sub(lastCheckpoint) >= checkpointEvery {
 				lastCheckpoint, err = now, in.engine.Checkpoint()
 			}
 			if err == nil && now.Sub(lastBeat) >= time.Duration(in.heartbeat.Load()) {
 				lastBeat, err = now, in.engine.Heartbeat()
 			}
+			due.Reset(max(untilDue(), minPause))
 		}
 		if err != nil {
 			return err
