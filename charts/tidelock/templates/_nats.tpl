@@ -24,6 +24,8 @@ jetstream {
   # Short of the volume's size, so that NATS refuses a write before the disk does.
   max_file_store: {{ div (mul $sizeBytes 9) 10 }}
   max_memory_store: 64MB
+  # The verifier follows each instance, and each node its plans: more than the default of 1,000 for a stream.
+  limits {default_max_consumers: -1}
   sync_interval: {{ quote .Values.nats.storage.sync }}
 }
 
