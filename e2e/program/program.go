@@ -101,6 +101,9 @@ func (p *Process) Signal(signal syscall.Signal) {
 	}
 }
 
+// ID returns the process's number.
+func (p *Process) ID() int { return p.command.Process.Pid }
+
 // Stdout returns what has been printed so far.
 func (p *Process) Stdout() string { return p.stdout.String() }
 
