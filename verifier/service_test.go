@@ -66,6 +66,7 @@ func TestANodeOutsideItsAdmissionHoldsNoCertificate(t *testing.T) {
 		reason string
 	}{
 		"its key waits for approval":   {func(a *wire.Admission) { a.Fingerprints = nil }, wire.NodeWaiting, "NotApproved"},
+		"it is revoked":                {func(a *wire.Admission) { a.Fingerprints, a.Revoked = nil, true }, wire.NodeRefused, "Revoked"},
 		"its build is not accepted":    {func(a *wire.Admission) { a.Builds = []string{wire.Digest{1}.String()} }, wire.NodeRefused, "BuildNotAccepted"},
 		"its back end is not accepted": {func(a *wire.Admission) { a.Backends = []wire.Backend{wire.OPTEE} }, wire.NodeRefused, "BackendNotAccepted"},
 	} {
