@@ -14,10 +14,13 @@ require (
 	golang.org/x/sync v0.24.0
 	golang.org/x/term v0.47.0
 	golang.org/x/text v0.43.0
+	google.golang.org/grpc v1.82.1
 	k8s.io/cli-runtime v0.37.2
 	pgregory.net/rapid v1.3.0
 	sigs.k8s.io/controller-runtime v0.25.3
 )
+
+require k8s.io/kubelet v0.37.2
 
 require (
 	github.com/docker/cli v29.7.2+incompatible // indirect
