@@ -32,7 +32,10 @@ func AddFlags(cmd *cobra.Command) *Flags {
 }
 
 // Connect returns a client for Tidelock's resources, and the namespace of the flag or the context.
-func (f *Flags) Connect() (c client.Client, namespace string, err error) {
+func (f *Flags) Connect() (c client.Client, namespace string, err error) { return f.ConnectWithWatch() }
+
+// ConnectWithWatch is Connect for a command that follows changes.
+func (f *Flags) ConnectWithWatch() (c client.WithWatch, namespace string, err error) {
 	loader := f.config.ToRawKubeConfigLoader()
 	config, err := loader.ClientConfig()
 	// With nothing to go on, kubectl tries localhost:8080, and reports only that this failed.
@@ -49,14 +52,14 @@ func (f *Flags) Connect() (c client.Client, namespace string, err error) {
 	if err := v1alpha1.AddToScheme(scheme); err != nil {
 		return nil, "", err
 	}
-	c, err = client.New(config, client.Options{Scheme: scheme})
+	c, err = client.NewWithWatch(config, client.Options{Scheme: scheme})
 	return c, namespace, exit.Usage(err)
 }
 
 // Explain adds what to do to an error from a client, where that is known.
 func Explain(err error) error {
 	if meta.IsNoMatchError(err) {
-		return fmt.Errorf("this cluster lacks Tidelock's CRDs, which are in config/crd: %w", err)
+		return fmt.Errorf("this cluster lacks Tidelock's CRDs, which the Helm chart installs and config/crd holds: %w", err)
 	}
 	return err
 }

@@ -1,5 +1,5 @@
 // Package status is `tidelock status`, the fleet's attestation view. It runs on the user's own
-// machine and is trusted. It believes a status only until it expires by that machine's clock.
+// machine and is trusted.
 package status
 
 import (
@@ -11,50 +11,80 @@ import (
 
 	"tidelock.dev/tidelock/cli/exit"
 	"tidelock.dev/tidelock/cli/kube"
+	"tidelock.dev/tidelock/cli/view"
 )
+
+type options struct {
+	everywhere, watch, check bool
+	output                   string
+}
 
 // Command returns the status command.
 func Command() *cobra.Command {
-	var everywhere bool
-	var output string
+	var o options
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show which nodes are attested and which instances are verified",
 		Long: `Status lists the cluster's nodes, and the pipelines and instances of a namespace, worst first.
-A status that the operator has stopped renewing shows as Stale.`,
+A status that the operator has stopped renewing shows as Stale.
+
+--check fails for a node that is Refused or Stale, a pipeline that is stalled or runs nowhere, and
+an instance that is not Verified. It passes what is revoked or suspended, nodes that wait for
+approval, and instances whose first result is not due yet.`,
 		Example: `  tidelock status
-  tidelock status -A -o json`,
+  tidelock status -A -o json
+  tidelock status --watch
+  tidelock status --check >/dev/null`,
 		Args: func(cmd *cobra.Command, args []string) error { return exit.Usage(cobra.NoArgs(cmd, args)) },
 	}
 	flags := kube.AddFlags(cmd)
-	cmd.Flags().BoolVarP(&everywhere, "all-namespaces", "A", false, "Show the pipelines of every namespace")
-	cmd.Flags().StringVarP(&output, "output", "o", "", "Output `format`: json or wide")
+	cmd.Flags().BoolVarP(&o.everywhere, "all-namespaces", "A", false, "Show the pipelines of every namespace")
+	cmd.Flags().StringVarP(&o.output, "output", "o", "", "Output `format`: json or wide")
+	cmd.Flags().BoolVarP(&o.watch, "watch", "w", false, "Keep showing the status as it changes")
+	cmd.Flags().BoolVar(&o.check, "check", false, "Exit with 1 if something is wrong; with --watch, as soon as it is")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if output != "" && output != "json" && output != "wide" {
-			return exit.Usagef("--output is json or wide, and not %q", output)
+		if o.output != "" && o.output != "json" && o.output != "wide" {
+			return exit.Usagef("--output is json or wide, and not %q", o.output)
 		}
-		cluster, namespace, err := flags.Connect()
+		cluster, namespace, err := flags.ConnectWithWatch()
 		if err != nil {
 			return err
 		}
-		if everywhere {
+		if o.everywhere {
 			namespace = ""
 		}
-		// Someone who may list only a namespace still gets that much.
-		view, listErr := collect(cmd.Context(), cluster, namespace, time.Now)
-		if view == nil {
-			return listErr
+		if o.watch {
+			return o.follow(cmd.Context(), cmd.OutOrStdout(), cluster, namespace)
 		}
-		if output == "json" {
-			err = view.printJSON(cmd.OutOrStdout())
+		objects := view.List(cmd.Context(), cluster, namespace)
+		if objects.Empty() {
+			return objects.Err
+		}
+		now := time.Now()
+		v := objects.View(now)
+		if o.output == "json" {
+			err = printJSON(cmd.OutOrStdout(), v)
 		} else {
-			err = view.printText(cmd.OutOrStdout(), namespace, output == "wide")
+			_, err = fmt.Fprint(cmd.OutOrStdout(), o.layout(now).text(v))
 		}
 		if err != nil {
 			err = fmt.Errorf("printing the status: %w", err)
 		}
-		return errors.Join(listErr, err)
+		return errors.Join(objects.Err, err, o.verdict(v))
 	}
 	return cmd
+}
+
+// verdict is the outcome of --check.
+func (o options) verdict(v *view.View) error {
+	switch {
+	case !o.check || v.OK:
+		return nil
+	case v.Outage != nil:
+		return fmt.Errorf("the check failed. %s", v.Outage.Message)
+	case v.Worst() == nil:
+		return errors.New("the check failed, since not everything could be listed")
+	}
+	return fmt.Errorf("the check failed. %s", v.Summary)
 }

@@ -1,7 +1,6 @@
 package status
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -14,12 +13,41 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"tidelock.dev/tidelock/api/v1alpha1"
+	"tidelock.dev/tidelock/cli/view"
 )
 
-func (v *view) printJSON(w io.Writer) error {
+func printJSON(w io.Writer, v *view.View) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(v)
+}
+
+// A layout is how a view becomes text.
+type layout struct {
+	wide bool
+	now  time.Time
+}
+
+func (o options) layout(now time.Time) layout { return layout{wide: o.output == "wide", now: now} }
+
+// text ends with the summary, which is what stays on the screen after a thousand nodes.
+func (l layout) text(v *view.View) string {
+	var text strings.Builder
+	for _, lines := range l.tables(v) {
+		text.WriteString(strings.Join(lines, "\n") + "\n\n")
+	}
+	return text.String() + strings.Join(headline(v), "\n") + "\n" + v.Notice + "\n"
+}
+
+func headline(v *view.View) (lines []string) {
+	if v.Outage != nil {
+		lines = append(lines, "NOTHING IS CURRENT. "+v.Outage.Message)
+	}
+	lines = append(append(lines, v.Warnings...), v.Summary)
+	if worst := v.Worst(); worst != nil {
+		lines = append(lines, "Start with: "+worst.Command())
+	}
+	return lines
 }
 
 // A column shows one thing of each row.
@@ -29,60 +57,57 @@ type column[Row any] struct {
 	value func(Row) any
 }
 
-// printText shows namespaces if the view covers all of them.
-func (v *view) printText(w io.Writer, namespace string, wide bool) error {
-	everywhere, noPipelines := namespace == "", "No pipelines."
+// tables returns the lines of each table. They show namespaces if the view covers all of them.
+func (l layout) tables(v *view.View) (tables [][]string) {
+	everywhere, noPipelines := v.Namespace == "", "No pipelines."
 	if !everywhere {
-		noPipelines = fmt.Sprintf("No pipelines in namespace %s. -A shows every namespace.", namespace)
+		noPipelines = fmt.Sprintf("No pipelines in namespace %s. -A shows every namespace.", v.Namespace)
 	}
-	var text bytes.Buffer
-	table(&text, v.Nodes, "No node has attested yet.", []column[node]{
-		{"NODE", true, func(n node) any { return n.Name }},
-		{"STATE", true, func(n node) any { return n.State }},
-		{"TRUST", true, func(n node) any { return n.Trust }},
-		{"BACKEND", true, func(n node) any { return n.Backend }},
-		{"LAST ATTESTED", true, func(n node) any { return ago(n.AttestedAt) }},
-		{"FINGERPRINT", wide, func(n node) any { return n.Fingerprint }},
-		{"BUILD", wide, func(n node) any { return n.Build }},
-		{"WHY", true, func(n node) any { return n.why(n.State == v1alpha1.NodeAttested) }},
+	tables = appendTable(tables, v.Nodes, "No node has attested yet.", []column[view.Node]{
+		{"NODE", true, func(n view.Node) any { return n.Name }},
+		{"STATE", true, func(n view.Node) any { return n.State }},
+		{"TRUST", true, func(n view.Node) any { return n.Trust }},
+		{"BACKEND", true, func(n view.Node) any { return n.Backend }},
+		{"LAST ATTESTED", true, func(n view.Node) any { return l.ago(n.AttestedAt) }},
+		{"FINGERPRINT", l.wide, func(n view.Node) any { return n.Fingerprint }},
+		{"BUILD", l.wide, func(n view.Node) any { return n.Build }},
+		{"WHY", true, func(n view.Node) any { return why(n.Standing, n.State == v1alpha1.NodeAttested) }},
 	})
-	table(&text, v.Pipelines, noPipelines, []column[pipeline]{
-		{"NAMESPACE", everywhere, func(p pipeline) any { return p.Namespace }},
-		{"PIPELINE", true, func(p pipeline) any { return p.Name }},
-		{"READY", true, func(p pipeline) any { return p.Ready }},
-		{"VERDICT", true, func(p pipeline) any { return p.Verdict }},
-		{"TRUST", true, func(p pipeline) any { return p.Trust }},
-		{"INSTANCES", true, func(p pipeline) any { return p.Instances }},
-		{"WHY", true, func(p pipeline) any { return p.why(p.Reason == "RolledOut") }},
+	tables = appendTable(tables, v.Pipelines, noPipelines, []column[view.Pipeline]{
+		{"NAMESPACE", everywhere, func(p view.Pipeline) any { return p.Namespace }},
+		{"PIPELINE", true, func(p view.Pipeline) any { return p.Name }},
+		{"READY", true, func(p view.Pipeline) any { return p.Ready }},
+		{"VERDICT", true, func(p view.Pipeline) any { return p.Verdict }},
+		{"TRUST", true, func(p view.Pipeline) any { return p.Trust }},
+		{"INSTANCES", true, func(p view.Pipeline) any { return p.Instances }},
+		{"WHY", true, func(p view.Pipeline) any { return why(p.Standing, p.Reason == "RolledOut") }},
 	})
-	table(&text, v.Instances, "", []column[instance]{
-		{"NAMESPACE", everywhere, func(i instance) any { return i.Namespace }},
-		{"PIPELINE", true, func(i instance) any { return i.Pipeline }},
-		{"NODE", true, func(i instance) any { return i.Node }},
-		{"VERDICT", true, func(i instance) any { return i.Verdict }},
-		{"TRUST", true, func(i instance) any { return i.Trust }},
-		{"RESULTS", true, func(i instance) any { return results(i.Results) }},
-		{"REVISION", wide, func(i instance) any { return i.Revision }},
-		{"RUNNING", wide, func(i instance) any { return i.RunningRevision }},
-		{"ROWS", wide, func(i instance) any { return i.Rows.Read }},
-		{"LATE", wide, func(i instance) any { return i.Rows.Late }},
-		{"REJECTED", wide, func(i instance) any { return i.Rows.Rejected }},
-		{"WHY", true, func(i instance) any { return i.why(i.Verdict == v1alpha1.VerdictVerified) }},
+	return appendTable(tables, v.Instances, "", []column[view.Instance]{
+		{"NAMESPACE", everywhere, func(i view.Instance) any { return i.Namespace }},
+		{"PIPELINE", true, func(i view.Instance) any { return i.Pipeline }},
+		{"NODE", true, func(i view.Instance) any { return i.Node }},
+		{"VERDICT", true, func(i view.Instance) any { return i.Verdict }},
+		{"TRUST", true, func(i view.Instance) any { return i.Trust }},
+		{"RESULTS", true, func(i view.Instance) any { return view.Results(i.Results) }},
+		{"REVISION", l.wide, func(i view.Instance) any { return i.Revision }},
+		{"RUNNING", l.wide, func(i view.Instance) any { return i.RunningRevision }},
+		{"ROWS", l.wide, func(i view.Instance) any { return i.Rows.Read }},
+		{"LATE", l.wide, func(i view.Instance) any { return i.Rows.Late }},
+		{"REJECTED", l.wide, func(i view.Instance) any { return i.Rows.Rejected }},
+		{"WHY", true, func(i view.Instance) any { return why(i.Standing, i.Verdict == v1alpha1.VerdictVerified) }},
 	})
-	text.WriteString(v.Notice + "\n")
-	_, err := text.WriteTo(w)
-	return err
 }
 
-// table prints nothing for rows that could not be read.
-func table[Row any](text *bytes.Buffer, rows []Row, none string, columns []column[Row]) {
+// appendTable adds nothing for rows that could not be read.
+func appendTable[Row any](tables [][]string, rows []Row, none string, columns []column[Row]) [][]string {
 	if len(rows) == 0 {
 		if rows != nil && none != "" {
-			text.WriteString(none + "\n\n")
+			tables = append(tables, []string{none})
 		}
-		return
+		return tables
 	}
-	w := tabwriter.NewWriter(text, 0, 0, 3, ' ', 0)
+	var text strings.Builder
+	w := tabwriter.NewWriter(&text, 0, 0, 3, ' ', 0)
 	line := func(cell func(column[Row]) string) {
 		var cells []string
 		for _, c := range columns {
@@ -90,42 +115,26 @@ func table[Row any](text *bytes.Buffer, rows []Row, none string, columns []colum
 				cells = append(cells, cmp.Or(cell(c), "-"))
 			}
 		}
-		_, _ = fmt.Fprintln(w, strings.Join(cells, "\t")) // a buffer takes every write
+		fmt.Fprintln(w, strings.Join(cells, "\t"))
 	}
 	line(func(c column[Row]) string { return c.title })
 	for _, row := range rows {
 		line(func(c column[Row]) string { return fmt.Sprint(c.value(row)) })
 	}
-	_ = w.Flush()
-	text.WriteByte('\n')
+	_ = w.Flush() // a buffer takes every write
+	return append(tables, strings.Split(strings.TrimSuffix(text.String(), "\n"), "\n"))
 }
 
-func (s standing) why(good bool) string {
+func why(s view.Standing, good bool) string {
 	if good {
 		return ""
 	}
 	return strings.TrimSuffix(s.Reason+": "+s.Message, ": ")
 }
 
-func ago(t *metav1.Time) string {
+func (l layout) ago(t *metav1.Time) string {
 	if t == nil {
 		return ""
 	}
-	return duration.HumanDuration(max(0, time.Since(t.Time))) + " ago"
-}
-
-// results is in lower case, so that a search for a verdict finds only the instances that have it now.
-func results(counts v1alpha1.ResultCounts) string {
-	var parts []string
-	add := func(count int64, verdict string) {
-		if count > 0 {
-			parts = append(parts, fmt.Sprintf("%d %s", count, verdict))
-		}
-	}
-	add(counts.Incorrect, "incorrect")
-	add(counts.Partial, "partial")
-	add(counts.Stale, "stale")
-	add(counts.Pending, "pending")
-	add(counts.Verified, "verified")
-	return strings.Join(parts, ", ")
+	return duration.HumanDuration(max(0, l.now.Sub(t.Time))) + " ago"
 }

@@ -17,6 +17,7 @@ import (
 
 	"tidelock.dev/tidelock/api/v1alpha1"
 	"tidelock.dev/tidelock/cli/exit"
+	"tidelock.dev/tidelock/cli/view"
 	"tidelock.dev/tidelock/operator/operatortest"
 )
 
@@ -107,7 +108,9 @@ climate | b | Stale | simulated | - | StatusExpired: The operator has stopped re
 climate | d | Pending | - | - | NoStatus: The operator has written no status.
 climate | a | Verified | hardware | 5 verified | -
 
-` + notice + "\n"
+3 nodes: 1 refused, 1 stale, 1 attested. 1 pipeline: 1 incorrect. 4 instances: 1 incorrect, 1 stale, 1 pending, 1 verified.
+Start with: tidelock explain climate@c -n plant
+` + view.Notice + "\n"
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Error(diff)
 		}
@@ -116,7 +119,7 @@ climate | a | Verified | hardware | 5 verified | -
 	t.Run("JSON says the same", func(t *testing.T) {
 		text, err := run("-A", "-o", "json")
 		must(t, err)
-		var got view
+		var got view.View
 		must(t, json.Unmarshal([]byte(strings.ReplaceAll(text, " | ", "")), &got))
 		if got.Nodes[1].State != "Stale" || got.Instances[1].Verdict != "Stale" || got.Instances[0].Findings[0].Message != "a�[2J����b" {
 			t.Errorf("got %s", text)

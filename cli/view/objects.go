@@ -1,0 +1,135 @@
+// Package view reads the fleet's resources, and decides what may be believed of them. It is what
+// status, explain and web have in common. It runs on the user's own machine and is trusted. It
+// believes a status only until it expires by that machine's clock.
+package view
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"tidelock.dev/tidelock/api/v1alpha1"
+	"tidelock.dev/tidelock/cli/kube"
+)
+
+// Objects are the resources at one moment. They are shared, and must not be changed.
+type Objects struct {
+	// Namespace is that of the pipelines and instances, or empty for all.
+	Namespace string
+
+	// A kind that has never been read is nil.
+	Nodes     []*v1alpha1.SecureNode
+	Pipelines []*v1alpha1.StreamPipeline
+	Instances []*v1alpha1.PipelineInstance
+	// Heartbeat is nil if there is none, or it may not be read.
+	Heartbeat *v1alpha1.FleetStatus
+
+	// Err says why kinds are missing or out of date.
+	Err error
+	// lost is set while some of the objects may be out of date.
+	lost error
+	// heartbeatHidden is set if the user may not read the FleetStatus.
+	heartbeatHidden bool
+}
+
+// Empty reports whether nothing at all could be read.
+func (o *Objects) Empty() bool { return o.Nodes == nil && o.Pipelines == nil && o.Instances == nil }
+
+// The kinds, as indexes.
+const (
+	nodes = iota
+	pipelines
+	instances
+	heartbeats
+	kindCount
+)
+
+// A kind is one type of resource, within the view's namespace.
+type kind struct {
+	plural  string
+	newList func() client.ObjectList
+}
+
+var kinds = [kindCount]kind{
+	nodes:      {"SecureNodes", func() client.ObjectList { return new(v1alpha1.SecureNodeList) }},
+	pipelines:  {"StreamPipelines", func() client.ObjectList { return new(v1alpha1.StreamPipelineList) }},
+	instances:  {"PipelineInstances", func() client.ObjectList { return new(v1alpha1.PipelineInstanceList) }},
+	heartbeats: {"FleetStatuses", func() client.ObjectList { return new(v1alpha1.FleetStatusList) }},
+}
+
+// A reading is what is known of one kind. With both fields set, the objects are out of date.
+type reading struct {
+	objects map[client.ObjectKey]client.Object
+	err     error
+}
+
+func (k kind) list(ctx context.Context, cluster client.Reader, namespace string) (r reading, version string) {
+	list := k.newList()
+	if err := cluster.List(ctx, list, client.InNamespace(namespace)); err != nil {
+		return reading{err: fmt.Errorf("listing %s: %w", k.plural, kube.Explain(err))}, ""
+	}
+	r.objects = map[client.ObjectKey]client.Object{}
+	r.err = meta.EachListItem(list, func(item runtime.Object) error {
+		r.put(item.(client.Object))
+		return nil
+	})
+	return r, list.GetResourceVersion()
+}
+
+func (r reading) put(object client.Object) {
+	object.SetManagedFields(nil) // they are most of an object's size
+	r.objects[client.ObjectKeyFromObject(object)] = object
+}
+
+// List reads the resources once. Someone who may list only a namespace still gets that much.
+func List(ctx context.Context, cluster client.Reader, namespace string) *Objects {
+	var readings [kindCount]reading
+	var group sync.WaitGroup
+	for i, k := range kinds {
+		group.Go(func() { readings[i], _ = k.list(ctx, cluster, namespace) })
+	}
+	group.Wait()
+	return gather(namespace, readings)
+}
+
+func gather(namespace string, readings [kindCount]reading) *Objects {
+	o := &Objects{
+		Namespace: namespace,
+		Nodes:     typed[*v1alpha1.SecureNode](readings[nodes]),
+		Pipelines: typed[*v1alpha1.StreamPipeline](readings[pipelines]),
+		Instances: typed[*v1alpha1.PipelineInstance](readings[instances]),
+	}
+	o.Heartbeat, _ = readings[heartbeats].objects[client.ObjectKey{Name: v1alpha1.FleetStatusName}].(*v1alpha1.FleetStatus)
+	for i, r := range readings {
+		switch {
+		case r.err == nil:
+		case r.objects == nil && i != heartbeats:
+			if o.Err == nil || !o.Empty() { // when nothing can be read, one error says it all
+				o.Err = errors.Join(o.Err, r.err)
+			}
+		case r.objects == nil && apierrors.IsForbidden(r.err):
+			o.heartbeatHidden = true
+		case r.objects == nil && (meta.IsNoMatchError(r.err) || apierrors.IsNotFound(r.err)): // CRDs of an earlier release
+		case o.lost == nil && !o.Empty():
+			o.lost, o.Err = r.err, errors.Join(o.Err, r.err)
+		}
+	}
+	return o
+}
+
+func typed[T client.Object](r reading) []T {
+	if r.objects == nil {
+		return nil
+	}
+	all := make([]T, 0, len(r.objects))
+	for _, object := range r.objects {
+		all = append(all, object.(T))
+	}
+	return all
+}

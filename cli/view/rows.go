@@ -1,0 +1,123 @@
+package view
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"tidelock.dev/tidelock/api/v1alpha1"
+	"tidelock.dev/tidelock/cli/kube"
+)
+
+// The reasons for what a user has stopped on purpose.
+const (
+	reasonRevoked   = "Revoked"
+	reasonSuspended = "Suspended"
+)
+
+func (b belief) node(object *v1alpha1.SecureNode) Node {
+	status := object.Status
+	n := Node{
+		Name: object.Name, Standing: standingOf(status.Progress, v1alpha1.ConditionReady, status.Trust, status.Validity),
+		Backend: kube.Printable(status.Backend), Build: status.Build, Fingerprint: status.Fingerprint, AttestedAt: status.AttestedAt,
+		Revoked: object.Spec.Revoked,
+	}
+	if n.Revoked { // the user's own word, which needs no operator and does not expire
+		if n.Reason != reasonRevoked {
+			n.Reason, n.Message = reasonRevoked, "The node is revoked, and the operator has yet to confirm it."
+		}
+		n.State = v1alpha1.NodeRefused
+		return n
+	}
+	n.State = current(status.State, &n.Standing, b)
+	n.Wrong = n.State == v1alpha1.NodeRefused || n.State == v1alpha1.NodeStale
+	return n
+}
+
+func (b belief) pipeline(object *v1alpha1.StreamPipeline) Pipeline {
+	status := object.Status
+	p := Pipeline{
+		Namespace: object.Namespace, Name: object.Name, Instances: status.Instances.Total, Object: object,
+		Ready:     status.ObservedGeneration == object.Generation && meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReady),
+		Stalled:   meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionStalled),
+		Suspended: object.Spec.Suspend,
+		Standing:  standingOf(status.Progress, v1alpha1.ConditionReady, status.Trust, status.Validity),
+	}
+	p.Halted = p.Stalled && p.Reason == "RolloutHalted"
+	p.Verdict = current(status.Verdict, &p.Standing, b)
+	switch {
+	case p.Stalled || p.Expired():
+		p.Wrong = true
+	case p.Suspended:
+		p.Wrong = faulty(p.Verdict)
+	default: // whether Pending is wrong is for the instances to say
+		p.Wrong = p.Instances == 0 || faulty(p.Verdict) || p.Verdict == v1alpha1.VerdictStale
+	}
+	return p
+}
+
+func (b belief) instance(object *v1alpha1.PipelineInstance) Instance {
+	status := object.Status
+	i := Instance{
+		Namespace: object.Namespace, Pipeline: object.Spec.Pipeline, Node: object.Spec.Node, Object: object,
+		Standing: standingOf(status.Progress, v1alpha1.ConditionVerified, status.Trust, status.Validity),
+		Revision: object.Spec.Revision, RunningRevision: status.RunningRevision,
+		Results: status.Results, Rows: status.Rows, Frontier: status.Frontier,
+	}
+	for _, f := range status.Findings {
+		for _, text := range []*string{&f.Reason, &f.Message, &f.Step, &f.Sender, &f.Frames} {
+			*text = kube.Printable(*text)
+		}
+		i.Findings = append(i.Findings, f)
+	}
+	for _, change := range status.History {
+		change.Reason = kube.Printable(change.Reason)
+		i.History = append(i.History, change)
+	}
+	i.Verdict = current(status.Verdict, &i.Standing, b)
+	idle := !faulty(i.Verdict) && (i.Reason == reasonSuspended || i.Reason == "NoResults")
+	i.Wrong = i.Verdict != v1alpha1.VerdictVerified && !idle
+	return i
+}
+
+func faulty(verdict v1alpha1.Verdict) bool {
+	return verdict == v1alpha1.VerdictIncorrect || verdict == v1alpha1.VerdictPartial
+}
+
+// lastKnown lets bad news keep its place when it expires.
+func lastKnown[State ~string](state State, s Standing) State {
+	if s.Last != nil {
+		return State(s.Last.State)
+	}
+	return state
+}
+
+// A revoked node has been dealt with, so it comes after those that need someone.
+var bestNodeFirst = []v1alpha1.NodeState{
+	v1alpha1.NodeAttested, reasonRevoked, v1alpha1.NodePending, v1alpha1.NodeWaiting, v1alpha1.NodeStale, v1alpha1.NodeRefused,
+}
+
+func (n Node) severity() int {
+	if n.Revoked {
+		return slices.Index(bestNodeFirst, reasonRevoked)
+	}
+	return slices.Index(bestNodeFirst, lastKnown(n.State, n.Standing))
+}
+
+func (p Pipeline) severity() int {
+	if p.Stalled {
+		return p.rank(p.Verdict) + 1
+	}
+	return p.rank(p.Verdict)
+}
+
+func (i Instance) severity() int { return i.rank(i.Verdict) }
+
+// rank puts what is wrong before what is not, and then goes by verdict. It leaves odd numbers free.
+func (s Standing) rank(verdict v1alpha1.Verdict) int {
+	rank := lastKnown(verdict, s).Severity()
+	if s.Wrong {
+		rank += v1alpha1.VerdictIncorrect.Severity() + 1
+	}
+	return 2 * rank
+}

@@ -1,0 +1,128 @@
+package view
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"tidelock.dev/tidelock/api/v1alpha1"
+)
+
+// summary is in lower case, so that a search for a verdict finds only the rows that have it.
+func (v *View) summary() string {
+	parts := []string{
+		tally("node", v.Nodes, func(n Node) string {
+			if n.Revoked {
+				return reasonRevoked
+			}
+			return n.word(string(n.State))
+		}),
+		tally("pipeline", v.Pipelines, func(p Pipeline) string {
+			switch {
+			case p.Halted:
+				return "halted"
+			case p.Stalled:
+				return "stalled"
+			case p.Suspended && !p.Wrong:
+				return reasonSuspended
+			}
+			return p.word(string(p.Verdict))
+		}),
+		tally("instance", v.Instances, func(i Instance) string {
+			if i.Reason == reasonSuspended {
+				return reasonSuspended
+			}
+			return i.word(string(i.Verdict))
+		}),
+	}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " ")
+}
+
+func (s Standing) word(state string) string {
+	if s.Last != nil {
+		return "last said " + s.Last.State
+	}
+	return state
+}
+
+// tally counts rows by a word for each, in the order in which the words first come.
+func tally[Row any](noun string, rows []Row, word func(Row) string) string {
+	if rows == nil {
+		return ""
+	}
+	if len(rows) != 1 {
+		noun += "s"
+	}
+	if len(rows) == 0 {
+		return "No " + noun + "."
+	}
+	var words []string
+	counts := map[string]int{}
+	for _, row := range rows {
+		w := word(row)
+		if counts[w]++; counts[w] == 1 {
+			words = append(words, w)
+		}
+	}
+	for i, w := range words {
+		words[i] = fmt.Sprintf("%d %s", counts[w], strings.ToLower(w))
+	}
+	return fmt.Sprintf("%d %s: %s.", len(rows), noun, strings.Join(words, ", "))
+}
+
+// A Subject names something that can be explained.
+type Subject struct{ Namespace, Pipeline, Node string }
+
+// String is the argument that `tidelock explain` takes.
+func (s Subject) String() string {
+	switch {
+	case s.Pipeline == "":
+		return "node/" + s.Node
+	case s.Node == "":
+		return "pipeline/" + s.Pipeline
+	}
+	return s.Pipeline + "@" + s.Node
+}
+
+// Command is the command line that explains the subject.
+func (s Subject) Command() string {
+	if s.Pipeline == "" {
+		return "tidelock explain " + s.String()
+	}
+	return fmt.Sprintf("tidelock explain %v -n %s", s, s.Namespace)
+}
+
+// Worst returns the first thing to look at, or nil if no row is wrong.
+func (v *View) Worst() *Subject {
+	var instance *Subject
+	if len(v.Instances) > 0 && v.Instances[0].Wrong {
+		i := v.Instances[0]
+		instance = &Subject{i.Namespace, i.Pipeline, i.Node}
+		if lastKnown(i.Verdict, i.Standing) == v1alpha1.VerdictIncorrect {
+			return instance
+		}
+	}
+	if len(v.Nodes) > 0 && v.Nodes[0].Wrong {
+		return &Subject{Node: v.Nodes[0].Name}
+	}
+	if len(v.Pipelines) > 0 && v.Pipelines[0].Wrong && (instance == nil || v.Pipelines[0].Stalled) {
+		return &Subject{Namespace: v.Pipelines[0].Namespace, Pipeline: v.Pipelines[0].Name}
+	}
+	return instance
+}
+
+// Results lists the counts that are not zero, in lower case as the summary is.
+func Results(counts v1alpha1.ResultCounts) string {
+	var parts []string
+	add := func(count int64, verdict string) {
+		if count > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", count, verdict))
+		}
+	}
+	add(counts.Incorrect, "incorrect")
+	add(counts.Partial, "partial")
+	add(counts.Stale, "stale")
+	add(counts.Pending, "pending")
+	add(counts.Verified, "verified")
+	return strings.Join(parts, ", ")
+}

@@ -1,0 +1,129 @@
+package view
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"tidelock.dev/tidelock/api/v1alpha1"
+)
+
+// Notice goes with every view.
+const Notice = "Only `hardware` trust protects anything: a `simulated` or `development` node can read and forge what it processes."
+
+// A View is the output of `status -o json`. Lists have the worst first, and one that could not be read is null.
+// All of its text is fit for a terminal.
+type View struct {
+	Nodes     []Node     `json:"nodes"`
+	Pipelines []Pipeline `json:"pipelines"`
+	Instances []Instance `json:"instances"`
+	Notice    string     `json:"notice"`
+
+	// Namespace is that of the pipelines and instances, or empty for all.
+	Namespace string `json:"namespace,omitempty"`
+	// OK is what `status --check` tests.
+	OK      bool   `json:"ok"`
+	Summary string `json:"summary"`
+	// Outage is set while no status can be believed.
+	Outage *Outage `json:"outage,omitempty"`
+	// Warnings say what the view lacks.
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// Standing is the reason for a state or a verdict, and what it is worth.
+type Standing struct {
+	Trust      v1alpha1.Trust `json:"trust,omitempty"`
+	Reason     string         `json:"reason"`
+	Message    string         `json:"message"`
+	ValidUntil *metav1.Time   `json:"validUntil,omitempty"`
+	// Last is the bad news that a status gave before it expired.
+	Last *Last `json:"last,omitempty"`
+	// Wrong marks what makes `status --check` fail.
+	Wrong bool `json:"wrong,omitempty"`
+}
+
+// Last is an expired status that said Incorrect, Partial or Refused.
+type Last struct {
+	State   string `json:"state"`
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+}
+
+// A Node is a SecureNode.
+type Node struct {
+	Name  string             `json:"name"`
+	State v1alpha1.NodeState `json:"state"`
+	Standing
+	Backend     string       `json:"backend,omitempty"`
+	Build       string       `json:"build,omitempty"`
+	Fingerprint string       `json:"fingerprint,omitempty"`
+	AttestedAt  *metav1.Time `json:"attestedAt,omitempty"`
+	Revoked     bool         `json:"revoked,omitempty"`
+}
+
+// A Pipeline is a StreamPipeline. The instances explain its verdict, so its reason is that of its rollout.
+type Pipeline struct {
+	Namespace string           `json:"namespace"`
+	Name      string           `json:"name"`
+	Ready     bool             `json:"ready"`
+	Verdict   v1alpha1.Verdict `json:"verdict"`
+	Standing
+	Instances int32 `json:"instances"`
+	Suspended bool  `json:"suspended,omitempty"`
+	Stalled   bool  `json:"stalled,omitempty"`
+	// Halted is Stalled by a rollout that went wrong.
+	Halted bool `json:"halted,omitempty"`
+
+	Object *v1alpha1.StreamPipeline `json:"-"`
+}
+
+// An Instance is a PipelineInstance.
+type Instance struct {
+	Namespace string           `json:"namespace"`
+	Pipeline  string           `json:"pipeline"`
+	Node      string           `json:"node"`
+	Verdict   v1alpha1.Verdict `json:"verdict"`
+	Standing
+	Revision        int64                    `json:"revision"`
+	RunningRevision int64                    `json:"runningRevision"`
+	Results         v1alpha1.ResultCounts    `json:"results"`
+	Rows            v1alpha1.RowCounts       `json:"rows"`
+	Frontier        *metav1.Time             `json:"frontier,omitempty"`
+	Findings        []v1alpha1.Finding       `json:"findings,omitempty"`
+	History         []v1alpha1.VerdictChange `json:"history,omitempty"`
+
+	Object *v1alpha1.PipelineInstance `json:"-"`
+}
+
+// View says what may be believed at a time.
+func (o *Objects) View(now time.Time) *View {
+	b := belief{now: now, outage: o.outage(now)}
+	v := &View{Notice: Notice, Namespace: o.Namespace, Outage: b.outage, Warnings: o.warnings()}
+	v.Nodes = rows(o.Nodes, b.node, func(a, b Node) int {
+		return cmp.Or(b.severity()-a.severity(), cmp.Compare(a.Name, b.Name))
+	})
+	v.Pipelines = rows(o.Pipelines, b.pipeline, func(a, b Pipeline) int {
+		return cmp.Or(b.severity()-a.severity(), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+	v.Instances = rows(o.Instances, b.instance, func(a, b Instance) int {
+		return cmp.Or(b.severity()-a.severity(),
+			cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Pipeline, b.Pipeline), cmp.Compare(a.Node, b.Node))
+	})
+	v.OK = o.Err == nil && v.Outage == nil && v.Worst() == nil
+	v.Summary = v.summary()
+	return v
+}
+
+func rows[Object, Row any](objects []Object, row func(Object) Row, order func(a, b Row) int) []Row {
+	if objects == nil {
+		return nil
+	}
+	rows := make([]Row, len(objects))
+	for i, object := range objects {
+		rows[i] = row(object)
+	}
+	slices.SortFunc(rows, order)
+	return rows
+}
