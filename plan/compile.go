@@ -26,12 +26,18 @@ type Compiled struct {
 
 // Compile checks a pipeline and compiles it. An error begins with the path of the field at fault.
 // Freshness and placement have no effect on the program, so changing them keeps an instance's state.
+// Suspend and rollout are for the operator, and have none on the manifest either.
 func Compile(namespace, name string, spec *v1alpha1.StreamPipelineSpec) (*Compiled, error) {
 	if err := refuseUnbuilt(spec); err != nil {
 		return nil, err
 	}
 	if err := checkPlacement(spec.Placement); err != nil {
 		return nil, err
+	}
+	if spec.Rollout != nil {
+		if _, err := PaceOf(*spec.Rollout); err != nil {
+			return nil, err
+		}
 	}
 	c := &compiler{Compiled: Compiled{Manifest: wire.Manifest{Namespace: namespace, Name: name}}}
 	var err error

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
 // A decoder fills API types from a YAML tree by their JSON tags. It takes the place of the usual
@@ -66,7 +67,12 @@ func (d *decoder) decode(at path, node *yaml.Node, into reflect.Value) error {
 		into = into.Elem()
 	}
 
+	if limit, ok := into.Addr().Interface().(*intstr.IntOrString); ok {
+		return decodeIntOrString(at, node, limit)
+	}
 	switch into.Kind() {
+	case reflect.Bool:
+		return decodeBool(at, node, into)
 	case reflect.Struct:
 		return d.decodeStruct(at, node, into)
 	case reflect.Map:

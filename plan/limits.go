@@ -7,16 +7,17 @@ const MaxFileBytes = 1 << 20
 
 // The CRD states these bounds too. A file never meets the API server, so they are checked here as well.
 const (
-	maxSelectorLabels  = 32
-	maxSteps           = 64
-	maxFields          = wire.MaxColumns - 1 // the time is a column too
-	maxNameBytes       = 63
-	maxInputNameBytes  = 256
-	maxTimeColumns     = 8
-	maxTimeFormatBytes = 128
-	maxTextColumns     = 1024
-	maxNulls           = 32
-	maxDurationBytes   = 32
+	maxSelectorLabels   = 32
+	maxSteps            = 64
+	maxFields           = wire.MaxColumns - 1 // the time is a column too
+	maxNameBytes        = 63
+	maxInputNameBytes   = 256
+	maxTimeColumns      = 8
+	maxTimeFormatBytes  = 128
+	maxTextColumns      = 1024
+	maxNulls            = 32
+	maxDurationBytes    = 32
+	maxUnavailableNodes = 100_000
 )
 
 // The compiler's own limits. Those of the TA are in package wire.
@@ -37,4 +38,7 @@ const (
 	defaultMaxAhead    = "1m"
 	defaultZone        = "UTC"
 	defaultStringBytes = 64
+
+	defaultMinReady         = "10s"
+	defaultProgressDeadline = "2m"
 )

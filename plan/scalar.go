@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	kubeyaml "sigs.k8s.io/yaml"
 
 	"tidelock.dev/tidelock/api/v1alpha1"
@@ -89,4 +90,24 @@ func describeNode(node *yaml.Node) string {
 	default:
 		return quote(node.Value)
 	}
+}
+
+// decodeBool takes the spellings that kubectl does.
+func decodeBool(at path, node *yaml.Node, into reflect.Value) error {
+	word := yamlBoolean(node.Value)
+	if node.Kind != yaml.ScalarNode || node.Style != 0 || word == "" {
+		return at.errorf("must be true or false, with no quotes, and is %s", describeNode(node))
+	}
+	into.SetBool(word == "true")
+	return nil
+}
+
+func decodeIntOrString(at path, node *yaml.Node, into *intstr.IntOrString) error {
+	if node.Kind != yaml.ScalarNode {
+		return at.errorf("must be a number or a percentage, and is %s", describeNode(node))
+	}
+	if node.Tag != "!!int" || node.Decode(&into.IntVal) != nil {
+		*into = intstr.FromString(node.Value)
+	}
+	return nil
 }
