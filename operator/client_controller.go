@@ -66,8 +66,8 @@ func (r clientReconciler) offers(ctx context.Context, namespace string, holders 
 	offers := map[string]offer{}
 	for i := range pipelines.Items {
 		pipeline := &pipelines.Items[i]
-		if _, compiled, _ := inForce(pipeline); compiled != nil && pipeline.DeletionTimestamp == nil {
-			offers[pipeline.Name] = offer{grantsFor(&compiled.Manifest, holders), map[string]bool{}}
+		if newest, _ := inForce(pipeline); newest != nil && pipeline.DeletionTimestamp == nil {
+			offers[pipeline.Name] = offer{grantsFor(&newest.compiled.Manifest, holders), map[string]bool{}}
 		}
 	}
 	for i := range instances.Items {

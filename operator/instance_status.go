@@ -9,6 +9,8 @@ import (
 	"tidelock.dev/tidelock/wire"
 )
 
+const suspendedMessage = "The pipeline is suspended: its nodes keep their open windows, and its senders wait."
+
 // foldInstance sets an instance's status. With no report, the last counts and findings stay.
 func foldInstance(instance *v1alpha1.PipelineInstance, report *wire.InstanceReport, reachable bool, now time.Time) {
 	spec, status := instance.Spec, &instance.Status
@@ -23,9 +25,12 @@ func foldInstance(instance *v1alpha1.PipelineInstance, report *wire.InstanceRepo
 	}
 
 	readiness := ready("Running", fmt.Sprintf("The node runs revision %d.", spec.Revision))
-	if !reachable {
+	switch {
+	case spec.Suspended:
+		readiness = ready(reasonSuspended, suspendedMessage)
+	case !reachable:
 		readiness = reconciling("NodeUnreachable", fmt.Sprintf("Node %s is not Attested: see its SecureNode.", spec.Node))
-	} else if status.RunningRevision < spec.Revision {
+	case status.RunningRevision < spec.Revision:
 		readiness = reconciling(reasonRollingOut, fmt.Sprintf("The node has yet to prove that it runs revision %d.", spec.Revision))
 	}
 	readiness.applyTo(&status.Progress, instance.Generation)
@@ -37,6 +42,8 @@ func foldInstance(instance *v1alpha1.PipelineInstance, report *wire.InstanceRepo
 
 func judgeInstance(spec v1alpha1.PipelineInstanceSpec, report *wire.InstanceReport, now time.Time) (verdict v1alpha1.Verdict, reason, message string) {
 	switch {
+	case spec.Suspended && (report == nil || report.State != wire.Incorrect):
+		return v1alpha1.VerdictPending, reasonSuspended, suspendedMessage
 	case report == nil:
 		return v1alpha1.VerdictPending, "NoReport", "The verifier has no report on this instance."
 	case now.After(report.ValidUntil):

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
@@ -65,6 +66,7 @@ type centre struct {
 	live   client.Reader // reads from the API server
 	events events.EventRecorder
 	fleet  *wire.Secret
+	trials sync.Map // by pipeline
 	*scribe
 	*buckets
 }

@@ -115,6 +115,7 @@ func (r pipelineReconciler) sweep(ctx context.Context, name client.ObjectKey) er
 
 // remove deletes all that pipelines of this name have. It waits for no node: one that is offline stops when it next connects.
 func (r pipelineReconciler) remove(ctx context.Context, name client.ObjectKey) error {
+	r.trials.Delete(name)
 	instances, err := r.instancesOf(ctx, name)
 	if err != nil {
 		return err

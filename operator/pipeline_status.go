@@ -1,11 +1,8 @@
 package operator
 
 import (
-	"context"
 	"fmt"
 	"time"
-
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"tidelock.dev/tidelock/api/v1alpha1"
 	"tidelock.dev/tidelock/wire/bus"
@@ -86,39 +83,4 @@ func (s *summary) verdict() (verdict v1alpha1.Verdict, message string) {
 		return verdict, message + "."
 	}
 	return verdict, fmt.Sprintf("%s (%s). %s: %s", message, some(nodes), nodes[0], condition(s.worst.Progress, v1alpha1.ConditionVerified).Message)
-}
-
-// show is the one place that writes a pipeline's conditions.
-func (r *rollout) show(ctx context.Context) (time.Duration, error) {
-	now, before, status := time.Now(), *r.pipeline.Status.DeepCopy(), &r.pipeline.Status
-	s := r.summarise(now)
-
-	readiness := s.readiness()
-	if r.stall != nil {
-		readiness = stalled(r.stall.reason, r.stall.Error())
-	} else if r.failure != nil {
-		readiness = reconciling("RolloutFailed", r.failure.Error())
-	}
-	readiness.applyTo(&status.Progress, r.pipeline.Generation)
-	verdict, message := s.verdict()
-	setVerified(&status.Progress, verdict, string(verdict), message)
-	status.Verdict, status.Trust, status.Instances, status.Results = verdict, s.trust, s.counts, s.results
-	status.LastCompiledSpec = r.spec.DeepCopy()
-
-	write, again := r.pipelinePacer.stamp(r.pipeline.UID, &status.Validity, compare(before, *status, pipelineHeadline), verdictClaims(verdict), r.timing, now)
-	// Nothing else wakes a pipeline when only its counters move.
-	again = sooner(again, now.Add(r.timing.Heartbeat()), now)
-	if !write {
-		return again, nil
-	}
-	if err := r.writeStatus(ctx, r.pipeline); err != nil {
-		return 0, client.IgnoreNotFound(err)
-	}
-	r.announce(r.pipeline, v1alpha1.ConditionReady, before.Progress, status.Progress, r.stall != nil || r.failure != nil)
-	r.announceVerdict(r.pipeline, verdict, before.Progress, status.Progress)
-	return again, nil
-}
-
-func pipelineHeadline(s v1alpha1.StreamPipelineStatus) [4]any {
-	return [...]any{gist(s.Progress), s.Verdict, s.Trust, s.Instances}
 }

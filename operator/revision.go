@@ -15,30 +15,34 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"tidelock.dev/tidelock/api/v1alpha1"
-	"tidelock.dev/tidelock/plan"
 	"tidelock.dev/tidelock/wire"
 	"tidelock.dev/tidelock/wire/bus"
 )
 
-// content is what one node's plan holds besides the compiled spec, and digests of the whole.
+// content is what one node's plan holds besides the program, and a digest of the whole.
 type content struct {
-	senders               []wire.Sender
-	readers               []wire.Reader
-	programDigest, digest string
+	manifest *wire.Manifest
+	senders  []wire.Sender
+	readers  []wire.Reader
+	digest   string
 }
 
-// contents hashes once what all nodes share.
-func contents(compiled *plan.Compiled, g grants) func(node string) content {
-	program := wire.Digest(sha256.Sum256(compiled.Program.Encode())).String()
-	shared := digestOf(program, compiled.Manifest, g.readers)
+// contents hashes once what all nodes share. Stored instances hold these digests, so a release that
+// computed them otherwise would give every instance a new revision.
+func contents(e *edition, suspended bool, holders []holder) func(node string) content {
+	manifest := e.compiled.Manifest
+	manifest.Suspended = suspended
+	g := grantsFor(&manifest, holders)
+	shared := digestOf(e.programDigest, manifest, g.readers)
 	return func(node string) content {
-		return content{g.senders[node], g.readers, program, digestOf(shared, g.senders[node])}
+		return content{&manifest, g.senders[node], g.readers, digestOf(shared, g.senders[node])}
 	}
 }
 
@@ -71,7 +75,7 @@ func (r *rollout) overtaken(t *target) bool {
 
 // revise gives one new revision to every node whose plan has changed.
 func (r *rollout) revise(ctx context.Context) {
-	if r.compiled == nil {
+	if r.newest == nil {
 		return
 	}
 	var changed []*target
@@ -97,7 +101,15 @@ func (r *rollout) revise(ctx context.Context) {
 		r.note(err)
 		return
 	}
+	newcomers := slices.DeleteFunc(slices.Clone(changed), func(t *target) bool { return t.instance != nil })
 	r.each(changed, func(t *target) error { return r.record(ctx, t, highest+1) })
+	var added []string
+	for _, t := range newcomers {
+		if t.instance != nil {
+			added = append(added, t.Node)
+		}
+	}
+	r.announceNodes("InstancesAdded", "The pipeline now has an instance on ", added)
 }
 
 func (r *rollout) checkRoom(ctx context.Context, node string) error {
@@ -111,13 +123,15 @@ func (r *rollout) checkRoom(ctx context.Context, node string) error {
 	return nil
 }
 
-// reserve saves the spec along with the number, so that no plan is ever ahead of lastCompiledSpec.
+// reserve saves the specs along with the number, so that no plan is ever ahead of lastCompiledSpec.
 func (r *rollout) reserve(ctx context.Context, revision int64) error {
 	next := r.pipeline.DeepCopy()
-	next.Status.Revision, next.Status.LastCompiledSpec = revision, r.spec.DeepCopy()
+	next.Status.Revision = revision
+	r.keepSpecs(&next.Status)
 	if err := r.writeStatus(ctx, next); err != nil {
 		return fmt.Errorf("reserving a revision: %w", behindIfGone(err))
 	}
+	r.announceUpdate(next, r.pipeline.Status.Rollout)
 	r.pipeline = next
 	return nil
 }
@@ -125,7 +139,8 @@ func (r *rollout) reserve(ctx context.Context, revision int64) error {
 func (r *rollout) record(ctx context.Context, t *target, revision int64) (err error) {
 	spec := v1alpha1.PipelineInstanceSpec{
 		Pipeline: r.pipeline.Name, PipelineUID: t.UID, Node: t.Node,
-		Revision: revision, Epoch: revision, ProgramDigest: t.content.programDigest, ContentDigest: t.content.digest,
+		Revision: revision, Epoch: revision, ProgramDigest: t.edition.programDigest, ContentDigest: t.content.digest,
+		SpecDigest: t.edition.key, SpecRevision: revision, Suspended: r.suspended,
 	}
 	next := t.instance.DeepCopy()
 	if next == nil {
@@ -135,6 +150,9 @@ func (r *rollout) record(ctx context.Context, t *target, revision int64) (err er
 	} else {
 		if next.Spec.ProgramDigest == spec.ProgramDigest && !r.overtaken(t) {
 			spec.Epoch = next.Spec.Epoch
+		}
+		if next.Spec.SpecDigest == spec.SpecDigest {
+			spec.SpecRevision = next.Spec.SpecRevision
 		}
 		next.Spec = spec
 		err = behindIfGone(r.client.Update(ctx, next))
@@ -181,7 +199,7 @@ func (r *rollout) confirm(ctx context.Context, cached *v1alpha1.PipelineInstance
 func (r *rollout) sign(t *target) ([]byte, error) {
 	document, err := (&wire.Plan{
 		Instance: t.Instance, Revision: uint64(t.instance.Spec.Revision), Epoch: uint64(t.instance.Spec.Epoch),
-		Program: r.compiled.Program, Manifest: r.compiled.Manifest, Senders: t.content.senders, Readers: t.content.readers,
+		Program: t.edition.compiled.Program, Manifest: *t.content.manifest, Senders: t.content.senders, Readers: t.content.readers,
 	}).Sign(r.fleet)
 	if err != nil {
 		return nil, stall{"PlanTooLarge", fmt.Errorf("signing the plan of node %s: %w", t.Node, err)}

@@ -9,11 +9,10 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
-	"k8s.io/apimachinery/pkg/labels"
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"tidelock.dev/tidelock/api/v1alpha1"
-	"tidelock.dev/tidelock/plan"
 	"tidelock.dev/tidelock/wire"
 	"tidelock.dev/tidelock/wire/bus"
 )
@@ -26,11 +25,17 @@ type rollout struct {
 	*centre
 	pipeline *v1alpha1.StreamPipeline
 	timing   wire.Timing
-	// spec is in force, and compiled is its result. Either may be nil.
+	// spec is in force, and newest is its edition. Either may be nil.
 	spec      *v1alpha1.StreamPipelineSpec
-	compiled  *plan.Compiled
+	newest    *edition
+	suspended bool
 	instances []v1alpha1.PipelineInstance // as cached, of any pipeline of this name
 	targets   []*target                   // by node
+
+	// update is nil unless a rolling update is under way. It began from base, and waits for the nodes in awaited.
+	update  *v1alpha1.RolloutStatus
+	base    *edition
+	awaited []string
 
 	mu      sync.Mutex
 	raced   bool
@@ -41,105 +46,11 @@ type rollout struct {
 // A target is a node that is selected and approved.
 type target struct {
 	wire.Instance
-	content  content
 	instance *v1alpha1.PipelineInstance // nil until there is one
-}
-
-// inForce returns the pipeline's spec if it compiles, or else why not and the last one that did.
-func inForce(p *v1alpha1.StreamPipeline) (*v1alpha1.StreamPipelineSpec, *plan.Compiled, error) {
-	compiled, err := plan.Compile(p.Namespace, p.Name, &p.Spec)
-	if err == nil {
-		return &p.Spec, compiled, nil
-	}
-	last := p.Status.LastCompiledSpec
-	if last == nil {
-		return nil, nil, err
-	}
-	// Should another release's spec not compile in this one, its plans are left as they are.
-	compiled, _ = plan.Compile(p.Namespace, p.Name, last)
-	return last, compiled, err
-}
-
-// gather works out, from the cache, what each node should run.
-func (c *centre) gather(ctx context.Context, pipeline *v1alpha1.StreamPipeline) (*rollout, error) {
-	policy, err := c.policy(ctx)
-	if err != nil {
-		return nil, err
-	}
-	r := &rollout{centre: c, pipeline: pipeline, timing: policy.timing}
-	if r.spec, r.compiled, err = inForce(pipeline.DeepCopy()); err != nil {
-		r.note(stall{"InvalidSpec", err})
-	}
-	if r.instances, err = c.instancesOf(ctx, client.ObjectKeyFromObject(pipeline)); err != nil || r.spec == nil {
-		return r, err
-	}
-	nodes, err := c.placement(ctx, r.spec, policy)
-	if err != nil {
-		return nil, err
-	}
-	existing := map[wire.Instance]*v1alpha1.PipelineInstance{}
-	for i := range r.instances {
-		existing[identity(&r.instances[i])] = &r.instances[i]
-	}
-	for _, node := range nodes {
-		id := wire.Instance{UID: string(pipeline.UID), Node: node}
-		if instance := existing[id]; instance != nil && instance.DeletionTimestamp != nil {
-			r.note(fmt.Errorf("waiting for the finalizers of PipelineInstance %s", instance.Name))
-			continue
-		}
-		r.targets = append(r.targets, &target{Instance: id, instance: existing[id]})
-	}
-	if r.compiled == nil {
-		return r, nil
-	}
-
-	var clients v1alpha1.StreamClientList
-	if err := c.client.List(ctx, &clients, client.InNamespace(pipeline.Namespace), client.UnsafeDisableDeepCopy); err != nil {
-		return nil, fmt.Errorf("listing StreamClients: %w", err)
-	}
-	contentOn := contents(r.compiled, grantsFor(&r.compiled.Manifest, holdersOf(slices.DeleteFunc(clients.Items, func(c v1alpha1.StreamClient) bool {
-		return !slices.Contains(pipelinesOf(&c), pipeline.Name)
-	}))))
-	for _, t := range r.targets {
-		t.content = contentOn(t.Node)
-	}
-	return r, nil
-}
-
-// placement names the nodes that are selected and approved, in order.
-func (c *centre) placement(ctx context.Context, spec *v1alpha1.StreamPipelineSpec, policy policy) (names []string, err error) {
-	selector := client.MatchingLabelsSelector{Selector: labels.Everything()}
-	if spec.Placement != nil {
-		selector.Selector = labels.SelectorFromValidatedSet(spec.Placement.NodeSelector)
-	}
-	nodes, secure := nodeMetadataList(), &v1alpha1.SecureNodeList{}
-	err = errors.Join(c.client.List(ctx, nodes, selector, client.UnsafeDisableDeepCopy), c.client.List(ctx, secure, client.UnsafeDisableDeepCopy))
-	if err != nil {
-		return nil, fmt.Errorf("listing nodes: %w", err)
-	}
-	approved := map[string]bool{}
-	for _, device := range policy.spec.Devices {
-		approved[device.Node] = true
-	}
-	for i := range secure.Items {
-		node := &secure.Items[i]
-		approved[node.Name] = !node.Spec.Revoked && (approved[node.Name] || node.Spec.ApprovedFingerprint != "")
-	}
-	for i := range nodes.Items {
-		if name := nodes.Items[i].Name; approved[name] {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	return names, nil
-}
-
-func (c *centre) instancesOf(ctx context.Context, pipeline client.ObjectKey) ([]v1alpha1.PipelineInstance, error) {
-	var list v1alpha1.PipelineInstanceList
-	if err := c.client.List(ctx, &list, client.InNamespace(pipeline.Namespace), client.MatchingFields{byPipeline: pipeline.Name}); err != nil {
-		return nil, fmt.Errorf("listing PipelineInstances: %w", err)
-	}
-	return list.Items, nil
+	// holds is the edition that the instance has, or would be made with, and edition the one that it is to have.
+	holds, edition *edition
+	content        content
+	seen           sighting // during a rolling update
 }
 
 // note files an error by its kind, which decides the status and the retry. It keeps the first of each.
@@ -188,12 +99,29 @@ func (r *rollout) retire(ctx context.Context) {
 	for _, t := range r.targets {
 		wanted[t.Instance] = true
 	}
-	r.note(r.stopAllBut(ctx, client.ObjectKeyFromObject(r.pipeline), r.instances, func(i wire.Instance) bool { return wanted[i] }))
+	if err := r.stopAllBut(ctx, client.ObjectKeyFromObject(r.pipeline), r.instances, func(i wire.Instance) bool { return wanted[i] }); err != nil {
+		r.note(err)
+		return
+	}
+	var left []string
+	for i := range r.instances {
+		if instance := &r.instances[i]; !wanted[identity(instance)] && instance.Spec.PipelineUID == string(r.pipeline.UID) {
+			left = append(left, instance.Spec.Node)
+		}
+	}
+	r.announceNodes("InstancesRemoved", "The pipeline no longer has an instance on ", left)
+}
+
+// announceNodes records one event for all the nodes of a pass.
+func (r *rollout) announceNodes(reason, text string, nodes []string) {
+	if len(nodes) > 0 {
+		r.routineEvent(r.pipeline, corev1.EventTypeNormal, reason, "Place", text+some(slices.Sorted(slices.Values(nodes)))+".")
+	}
 }
 
 // stopAllBut deletes an instance before its plan. The other way round, a crash in between could
 // leave a record from which the old epoch is published again, to a node that has dropped its state.
-func (c *centre) stopAllBut(ctx context.Context, pipeline client.ObjectKey, instances []v1alpha1.PipelineInstance, keep func(wire.Instance) bool) (failure error) {
+func (c *centre) stopAllBut(ctx context.Context, pipeline client.ObjectKey, instances []v1alpha1.PipelineInstance, keep func(wire.Instance) bool) error {
 	unwanted := map[wire.Instance]bool{}
 	for _, published := range c.plans.Values() {
 		if published.pipeline == pipeline && !keep(published.Instance) {
@@ -205,15 +133,20 @@ func (c *centre) stopAllBut(ctx context.Context, pipeline client.ObjectKey, inst
 			unwanted[id] = true
 		}
 	}
+	var group errgroup.Group
+	group.SetLimit(parallelWrites)
 	for id := range unwanted {
-		// By name, since the cache may not have seen the instance yet.
-		err := client.IgnoreNotFound(c.client.Delete(ctx, &v1alpha1.PipelineInstance{ObjectMeta: instanceMeta(pipeline, id)}))
-		if err == nil {
-			err = c.plans.Delete(ctx, bus.InstanceKey(id))
-		}
-		if err != nil && failure == nil {
-			failure = fmt.Errorf("stopping the pipeline on node %s: %w", id.Node, err)
-		}
+		group.Go(func() error {
+			// By name, since the cache may not have seen the instance yet.
+			err := client.IgnoreNotFound(c.client.Delete(ctx, &v1alpha1.PipelineInstance{ObjectMeta: instanceMeta(pipeline, id)}))
+			if err == nil {
+				err = c.plans.Delete(ctx, bus.InstanceKey(id))
+			}
+			if err != nil {
+				return fmt.Errorf("stopping the pipeline on node %s: %w", id.Node, err)
+			}
+			return nil
+		})
 	}
-	return failure
+	return group.Wait()
 }
