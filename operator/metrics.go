@@ -10,6 +10,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"tidelock.dev/tidelock/api/v1alpha1"
+	"tidelock.dev/tidelock/internal/service"
+	"tidelock.dev/tidelock/wire/bus"
 )
 
 var (
@@ -29,6 +31,15 @@ var (
 		return g
 	}()
 )
+
+// showConnection adds tidelock_nats_connected, and returns what takes it away again.
+func showConnection(nats *bus.Bus) (hide func()) {
+	gauge := service.ConnectedGauge(nats.Conn.IsConnected)
+	if metrics.Registry.Register(gauge) != nil {
+		return func() {} // another Run in this process has it
+	}
+	return func() { metrics.Registry.Unregister(gauge) }
+}
 
 // gauges show the latest census. They are replaced as a whole, so a scrape never sees half of one, nor a pipeline that is gone.
 type gauges struct {

@@ -86,6 +86,7 @@ func Run(ctx context.Context, cluster *rest.Config, options Options) error {
 		return err
 	}
 	defer nats.Close()
+	defer showConnection(nats)()
 	buckets, err := openBuckets(ctx, nats, fleet.Public())
 	if err != nil {
 		return err
