@@ -22,6 +22,8 @@ require (
 
 require k8s.io/kubelet v0.37.2
 
+require sigs.k8s.io/cli-utils v0.37.2
+
 require (
 	github.com/docker/cli v29.7.2+incompatible // indirect
 	github.com/docker/docker-credential-helpers v0.9.3 // indirect

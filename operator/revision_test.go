@@ -125,12 +125,17 @@ func (h history) observe(plan *wire.Plan) error {
 
 func TestRevisionsSurviveCrashesStaleCachesAndLostPlans(t *testing.T) {
 	const steps = 100
-	for seed := range uint64(2) {
+	for seed := range uint64(3) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			r, random := newRig(t), rand.New(rand.NewPCG(seed, 0))
 			nodes := []*corev1.Node{r.addApprovedNode("a"), r.addApprovedNode("b")}
 			pipeline, gateway := r.addPipeline("climate"), sender("gateway", "climate", "a", "")
 			r.create(gateway)
+			if seed == 2 {
+				r.patch(pipeline, `{"spec":{"rollout":{"minReady":"0s"}}}`)
+				r.reportNode(nodeReport("a", wire.NodeAttested))
+				r.reportNode(nodeReport("b", wire.NodeAttested))
+			}
 			h, seen := r.byHand(), history{}
 			pass := func(step int, s snapshot, crashAfter int) {
 				h.reconcile(pipeline, s, crashAfter)
@@ -154,6 +159,12 @@ func TestRevisionsSurviveCrashesStaleCachesAndLostPlans(t *testing.T) {
 					r.setSite(node, []string{"lab", "lab", "field"}[random.IntN(3)])
 				case 4, 5:
 					r.must(r.store(bus.Plans).Purge(t.Context(), bus.InstanceKey(on(pipeline, node.Name))))
+				case 6:
+					r.patch(pipeline, `{"spec":{"suspend":%t}}`, random.IntN(3) == 0)
+				case 7:
+					if plan := seen[node.Name]; plan != nil {
+						r.reportInstance(instanceReport(plan, wire.Verified))
+					}
 				}
 				past = append(past, h.snapshot())
 				cache, crashAfter := past[step], never

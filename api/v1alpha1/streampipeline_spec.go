@@ -6,8 +6,17 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
+// The rules in this file refuse only what the compiler would. They leave expressions to it, which have no type here and
+// so can be seen only through dyn(), and every rule of a step that is not built yet.
+
 // StreamPipelineSpec is a computation, where it runs, and how fresh its results must be.
 // `tidelock check` validates one without a cluster.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.window) || !has(self.steps) || self.steps.all(s, !has(s.aggregate) && !has(s.distinct) && !has(s.sort) && !has(s.top) && !has(s.join) && !has(s.union) && !has(s.smooth))",message="without a window, steps can only work row by row, as filter, map and select do; add one, such as window: {size: 1m}",fieldPath=".steps"
+// +kubebuilder:validation:XValidation:rule="!has(self.steps) || self.steps.all(s, !has(s.name) || !self.sources.exists(o, o.name == s.name))",message="a step cannot have the name of a source",fieldPath=".steps"
+// +kubebuilder:validation:XValidation:rule="!has(self.steps) || self.steps.all(s, !has(s.from) || size(s.from) == 0 || self.sources.exists(o, o.name == s.from) || self.steps.exists(o, has(o.name) && o.name == s.from))",message="a step's from must name a source or a step",fieldPath=".steps"
+// +kubebuilder:validation:XValidation:rule="!has(self.window) || self.sources.all(s, !has(s.fields) || s.fields.all(f, f.name != 'window_start' && f.name != 'window_end'))",message="window_start and window_end are added to every row of a window's result; choose another name",fieldPath=".sources"
+// +kubebuilder:validation:XValidation:rule="!has(self.window) || !has(self.steps) || self.steps.all(s, !has(dyn(s).map) || !has(dyn(s).map.window_start) && !has(dyn(s).map.window_end))",message="window_start and window_end are added to every row of a window's result; choose another name",fieldPath=".steps"
 type StreamPipelineSpec struct {
 	// Placement selects the nodes, each of which runs its own instance over its own senders.
 	// The default is every approved node.
@@ -17,6 +26,7 @@ type StreamPipelineSpec struct {
 	// Sources describe the rows that come in. More than one is not built yet.
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=16
+	// +kubebuilder:validation:XValidation:rule="self.all(s, self.exists_one(o, o.name == s.name))",message="two sources have the same name"
 	Sources []Source `json:"sources"`
 
 	// Window groups rows by their time. Without it, rows flow straight through, none is late,
@@ -27,11 +37,13 @@ type StreamPipelineSpec struct {
 	// Steps run in order within each window, and the last is the output.
 	// With no steps, the output is the source's rows.
 	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:XValidation:rule="self.all(s, !has(s.name) || size(s.name) == 0 || self.exists_one(o, has(o.name) && o.name == s.name))",message="two steps have the same name"
 	// +optional
 	Steps []Step `json:"steps,omitempty"`
 
 	// Freshness is how long a result may take to reach the centre, from the moment a sender
 	// closed its window. A later result is Stale. The default is 10s.
+	// +kubebuilder:validation:XValidation:rule="self.matches('[1-9]')",message="must be longer than 0s"
 	// +optional
 	Freshness Duration `json:"freshness,omitempty"`
 
@@ -48,6 +60,7 @@ type StreamPipelineSpec struct {
 type Rollout struct {
 	// MaxUnavailable is how many reachable nodes may be changing over at once: a number, or a
 	// percentage of the pipeline's nodes, rounded up. The default is 1.
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 1 && self <= 100000 : self.matches('^(100|[1-9][0-9]?)%$')",message="must be a number from 1 to 100000 with no quotes, or a percentage from 1% to 100%"
 	// +optional
 	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
 
@@ -56,6 +69,7 @@ type Rollout struct {
 	MinReady Duration `json:"minReady,omitempty"`
 
 	// ProgressDeadline is how long a reachable node may take to prove that it runs the change. The default is 2m.
+	// +kubebuilder:validation:XValidation:rule="self.matches('[1-9]')",message="must be longer than 0s"
 	// +optional
 	ProgressDeadline Duration `json:"progressDeadline,omitempty"`
 }
@@ -70,6 +84,9 @@ type Placement struct {
 
 // A Source is a stream of typed rows. With neither mqtt nor pipeline, its StreamClients
 // connect over ZeroMQ and seal what they send.
+//
+// +kubebuilder:validation:XValidation:rule="self.name.matches('^[A-Za-z0-9_][A-Za-z0-9_-]*$')",message="use ASCII letters, digits, _ and -, and do not start with -",fieldPath=".name"
+// +kubebuilder:validation:XValidation:rule="!has(self.mqtt) || !has(self.pipeline)",message="a source has mqtt or pipeline, and not both"
 type Source struct {
 	// Name is how StreamClients and steps refer to the source.
 	// +kubebuilder:validation:MinLength=1
@@ -78,6 +95,7 @@ type Source struct {
 
 	// Fields are the values taken from each row. The rest of the row stays with the sender.
 	// +kubebuilder:validation:MaxItems=127
+	// +kubebuilder:validation:XValidation:rule="self.all(f, self.exists_one(o, o.name == f.name))",message="two fields have the same name"
 	// +optional
 	Fields []Field `json:"fields,omitempty"`
 
@@ -104,6 +122,11 @@ type Source struct {
 }
 
 // A Field is one typed value of a source's rows.
+//
+// +kubebuilder:validation:XValidation:rule="self.name.matches('^[A-Za-z_][A-Za-z0-9_]*$')",message="use ASCII letters, digits and _, and start with a letter or _; from can hold any name that the input has",fieldPath=".name"
+// +kubebuilder:validation:XValidation:rule="self.name != 'time'",message="the column time is the row's own time; to read it from the input, write time: {from: [time]} in the source",fieldPath=".name"
+// +kubebuilder:validation:XValidation:rule="!(self.name in ['true', 'false', 'null'])",message="a column cannot be called true, false or null",fieldPath=".name"
+// +kubebuilder:validation:XValidation:rule="!has(self.maxBytes) || self.type == 'string'",message="only a string has maxBytes",fieldPath=".maxBytes"
 type Field struct {
 	// Name is the column's name in steps: letters, digits and underscores, not starting with a digit.
 	// +kubebuilder:validation:MinLength=1
@@ -131,6 +154,8 @@ type Field struct {
 type FieldType string
 
 // SourceTime says how to read a row's time, and how far out of order rows may come.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.from) && size(self.from) > 0 || (!has(self.format) || size(self.format) == 0) && (!has(self.zone) || size(self.zone) == 0)",message="format and zone need from, the input's column that holds the time; without it, the time is the sender's clock"
 type SourceTime struct {
 	// From lists the columns or JSON paths that hold the time. Several, such as a date and a
 	// time of day, are joined with a space. Without it, a row's time is the sender's clock.
@@ -142,6 +167,7 @@ type SourceTime struct {
 	// Format is unix, unixMilli, unixMicro, unixNano or a strftime pattern such as "%d/%m/%Y %H:%M".
 	// The default is ISO 8601.
 	// +kubebuilder:validation:MaxLength=128
+	// +kubebuilder:validation:XValidation:rule="self in ['', 'unix', 'unixMilli', 'unixMicro', 'unixNano'] || self.contains('%')",message="use unix, unixMilli, unixMicro, unixNano or a strftime pattern such as %d/%m/%Y %H:%M, or leave it out for ISO 8601"
 	// +optional
 	Format string `json:"format,omitempty"`
 
@@ -164,11 +190,13 @@ type SourceTime struct {
 type SourceText struct {
 	// Delimiter is one character, or `whitespace` for runs of it.
 	// +kubebuilder:validation:MaxLength=16
+	// +kubebuilder:validation:XValidation:rule="size(self) <= 1 || self == 'whitespace'",message="must be one character, or whitespace"
 	// +optional
 	Delimiter string `json:"delimiter,omitempty"`
 
 	// Decimal is the decimal mark of numbers: "." or ",".
 	// +kubebuilder:validation:MaxLength=1
+	// +kubebuilder:validation:XValidation:rule="self in ['', '.', ',']",message="must be a point or a comma"
 	// +optional
 	Decimal string `json:"decimal,omitempty"`
 
@@ -204,12 +232,16 @@ type PipelineSource struct {
 }
 
 // A Window is a half-open range of time, aligned to the Unix epoch.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.every) || !self.every.matches('[1-9]') || !self.size.matches('^([0-9]{1,4}d|([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,4})$') || !self.every.matches('^([0-9]{1,4}d|([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,4})$') || (self.size.endsWith('d') ? int(self.size.substring(0, size(self.size) - 1)) * int(duration('24h')) : int(duration(self.size))) % (self.every.endsWith('d') ? int(self.every.substring(0, size(self.every) - 1)) * int(duration('24h')) : int(duration(self.every))) == 0",message="must divide the window's size",fieldPath=".every"
 type Window struct {
 	// Size is the length of each window.
+	// +kubebuilder:validation:XValidation:rule="self.matches('[1-9]')",message="must be longer than 0s"
 	Size Duration `json:"size"`
 
 	// Every is the time from one window's start to the next, and must divide size.
 	// The default is size, which makes windows tumble; less makes them slide.
+	// +kubebuilder:validation:XValidation:rule="self.matches('[1-9]')",message="must be longer than 0s"
 	// +optional
 	Every Duration `json:"every,omitempty"`
 
@@ -220,6 +252,10 @@ type Window struct {
 }
 
 // A Step does exactly one thing, such as filter or aggregate, to the rows of one window.
+//
+// +kubebuilder:validation:XValidation:rule="size(dyn(self)) - (has(self.name) ? 1 : 0) - (has(self.from) ? 1 : 0) == 1",message="a step does exactly one thing, such as filter, map, select or aggregate; start each with its own dash"
+// +kubebuilder:validation:XValidation:rule="!has(self.name) || self.name.matches('^([A-Za-z0-9_][A-Za-z0-9_-]*)?$')",message="use ASCII letters, digits, _ and -, and do not start with -",fieldPath=".name"
+// +kubebuilder:validation:XValidation:rule="!has(dyn(self).map) || size(dyn(self).map) > 0",message="names no columns",fieldPath=".map"
 type Step struct {
 	// Name lets later steps refer to this one.
 	// +kubebuilder:validation:MaxLength=63
@@ -242,6 +278,7 @@ type Step struct {
 
 	// Select keeps these columns, in this order.
 	// +kubebuilder:validation:MaxItems=128
+	// +kubebuilder:validation:XValidation:rule="size(self) > 0",message="names no columns"
 	// +optional
 	Select []ColumnName `json:"select,omitempty"`
 
@@ -279,6 +316,9 @@ type Step struct {
 }
 
 // AggregateStep groups rows. Its output is the by columns, and then the values by name.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.by) && size(self.by) > 0 || has(dyn(self).values) && size(dyn(self).values) > 0",message="an aggregate needs by, values or both"
+// +kubebuilder:validation:XValidation:rule="!has(dyn(self).values) || !has(dyn(self).values.window_start) && !has(dyn(self).values.window_end)",message="window_start and window_end are added to every row of a window's result; choose another name",fieldPath=".values"
 type AggregateStep struct {
 	// By lists the columns whose values make a group. Without it, the whole window is one group.
 	// +kubebuilder:validation:MaxItems=128

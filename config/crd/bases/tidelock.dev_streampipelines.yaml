@@ -90,6 +90,9 @@ spec:
                 maxLength: 32
                 pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+$
                 type: string
+                x-kubernetes-validations:
+                - message: must be longer than 0s
+                  rule: self.matches('[1-9]')
               placement:
                 description: |-
                   Placement selects the nodes, each of which runs its own instance over its own senders.
@@ -115,6 +118,10 @@ spec:
                       MaxUnavailable is how many reachable nodes may be changing over at once: a number, or a
                       percentage of the pipeline's nodes, rounded up. The default is 1.
                     x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a number from 1 to 100000 with no quotes, or
+                        a percentage from 1% to 100%
+                      rule: 'type(self) == int ? self >= 1 && self <= 100000 : self.matches(''^(100|[1-9][0-9]?)%$'')'
                   minReady:
                     description: MinReady is how long a node must run the change without
                       failing before the next one gets it. The default is 10s.
@@ -127,6 +134,9 @@ spec:
                     maxLength: 32
                     pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+$
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than 0s
+                      rule: self.matches('[1-9]')
                 type: object
               sources:
                 description: Sources describe the rows that come in. More than one
@@ -177,8 +187,26 @@ spec:
                         - name
                         - type
                         type: object
+                        x-kubernetes-validations:
+                        - fieldPath: .name
+                          message: use ASCII letters, digits and _, and start with
+                            a letter or _; from can hold any name that the input has
+                          rule: self.name.matches('^[A-Za-z_][A-Za-z0-9_]*$')
+                        - fieldPath: .name
+                          message: 'the column time is the row''s own time; to read
+                            it from the input, write time: {from: [time]} in the source'
+                          rule: self.name != 'time'
+                        - fieldPath: .name
+                          message: a column cannot be called true, false or null
+                          rule: '!(self.name in [''true'', ''false'', ''null''])'
+                        - fieldPath: .maxBytes
+                          message: only a string has maxBytes
+                          rule: '!has(self.maxBytes) || self.type == ''string'''
                       maxItems: 127
                       type: array
+                      x-kubernetes-validations:
+                      - message: two fields have the same name
+                        rule: self.all(f, self.exists_one(o, o.name == f.name))
                     idleTimeout:
                       description: |-
                         IdleTimeout closes windows without a sender that has been silent this long, and marks
@@ -238,11 +266,17 @@ spec:
                             or ",".'
                           maxLength: 1
                           type: string
+                          x-kubernetes-validations:
+                          - message: must be a point or a comma
+                            rule: self in ['', '.', ',']
                         delimiter:
                           description: Delimiter is one character, or `whitespace`
                             for runs of it.
                           maxLength: 16
                           type: string
+                          x-kubernetes-validations:
+                          - message: must be one character, or whitespace
+                            rule: size(self) <= 1 || self == 'whitespace'
                         nulls:
                           description: Nulls lists further spellings of a missing
                             value, such as "-" or -999, of up to 64 bytes each.
@@ -262,6 +296,12 @@ spec:
                             The default is ISO 8601.
                           maxLength: 128
                           type: string
+                          x-kubernetes-validations:
+                          - message: use unix, unixMilli, unixMicro, unixNano or a
+                              strftime pattern such as %d/%m/%Y %H:%M, or leave it
+                              out for ISO 8601
+                            rule: self in ['', 'unix', 'unixMilli', 'unixMicro', 'unixNano']
+                              || self.contains('%')
                         from:
                           description: |-
                             From lists the columns or JSON paths that hold the time. Several, such as a date and a
@@ -291,12 +331,28 @@ spec:
                           maxLength: 64
                           type: string
                       type: object
+                      x-kubernetes-validations:
+                      - message: format and zone need from, the input's column that
+                          holds the time; without it, the time is the sender's clock
+                        rule: has(self.from) && size(self.from) > 0 || (!has(self.format)
+                          || size(self.format) == 0) && (!has(self.zone) || size(self.zone)
+                          == 0)
                   required:
                   - name
                   type: object
+                  x-kubernetes-validations:
+                  - fieldPath: .name
+                    message: use ASCII letters, digits, _ and -, and do not start
+                      with -
+                    rule: self.name.matches('^[A-Za-z0-9_][A-Za-z0-9_-]*$')
+                  - message: a source has mqtt or pipeline, and not both
+                    rule: '!has(self.mqtt) || !has(self.pipeline)'
                 maxItems: 16
                 minItems: 1
                 type: array
+                x-kubernetes-validations:
+                - message: two sources have the same name
+                  rule: self.all(s, self.exists_one(o, o.name == s.name))
               steps:
                 description: |-
                   Steps run in order within each window, and the last is the output.
@@ -328,6 +384,15 @@ spec:
                           maxProperties: 128
                           type: object
                       type: object
+                      x-kubernetes-validations:
+                      - message: an aggregate needs by, values or both
+                        rule: has(self.by) && size(self.by) > 0 || has(dyn(self).values)
+                          && size(dyn(self).values) > 0
+                      - fieldPath: .values
+                        message: window_start and window_end are added to every row
+                          of a window's result; choose another name
+                        rule: '!has(dyn(self).values) || !has(dyn(self).values.window_start)
+                          && !has(dyn(self).values.window_end)'
                     distinct:
                       description: Distinct gives the distinct combinations of some
                         columns. Not built yet.
@@ -457,6 +522,9 @@ spec:
                         type: string
                       maxItems: 128
                       type: array
+                      x-kubernetes-validations:
+                      - message: names no columns
+                        rule: size(self) > 0
                     smooth:
                       description: Smooth keeps an exponential moving average across
                         windows. Not built yet.
@@ -542,8 +610,24 @@ spec:
                       - with
                       type: object
                   type: object
+                  x-kubernetes-validations:
+                  - message: a step does exactly one thing, such as filter, map, select
+                      or aggregate; start each with its own dash
+                    rule: 'size(dyn(self)) - (has(self.name) ? 1 : 0) - (has(self.from)
+                      ? 1 : 0) == 1'
+                  - fieldPath: .name
+                    message: use ASCII letters, digits, _ and -, and do not start
+                      with -
+                    rule: '!has(self.name) || self.name.matches(''^([A-Za-z0-9_][A-Za-z0-9_-]*)?$'')'
+                  - fieldPath: .map
+                    message: names no columns
+                    rule: '!has(dyn(self).map) || size(dyn(self).map) > 0'
                 maxItems: 64
                 type: array
+                x-kubernetes-validations:
+                - message: two steps have the same name
+                  rule: self.all(s, !has(s.name) || size(s.name) == 0 || self.exists_one(o,
+                    has(o.name) && o.name == s.name))
               suspend:
                 description: Suspend stops the pipeline on every node. Open windows
                   are kept, and senders wait.
@@ -560,11 +644,17 @@ spec:
                     maxLength: 32
                     pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+$
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than 0s
+                      rule: self.matches('[1-9]')
                   size:
                     description: Size is the length of each window.
                     maxLength: 32
                     pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+$
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than 0s
+                      rule: self.matches('[1-9]')
                   zone:
                     description: Zone aligns days to an IANA zone. Not built yet.
                     maxLength: 64
@@ -572,9 +662,44 @@ spec:
                 required:
                 - size
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .every
+                  message: must divide the window's size
+                  rule: '!has(self.every) || !self.every.matches(''[1-9]'') || !self.size.matches(''^([0-9]{1,4}d|([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,4})$'')
+                    || !self.every.matches(''^([0-9]{1,4}d|([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,4})$'')
+                    || (self.size.endsWith(''d'') ? int(self.size.substring(0, size(self.size)
+                    - 1)) * int(duration(''24h'')) : int(duration(self.size))) % (self.every.endsWith(''d'')
+                    ? int(self.every.substring(0, size(self.every) - 1)) * int(duration(''24h''))
+                    : int(duration(self.every))) == 0'
             required:
             - sources
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .steps
+              message: 'without a window, steps can only work row by row, as filter,
+                map and select do; add one, such as window: {size: 1m}'
+              rule: has(self.window) || !has(self.steps) || self.steps.all(s, !has(s.aggregate)
+                && !has(s.distinct) && !has(s.sort) && !has(s.top) && !has(s.join)
+                && !has(s.union) && !has(s.smooth))
+            - fieldPath: .steps
+              message: a step cannot have the name of a source
+              rule: '!has(self.steps) || self.steps.all(s, !has(s.name) || !self.sources.exists(o,
+                o.name == s.name))'
+            - fieldPath: .steps
+              message: a step's from must name a source or a step
+              rule: '!has(self.steps) || self.steps.all(s, !has(s.from) || size(s.from)
+                == 0 || self.sources.exists(o, o.name == s.from) || self.steps.exists(o,
+                has(o.name) && o.name == s.from))'
+            - fieldPath: .sources
+              message: window_start and window_end are added to every row of a window's
+                result; choose another name
+              rule: '!has(self.window) || self.sources.all(s, !has(s.fields) || s.fields.all(f,
+                f.name != ''window_start'' && f.name != ''window_end''))'
+            - fieldPath: .steps
+              message: window_start and window_end are added to every row of a window's
+                result; choose another name
+              rule: '!has(self.window) || !has(self.steps) || self.steps.all(s, !has(dyn(s).map)
+                || !has(dyn(s).map.window_start) && !has(dyn(s).map.window_end))'
           status:
             default:
               observedGeneration: -1
