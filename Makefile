@@ -29,6 +29,7 @@ demo: build
 	bin/tidelock run examples/room-temperature/pipeline.yaml --input examples/room-temperature/readings.csv
 
 test: build services
+	! command -v dpkg >/dev/null || images/compile.sh "$$(go env GOHOSTARCH)"
 	cargo test --locked --package tidelock-core
 	assets=$$(scripts/envtest.sh) && KUBEBUILDER_ASSETS=$$assets go test -timeout 20m ./...
 

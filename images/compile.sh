@@ -1,24 +1,48 @@
 #!/usr/bin/env bash
 # usage: compile.sh ARCH
-# Puts the stripped programs of the images in dist/ARCH/bin, and links dist/ARCH/sysroot to their libraries.
+# Puts the images' stripped programs in dist/ARCH/bin, and the libraries that they load in dist/ARCH/sysroot.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 arch=${1:-}
-[[ $arch == amd64 || $arch == arm64 ]] || {
-  echo "compile.sh: architecture '$arch': it must be amd64 or arm64" >&2
-  exit 2
-}
 out=$PWD/dist/$arch
-rm -rf "$out"
-mkdir -p "$out/bin"
+ta=$out/bin/tidelock-simulated
 
-# Nothing here differs from `make services` until the link, so the two share Go's build cache.
-scripts/apt.sh ca-certificates binutils
-ln -s / "$out/sysroot"
-strip -o "$out/bin/tidelock-simulated" engine/tee/embedded/tidelock-simulated
+# Nothing differs from `make services` but the TA and the link, so the two share Go's build cache.
+prepare_native() {
+  scripts/apt.sh ca-certificates binutils
+  ln -sfn / "$out/sysroot"
+  strip -o "$ta" engine/tee/embedded/tidelock-simulated
+}
+
+prepare_arm64() {
+  # shellcheck source=e2e/optee/common.sh
+  . e2e/optee/common.sh
+  if ! command -v aarch64-linux-gnu-gcc >/dev/null || [[ ! -d $(rustc --print target-libdir --target "$rust_target") ]]; then
+    e2e/optee/setup.sh
+  fi
+  cross_cargo "" build --release --package tidelock-simulated
+  aarch64-linux-gnu-strip -o "$ta" "target/optee/$rust_target/release/tidelock-simulated"
+
+  images/sysroot.sh "$out/sysroot" arm64
+  export GOARCH=arm64 CGO_ENABLED=1 CC=aarch64-linux-gnu-gcc PKG_CONFIG_PATH='' PKG_CONFIG_LIBDIR=$out/sysroot/pkgconfig
+  # libzmq's own libraries are the loader's business, and the packer checks that each is there.
+  export CGO_LDFLAGS=-Wl,--allow-shlib-undefined
+}
+
+case $(go env GOHOSTARCH)/$arch in
+  amd64/amd64 | arm64/arm64) prepare=prepare_native ;;
+  amd64/arm64) prepare=prepare_arm64 ;;
+  *)
+    echo "compile.sh: cannot build for '$arch' here: amd64 builds amd64 and arm64, and arm64 builds arm64" >&2
+    exit 2
+    ;;
+esac
+mkdir -p "$out/bin"
+"$prepare"
 
 # An overlay embeds this architecture's TA, and leaves the file that other builds embed as it is.
 printf '{"Replace": {"engine/tee/embedded/tidelock-simulated": "dist/%s/bin/tidelock-simulated"}}\n' "$arch" >"$out/overlay.json"
-go build -buildvcs=false -trimpath -overlay "$out/overlay.json" -ldflags='-s -w' -o "$out/bin/" \
+# A build ID would depend on where the repository is.
+go build -buildvcs=false -trimpath -overlay "$out/overlay.json" -ldflags='-s -w -buildid=' -o "$out/bin/" \
   ./operator/cmd/... ./verifier/cmd/... ./node-agent/cmd/... github.com/nats-io/nats-server/v2

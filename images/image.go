@@ -111,9 +111,6 @@ func (b *builder) trees(r recipe) ([]tree, error) {
 	}
 	for _, name := range r.programs {
 		program, err := os.ReadFile(filepath.Join(b.bin, name))
-		if name == "tidelock-gate" && os.IsNotExist(err) {
-			continue // until the gate is on main
-		}
 		if err != nil {
 			return nil, fmt.Errorf("%w: use make images, which compiles it", err)
 		}

@@ -7,9 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -83,28 +81,37 @@ func addBlobs(files tree, from image) (entry tarball.Descriptor, err error) {
 
 // push gives each tag an index of all its architectures. It logs in as `docker login` or `podman login` did.
 func push(ctx context.Context, report io.Writer, registry string, images []image) error {
-	indexes := map[string]v1.ImageIndex{}
+	var tags []name.Tag
+	indexes := map[name.Tag]v1.ImageIndex{}
 	for _, each := range images {
-		reference := each.reference(strings.TrimSuffix(registry, "/"))
-		if indexes[reference] == nil {
-			indexes[reference] = empty.Index
-		}
-		indexes[reference] = mutate.AppendManifests(indexes[reference], mutate.IndexAddendum{Add: each.Image, Descriptor: each.descriptor})
-	}
-	for _, reference := range slices.Sorted(maps.Keys(indexes)) {
-		tag, err := name.NewTag(reference, name.StrictValidation) // which has no default registry
-		if err != nil {
-			return fmt.Errorf("--push %q: it must be a registry's host, with or without a path: %w", registry, err)
-		}
-		err = remote.WriteIndex(tag, indexes[reference], remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain))
-		if err != nil {
-			return fmt.Errorf("pushing %s: %w", reference, err)
-		}
-		digest, err := indexes[reference].Digest()
+		tag, err := tagOf(registry, each)
 		if err != nil {
 			return err
 		}
-		fmt.Fprintf(report, "pushed %s@%s\n", reference, digest)
+		if indexes[tag] == nil {
+			tags, indexes[tag] = append(tags, tag), empty.Index
+		}
+		indexes[tag] = mutate.AppendManifests(indexes[tag], mutate.IndexAddendum{Add: each.Image, Descriptor: each.descriptor})
+	}
+	for _, tag := range tags {
+		err := remote.WriteIndex(tag, indexes[tag], remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain))
+		if err != nil {
+			return fmt.Errorf("pushing %s: %w", tag, err)
+		}
+		digest, err := indexes[tag].Digest()
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(report, "pushed %s@%s\n", tag, digest)
 	}
 	return nil
+}
+
+// tagOf assumes no registry, so that a slip cannot publish to a public one.
+func tagOf(registry string, of image) (name.Tag, error) {
+	tag, err := name.NewTag(of.reference(strings.TrimSuffix(registry, "/")), name.StrictValidation)
+	if err != nil {
+		return tag, fmt.Errorf("pushing to %q: it must be a registry's host, with or without a path: %w", registry, err)
+	}
+	return tag, nil
 }
