@@ -184,20 +184,24 @@ networkPolicy:
 
 # See docs/monitoring.md.
 monitoring:
-  # Put prometheus.io/scrape annotations on the pods.
+  # Put prometheus.io/scrape annotations on the centre's pods. Agents get none, since nothing would filter what they say.
   annotations: false
-  # A PodMonitor, for the Prometheus operator.
+  # PodMonitors, for the Prometheus operator.
   podMonitor:
-    # Make it. Its CRD must be installed.
+    # Make them. Their CRD must be installed.
     enabled: false
+    # Scrape the agents too, keeping only the metrics that are theirs to report.
+    agents: true
     # How often to scrape.
     interval: 30s
-    # Labels by which your Prometheus selects it.
+    # Labels by which your Prometheus selects them.
     labels: {}
   # The alerts, as a PrometheusRule.
   rules:
     # Make it. Its CRD must be installed.
     enabled: false
+    # Names of alerts to leave out.
+    disabled: []
     # Labels by which your Prometheus selects it.
     labels: {}
   # The Grafana dashboard, as a ConfigMap.

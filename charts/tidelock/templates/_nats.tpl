@@ -14,9 +14,8 @@ tls {
   cert_file: "/etc/nats/tls.crt"
   key_file: "/etc/nats/tls.key"
   min_version: "1.3"
-  # Generous, for slow links and for a whole fleet that connects at once. Unless auth.conf
-  # sets a time for the login, NATS allows it a second more than this.
-  timeout: 15
+  # Generous, for slow links and for a whole fleet that connects at once. The time for the login is in auth.conf.
+  timeout: 8
 }
 
 jetstream {

@@ -7,7 +7,7 @@
 {{- if eq $component "nats" }}
   {{- $_ := set $annotations "checksum/config" (include "tidelock.natsConfig" $root | sha256sum) }}
 {{- else if ne $component "host" }}
-  {{- if $root.Values.monitoring.annotations }}
+  {{- if and $root.Values.monitoring.annotations (ne $component "agent") }}
     {{- $annotations = dict "prometheus.io/scrape" "true" "prometheus.io/port" "8080" }}
   {{- end }}
   {{- with $root.Values.nats.external.ca }}{{ $_ := set $annotations "checksum/nats-ca" (sha256sum .) }}{{ end }}
