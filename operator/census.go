@@ -79,7 +79,8 @@ func (s *census) tooGood(reports *buckets, now time.Time) map[version]string {
 		if !asked && flatters(instance.Status.Verdict, verdict) || weakened {
 			add("PipelineInstance", instance)
 		}
-		if uid := instance.Spec.PipelineUID; verdict != v1alpha1.VerdictPending && verdict.Severity() > worst[uid].Severity() {
+		counts := verdict != v1alpha1.VerdictPending && instance.DeletionTimestamp == nil
+		if uid := instance.Spec.PipelineUID; counts && verdict.Severity() > worst[uid].Severity() {
 			worst[uid] = verdict
 		}
 	}

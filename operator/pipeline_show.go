@@ -33,6 +33,9 @@ func (r *rollout) show(ctx context.Context) (time.Duration, error) {
 	if len(r.awaited) > 0 {
 		again = sooner(again, now.Add(2*r.slowSettle()), now)
 	}
+	if r.unfinished {
+		again = settle
+	}
 	if !write {
 		return again, nil
 	}
@@ -56,6 +59,8 @@ func (r *rollout) readiness(s summary, update *v1alpha1.RolloutStatus) readiness
 		return stalled("RolloutHalted", update.Halted)
 	case r.failure != nil:
 		return reconciling("RolloutFailed", r.failure.Error())
+	case r.unfinished:
+		return reconciling(reasonRollingOut, "The nodes' plans are being published.")
 	case r.suspended:
 		return ready(reasonSuspended, suspendedMessage)
 	case len(r.awaited) > 0:

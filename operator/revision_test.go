@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -30,6 +31,8 @@ type hand struct {
 	*rig
 	buckets *buckets
 	cached  []runtime.Object // in every cache
+	// slow is added to every write.
+	slow time.Duration
 }
 
 func (r *rig) byHand() *hand {
@@ -74,6 +77,7 @@ func (h *hand) reconcile(pipeline *v1alpha1.StreamPipeline, s snapshot, crashAft
 	defer crash()
 	var writes atomic.Int64
 	wrote := func(err error) error {
+		time.Sleep(h.slow)
 		if writes.Add(1) >= int64(crashAfter) {
 			crash()
 			return errors.New("crashed")

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -17,8 +18,13 @@ import (
 	"tidelock.dev/tidelock/wire/bus"
 )
 
-// parallelWrites is how many nodes of one pipeline are written to at once.
-const parallelWrites = 8
+const (
+	// parallelWrites is how many nodes of one pipeline are written to at once.
+	parallelWrites = 8
+	// maxStepTime cuts a change to a large fleet into passes, so that the pipeline's status goes on
+	// following its instances meanwhile, and a later change need not wait for the end.
+	maxStepTime = 2 * time.Second
+)
 
 // A rollout is one pass over a pipeline.
 type rollout struct {
@@ -36,6 +42,9 @@ type rollout struct {
 	update  *v1alpha1.RolloutStatus
 	base    *edition
 	awaited []string
+
+	// unfinished is set if a step ran out of time, and left nodes to the next pass.
+	unfinished bool
 
 	mu      sync.Mutex
 	raced   bool
@@ -66,11 +75,16 @@ func (r *rollout) note(err error) {
 	}
 }
 
-// each runs a step for all targets, and notes what fails.
+// each runs a step for as many targets as there is time for, and notes what fails.
 func (r *rollout) each(targets []*target, step func(*target) error) {
 	var group errgroup.Group
 	group.SetLimit(parallelWrites)
+	began := time.Now()
 	for _, t := range targets {
+		if time.Since(began) > maxStepTime {
+			r.unfinished = true
+			break
+		}
 		group.Go(func() error {
 			r.note(step(t))
 			return nil

@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -198,5 +199,22 @@ func TestAFullNodeTakesNoMorePipelines(t *testing.T) {
 	r.awaitPipeline("climate", "Stalled NodeFull, Pending")
 	if r.plan(on(pipeline, "full")) != nil || r.plan(on(pipeline, "free")) == nil {
 		t.Error("want a plan on the free node only")
+	}
+}
+
+func TestAChangeThatOutlastsAPassIsNotReadyAndGoesOn(t *testing.T) {
+	r := newRig(t)
+	const nodes = 2 * parallelWrites
+	for i := range nodes {
+		r.addApprovedNode(fmt.Sprint("n", i))
+	}
+	pipeline, hand := r.addPipeline("climate"), r.byHand()
+	hand.slow = maxStepTime + settle
+	hand.reconcile(pipeline, hand.snapshot(), never)
+	if total := r.awaitPipeline("climate", "Reconciling RollingOut, Pending").Status.Instances.Total; total == 0 || total == nodes {
+		t.Errorf("one pass made %d instances", total)
+	}
+	if total := r.start().awaitPipeline("climate", "Ready NoReachableNodes, Pending").Status.Instances.Total; total != nodes {
+		t.Errorf("the pipeline is Ready with %d instances", total)
 	}
 }
