@@ -6,7 +6,7 @@ ARCHS ?= amd64 arm64
 REGISTRY :=
 export GOFLAGS := -buildvcs=false -trimpath
 
-.PHONY: build services images install demo test lint generate e2e-cases e2e-optee ta tools clean
+.PHONY: build services images install demo test lint generate e2e-cases e2e-optee ta-optee ta tools clean
 
 ## bin/tidelock, with the simulated TA inside it
 build: ta
@@ -47,6 +47,10 @@ e2e-cases: build
 ## The TA under OP-TEE on QEMU
 e2e-optee:
 	e2e/optee/test.sh
+
+## dist/ta/UUID.ta for OP-TEE, signed with TA_KEY, and its reference values. See docs/ta.md
+ta-optee:
+	@scripts/ta/build.sh dist/ta "$$TA_KEY"
 
 ta: tools
 	cargo build --locked --release --target-dir target --package tidelock-simulated

@@ -4,6 +4,6 @@ set -euo pipefail
 # shellcheck source-path=SCRIPTDIR source=common.sh
 . "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
-"$here/setup.sh"
+"$repository/scripts/ta/setup.sh"
 cross_cargo "$ta_flags" clippy --quiet --release --package tidelock-optee -- -D warnings
 cross_cargo "$ta_flags" clippy --quiet --release --package tidelock-core --all-targets -- -D warnings

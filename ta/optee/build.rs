@@ -1,4 +1,4 @@
-//! Writes the TA's header and linker script. `e2e/optee/build-ta.sh` has the flags that the build needs.
+//! Writes the TA's header and linker script. `scripts/ta/common.sh` has the flags that the build needs.
 
 use optee_utee_build::{Builder, Error, TaConfig};
 use tidelock_core::limits::HEAP_BYTES;
