@@ -16,10 +16,10 @@ prepare_native() {
 }
 
 prepare_arm64() {
-  # shellcheck source=e2e/optee/common.sh
-  . e2e/optee/common.sh
+  # shellcheck source=scripts/ta/common.sh
+  . scripts/ta/common.sh
   if ! command -v aarch64-linux-gnu-gcc >/dev/null || [[ ! -d $(rustc --print target-libdir --target "$rust_target") ]]; then
-    e2e/optee/setup.sh
+    scripts/ta/setup.sh
   fi
   cross_cargo "" build --release --package tidelock-simulated
   aarch64-linux-gnu-strip -o "$ta" "target/optee/$rust_target/release/tidelock-simulated"

@@ -34,7 +34,7 @@ plain_paths() {
 # cross_cargo RUSTFLAGS VERB [ARGUMENT]... runs cargo for arm64. The flags replace the user's, which are for the host.
 cross_cargo() (
   cd "$repository" || exit
-  flags=$({ tr ' ' '\n' <<<"$1" && plain_paths; } | paste -sd $'\x1f')
+  flags=$({ tr ' ' '\n' <<<"$1" && plain_paths; } | grep . | paste -sd $'\x1f')
   unset "${!CARGO_PROFILE_@}" CARGO_INCREMENTAL
   CARGO_ENCODED_RUSTFLAGS=$flags TA_DEV_KIT_DIR=$devkit \
     CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
