@@ -21,46 +21,6 @@ const (
 	TrustSimulated   Trust = "simulated"
 )
 
-// A Nonce is the verifier's challenge.
-type Nonce = Digest
-
-// Evidence is a TA's answer to a challenge, signed by its device key.
-type Evidence struct {
-	Nonce   Nonce
-	Backend Backend
-	Build   Digest
-	Device  Public
-	// Fleet and Node are what the TA was opened with. Every instance key derives from both.
-	Fleet     Public
-	Node      string
-	Instances []InstanceKey
-}
-
-// An InstanceKey is the public key that a TA holds for one pipeline.
-type InstanceKey struct {
-	UID string
-	Key Public
-}
-
-// OpenEvidence decodes evidence and checks that the device key in it signed it.
-// Whether that key is to be believed is for the verifier to say.
-func OpenEvidence(document []byte) (*Evidence, error) {
-	d := body(KindEvidence, signedPart(document))
-	var evidence Evidence
-	d.fill(evidence.Nonce[:])
-	evidence.Backend = Backend(d.text())
-	d.fill(evidence.Build[:])
-	evidence.Device, evidence.Fleet, evidence.Node = d.public(), d.public(), d.text()
-	evidence.Instances = list(d, MaxInstances, func() InstanceKey { return InstanceKey{UID: d.text(), Key: d.public()} })
-	if err := d.end(KindEvidence); err != nil {
-		return nil, err
-	}
-	if err := evidence.Device.Verify(document); err != nil {
-		return nil, err
-	}
-	return &evidence, nil
-}
-
 // An Admission is the operator's word to the verifier on what to accept from one node.
 type Admission struct {
 	Node string `json:"node"`

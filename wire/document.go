@@ -71,14 +71,22 @@ func begin(kind Kind) encoder { return encoder{'T', 'L', byte(kind), version} }
 
 // body returns a decoder for what follows the header, which must be of this kind.
 func body(kind Kind, document []byte) *decoder {
+	d, _ := bodyUpTo(version, kind, document)
+	return d
+}
+
+// bodyUpTo is body for a kind that has several versions. It also returns the document's.
+func bodyUpTo(newest uint8, kind Kind, document []byte) (*decoder, uint8) {
 	d := &decoder{rest: document}
 	switch header := d.take(headerBytes); {
 	case KindOf(header) != kind:
 		d.fail("it is something else")
-	case header[3] != version:
-		d.fail(fmt.Sprintf("it has format version %d, and this release reads version %d", header[3], version))
+	case header[3] < version || header[3] > newest:
+		d.fail(fmt.Sprintf("it has format version %d, and this release reads version %d", header[3], newest))
+	default:
+		return d, header[3]
 	}
-	return d
+	return d, 0
 }
 
 // ErrSignature is wrapped by errors about a document that the expected key did not sign.

@@ -121,7 +121,13 @@ func TestNoDocumentPassesAsAnotherKindOrVersion(t *testing.T) {
 			equal(t, "wraps ErrMalformed", errors.Is(err, ErrMalformed), true)
 		}
 		refused(0, 'X', "it is something else")
-		refused(3, 2, "it has format version 2, and this release reads version 1")
+		newest := byte(1)
+		if kind == KindEvidence {
+			newest = quotedVersion
+		}
+		for _, unknown := range []byte{0, newest + 1} {
+			refused(3, unknown, fmt.Sprintf("it has format version %d, and this release reads version %d", unknown, newest))
+		}
 		for other := range kindNames {
 			if other != kind {
 				refused(2, byte(other), "it is something else")
