@@ -5,6 +5,7 @@ here=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
 unset TA_DEV_KIT_DIR
 # shellcheck source-path=SCRIPTDIR source=../../scripts/ta/common.sh
 . "$here/../../scripts/ta/common.sh"
-guest=$cache/guest
 # The firmware jumps to this address, and QEMU puts the kernel there.
 kernel_address=0x60000000
+# Each recipe has a folder of its own, so that clones at different commits do not remake one another's guest.
+guest=$cache/guest-$(cat "$here/make-guest.sh" - <<<"$kernel_address" | sha256sum | cut -c-12)

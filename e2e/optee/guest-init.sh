@@ -22,6 +22,8 @@ if grep -qx 0x0001 /sys/bus/virtio/devices/*/device; then # virtio device type 1
 fi
 
 find /host -maxdepth 1 -name '*.ta' -exec cp {} /lib/optee_armtz/ \;
+# The loader looks in /usr/lib last, so the guest's own C library comes first.
+[ ! -d /host/lib ] || ln -s /host/lib/* /usr/lib/
 mkdir -p /var/lib/optee-client/data/tee
 tee-supplicant -d
 

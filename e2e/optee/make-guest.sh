@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # usage: make-guest.sh MIRROR
-# Unpacks Linux, OP-TEE and the TA development kit from Debian's arm64 packages, and builds the firmware that boots them.
+# Unpacks Linux and OP-TEE from Debian's arm64 packages, and builds the firmware that boots them.
 set -euo pipefail
 # shellcheck source-path=SCRIPTDIR source=common.sh
 . "$(dirname "${BASH_SOURCE[0]}")/common.sh"
@@ -22,14 +22,13 @@ private=(-qq -o "Dir::State=$work/apt" -o "Dir::State::status=$work/apt/status"
   -o APT::Architectures=arm64 -o Acquire::Languages=none -o "APT::Sandbox::User=$(id -un)")
 apt-get "${private[@]}" update --error-on=any
 kernel=$(apt-cache "${private[@]}" depends linux-image-arm64 | awk '/Depends: linux-image/ {print $2}')
-apt-get "${private[@]}" download "$kernel" optee-os optee-os-dev tee-supplicant libteec2 libc6 busybox-static
+apt-get "${private[@]}" download "$kernel" optee-os tee-supplicant libteec2 libc6 busybox-static
 apt-get "${private[@]}" source --download-only arm-trusted-firmware >/dev/null
 printf '%s\n' ./*.deb ./*.dsc | cut -c3- >"$guest/versions"
 
-for deb in "$kernel"_*.deb optee-os*.deb; do dpkg-deb -x "$deb" parts; done
+for deb in "$kernel"_*.deb optee-os_*.deb; do dpkg-deb -x "$deb" parts; done
 for deb in {tee-supplicant,libteec2,libc6,busybox-static}_*.deb; do dpkg-deb -x "$deb" root; done
 mv parts/boot/vmlinuz-* "$guest/kernel"
-mv "parts/usr/lib/optee-os-dev/$board" "$guest/devkit"
 for module in tee optee netfs 9pnet 9pnet_virtio 9p failover net_failover virtio_net; do
   xz -dc "$(find parts -name "$module.ko.xz")" >"root/usr/lib/modules/$module.ko"
 done
