@@ -29,6 +29,8 @@ const (
 	// NATS drops messages past these many, and their callers try again.
 	maxQueuedRequests, maxQueuedLogins = 16384, 4096
 	maxQueuedBytes                     = 128 << 20
+	// NATS drops a connection that sends a line of 4 KiB, and a line has two subjects.
+	maxSubjectBytes = 1536
 	// parallelLogins wait for the API server at once.
 	parallelLogins = 16
 )
@@ -111,6 +113,8 @@ func (g *gate) serve(ctx context.Context, request *nats.Msg) {
 	switch {
 	case !used.rate.Allow():
 		err = errors.New("it makes too many requests")
+	case !wellFormed(request.Subject) || !wellFormed(request.Reply):
+		err = errMalformed
 	case !strings.HasPrefix(request.Reply, caller.Inbox()+"."):
 		err = errors.New("it wants the answer outside its own inbox")
 	default:
@@ -120,11 +124,16 @@ func (g *gate) serve(ctx context.Context, request *nats.Msg) {
 	}
 	requestsTotal.WithLabelValues(caller.Kind, outcome(err)).Inc()
 	if err != nil {
-		g.complain(fmt.Errorf("%s %s, asking for %.200q: %w", caller.Kind, caller.ID, subject, err))
+		used.complain(fmt.Errorf("%s %s, asking for %.200q: %w", caller.Kind, caller.ID, subject, err))
 	}
 	if out != nil {
 		_ = g.Bus.Conn.PublishMsg(out) // it fails only while NATS is away, and the caller then asks again
 	}
+}
+
+// wellFormed holds for a subject that cannot harm the gate's connection when the gate repeats it.
+func wellFormed(subject string) bool {
+	return len(subject) <= maxSubjectBytes && !strings.ContainsFunc(subject, func(r rune) bool { return r <= ' ' || r > '~' })
 }
 
 // refusal has the reason in a header for bus.Request, and in the form of a JetStream error for the rest.

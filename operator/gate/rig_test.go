@@ -55,7 +55,7 @@ type rig struct {
 	secrets           gate.Secrets
 	nats              *server.Server
 	url               string
-	centre            *bus.Bus
+	centre, gateBus   *bus.Bus
 	stopGate          func()
 }
 
@@ -85,6 +85,7 @@ func (r *rig) startGate() {
 		Issuer:    must(nkeys.FromSeed(r.secrets[gate.IssuerKey])), Account: server.DEFAULT_GLOBAL_ACCOUNT,
 		Log: slog.New(slog.NewTextHandler(r.Output(), nil)), Serving: func() { close(serving) },
 	}
+	r.gateBus = config.Bus
 	go func() { done <- gate.Run(ctx, config) }()
 	r.stopGate = sync.OnceFunc(func() {
 		cancel()

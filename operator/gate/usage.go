@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"tidelock.dev/tidelock/internal/service"
 	"tidelock.dev/tidelock/wire/bus"
 )
 
@@ -19,6 +20,8 @@ const (
 // usage is what one caller has taken of the centre. Only the goroutine that serves requests touches it.
 type usage struct {
 	rate *rate.Limiter
+	// complain is the caller's own, so that a noisy one hides no other from the log.
+	complain func(error)
 	// consumers are "STREAM.NAME", oldest first. Some may have expired.
 	consumers    []string
 	maxConsumers int
@@ -28,7 +31,7 @@ func (g *gate) usageOf(caller bus.Caller) *usage {
 	if used, ok := g.usage.Get(caller); ok {
 		return used.(*usage)
 	}
-	used := &usage{rate: rate.NewLimiter(requestsPerSecond, requestsBurst), maxConsumers: maxReaderConsumers}
+	used := &usage{rate: rate.NewLimiter(requestsPerSecond, requestsBurst), complain: service.Complainer(g.Log, "refusing"), maxConsumers: maxReaderConsumers}
 	if caller.Kind == bus.NodeKind {
 		used.maxConsumers = maxNodeConsumers
 	}

@@ -94,17 +94,21 @@ func (a *Access) options() (options []nats.Option, caller *Caller, err error) {
 		nats.ReconnectErrHandler(func(_ *nats.Conn, err error) { a.tell(err) }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { a.tell(err) }),
 	}
+	var secure *tls.Config
 	if a.secure() {
 		verify, err := a.verifier()
 		if err != nil {
 			return nil, nil, err
 		}
-		options = append(options, nats.Secure(&tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: true, VerifyConnection: verify}))
+		secure = &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: true, VerifyConnection: verify}
+		options = append(options, nats.Secure(secure))
 	}
 	switch {
+	case a.Centre != nil && (strings.Contains(a.URL, "ws://") || strings.Contains(a.URL, "wss://")):
+		return nil, nil, errors.New("the centre cannot reach NATS over WebSocket: give it a tls:// URL")
 	case a.Centre != nil:
 		name, err := a.Centre.PublicKey()
-		return append(options, nats.Nkey(name, a.Centre.Sign)), nil, err
+		return append(options, nats.Nkey(name, a.Centre.Sign), nats.SetCustomDialer(guard{secure}), nats.SkipHostLookup()), nil, err
 	case a.TokenFile != "":
 		caller = new(NodeCaller(a.Node))
 		options = append(options, nats.TokenHandler(func() string {
