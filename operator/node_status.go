@@ -24,6 +24,13 @@ func foldNode(secure *v1alpha1.SecureNode, facts nodeFacts, now time.Time) {
 		status.Fingerprint = report.Fingerprint
 		status.Backend = clean(string(report.Backend), maxWordBytes)
 		status.Build = report.Build.String()
+		status.Evidence, status.AttestationKey, status.Measurement = v1alpha1.EvidenceSigner, report.AttestationKey, ""
+		if report.AttestationKey != "" {
+			status.Measurement = report.Measurement.String()
+		}
+		if report.Measured {
+			status.Evidence = v1alpha1.EvidenceMeasured
+		}
 		status.Trust = trustOf(report.Trust)
 		status.AttestedAt = timeOf(report.AttestedAt)
 	}
@@ -72,6 +79,8 @@ func judgeNode(facts nodeFacts, now time.Time) (v1alpha1.NodeState, readiness) {
 	}
 }
 
-func nodeHeadline(s v1alpha1.SecureNodeStatus) [6]string {
-	return [...]string{gist(s.Progress), string(s.State), s.Fingerprint, s.Backend, s.Build, string(s.Trust)}
+func nodeHeadline(s v1alpha1.SecureNodeStatus) [9]string {
+	return [...]string{
+		gist(s.Progress), string(s.State), s.Fingerprint, s.Backend, s.Build, string(s.Trust), string(s.Evidence), s.AttestationKey, s.Measurement,
+	}
 }

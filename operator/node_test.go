@@ -1,6 +1,8 @@
 package operator
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -95,6 +97,46 @@ func TestASecureNodeFollowsItsReportAndApproval(t *testing.T) {
 	if get[v1alpha1.SecureNode](r, "stranger").UID != "" {
 		t.Error("a report made a SecureNode with no Node")
 	}
+}
+
+func TestApprovalsOfHardwareAndQuotesReachTheVerifierAndComeBackInTheStatus(t *testing.T) {
+	r := newRig(t).start()
+	r.addNode("a")
+	old, next := wire.Digest{1}, wire.Digest{2}
+	r.addPolicy(v1alpha1.AttestationPolicySpec{Measurements: []string{next.String(), old.String()}, Devices: []v1alpha1.Device{
+		{Node: "a", Fingerprint: fingerprintOf("spare")},
+		{Node: "b", Fingerprint: fingerprintOf("b"), Hardware: true, AttestationKey: fingerprintOf("b's quotes")},
+	}})
+	report := nodeReport("a", wire.NodeWaiting)
+	report.AttestationKey, report.Measurement = fingerprintOf("quotes"), old
+	r.reportNode(report)
+	secure := r.awaitNode("a", "Reconciling Waiting, Waiting")
+	shows := func(want ...any) {
+		t.Helper()
+		r.eventually("the status", fmt.Sprintln(want...), func() any {
+			s := get[v1alpha1.SecureNode](r, "a").Status
+			return fmt.Sprintln(s.Trust, s.Evidence, s.AttestationKey, s.Measurement)
+		})
+	}
+	shows(report.Trust, "signer", report.AttestationKey, old)
+
+	r.patch(secure, `{"spec":{"approvedFingerprint":%[1]q,"hardwareFingerprint":%[1]q,"attestationKey":%[2]q}}`, fingerprintOf("a"), report.AttestationKey)
+	want := defaultAdmission()
+	want.Measurements = []string{old.String(), next.String()}
+	want.Fingerprints = slices.Sorted(slices.Values([]string{fingerprintOf("a"), fingerprintOf("spare")}))
+	want.Hardware, want.AttestationKeys = []string{fingerprintOf("a")}, []string{report.AttestationKey}
+	r.awaitAdmission(want)
+	r.addNode("b")
+	want.Node, want.Fingerprints, want.Hardware = "b", []string{fingerprintOf("b")}, []string{fingerprintOf("b")}
+	want.AttestationKeys = []string{fingerprintOf("b's quotes")}
+	r.awaitAdmission(want)
+
+	report.State, report.Trust, report.Measured = wire.NodeAttested, wire.TrustHardware, true
+	r.reportNode(report)
+	shows("hardware", "measured", report.AttestationKey, old)
+	report.Trust, report.Measured, report.AttestationKey = wire.TrustDevelopment, false, ""
+	r.reportNode(report)
+	shows("development", "signer", "", "")
 }
 
 func TestARevokedNodeIsRefusedAtOnceWhateverThePolicySays(t *testing.T) {

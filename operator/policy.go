@@ -55,7 +55,7 @@ func parsePeriod(period v1alpha1.Period, into *time.Duration) error {
 
 // admission is in sorted order, so that reordering the policy makes no node attest again.
 func (p policy) admission(node string, user v1alpha1.SecureNodeSpec) wire.Admission {
-	admission := wire.Admission{Node: node, Builds: slices.Sorted(slices.Values(p.spec.Builds)), Timing: p.timing}
+	admission := wire.Admission{Node: node, Builds: set(p.spec.Builds), Measurements: set(p.spec.Measurements), Timing: p.timing}
 	for _, backend := range p.spec.Backends {
 		admission.Backends = append(admission.Backends, wire.Backend(backend))
 	}
@@ -67,17 +67,29 @@ func (p policy) admission(node string, user v1alpha1.SecureNodeSpec) wire.Admiss
 	if admission.Revoked = user.Revoked; user.Revoked {
 		return admission
 	}
-	if user.ApprovedFingerprint != "" {
-		admission.Fingerprints = []string{user.ApprovedFingerprint}
-	}
+	admission.Fingerprints, admission.Hardware = []string{user.ApprovedFingerprint}, []string{user.HardwareFingerprint}
+	admission.AttestationKeys = []string{user.AttestationKey}
 	for _, device := range p.spec.Devices {
-		if device.Node == node {
-			admission.Fingerprints = append(admission.Fingerprints, device.Fingerprint)
+		if device.Node != node {
+			continue
+		}
+		admission.Fingerprints = append(admission.Fingerprints, device.Fingerprint)
+		admission.AttestationKeys = append(admission.AttestationKeys, device.AttestationKey)
+		if device.Hardware {
+			admission.Hardware = append(admission.Hardware, device.Fingerprint)
 		}
 	}
-	slices.Sort(admission.Fingerprints)
-	admission.Fingerprints = slices.Compact(admission.Fingerprints)
+	admission.Fingerprints, admission.Hardware, admission.AttestationKeys = set(admission.Fingerprints), set(admission.Hardware), set(admission.AttestationKeys)
 	return admission
+}
+
+// set returns the values that are not empty, in order and once each. With none it is nil, as in a decoded admission.
+func set(values []string) []string {
+	sorted := slices.DeleteFunc(slices.Sorted(slices.Values(values)), func(value string) bool { return value == "" })
+	if len(sorted) == 0 {
+		return nil
+	}
+	return slices.Compact(sorted)
 }
 
 // A policyReconciler acknowledges the policy. The API server has validated it, and the other reconcilers apply it.

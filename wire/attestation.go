@@ -27,6 +27,12 @@ type Admission struct {
 	// Fingerprints are the approved device keys. With none, the node waits.
 	Fingerprints []string  `json:"fingerprints,omitempty"`
 	Backends     []Backend `json:"backends"`
+	// Hardware are the device keys that a person vouches to be secret, and on a board with secure boot.
+	Hardware []string `json:"hardware,omitempty"`
+	// AttestationKeys are the pinned keys of quotes, by fingerprint. With any, the node must give a quote under one.
+	AttestationKeys []string `json:"attestationKeys,omitempty"`
+	// Measurements are the accepted digests of quotes, in hex. With none, no quote counts as measured evidence.
+	Measurements []string `json:"measurements,omitempty"`
 	// Builds are the accepted TA builds, in hex. With none, any build is accepted.
 	Builds []string `json:"builds,omitempty"`
 	// Revoked refuses the node whatever it shows. Such an admission has no Fingerprints.
@@ -57,6 +63,9 @@ type Appraisal struct {
 	Message string    `json:"message,omitempty"`
 	Timing
 }
+
+// NonceNotFresh is the reason for refusing a replay. An honest node meets it when the verifier restarts after the challenge.
+const NonceNotFresh = "NonceNotFresh"
 
 // A Certificate says that Key lives in an attested TA on an approved node, and which plan is current.
 type Certificate struct {

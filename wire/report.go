@@ -29,6 +29,10 @@ type NodeReport struct {
 	Trust       Trust     `json:"trust"`
 	AttestedAt  time.Time `json:"attestedAt"`
 	ValidUntil  time.Time `json:"validUntil"`
+	// AttestationKey and Measurement are what the quote showed, if there was one. Measured says that both are accepted.
+	AttestationKey string `json:"attestationKey,omitempty"`
+	Measurement    Digest `json:"measurement,omitzero"`
+	Measured       bool   `json:"measured,omitempty"`
 	// Evidence lets a restarted verifier go on from here.
 	Evidence []byte `json:"evidence"`
 }

@@ -59,6 +59,14 @@ type AttestationPolicySpec struct {
 	// +optional
 	Builds []Build `json:"builds,omitempty"`
 
+	// Measurements are the accepted digests of the TA's memory. With any, a node that gives a quote must show
+	// one of them. With none, no quote counts as measured evidence. They do not bind a node that gives no quote
+	// and has no pinned attestation key.
+	// +kubebuilder:validation:MaxItems=64
+	// +listType=set
+	// +optional
+	Measurements []Measurement `json:"measurements,omitempty"`
+
 	// Devices are device keys approved beforehand. A node may have several.
 	// +kubebuilder:validation:MaxItems=4096
 	// +listType=atomic
@@ -89,6 +97,15 @@ type Device struct {
 
 	// Fingerprint is that of the node's device key.
 	Fingerprint Fingerprint `json:"fingerprint"`
+
+	// Hardware vouches that this key is on a board with secure boot, secure memory and a secret hardware unique
+	// key, which no evidence can show. It does nothing for a simulated node or a publicly known key.
+	// +optional
+	Hardware bool `json:"hardware,omitempty"`
+
+	// AttestationKey pins the key of the board's attestation pseudo-TA, by its fingerprint. The node must then give quotes.
+	// +optional
+	AttestationKey Fingerprint `json:"attestationKey,omitempty"`
 }
 
 // Backend is a kind of TEE.
@@ -99,6 +116,11 @@ type Backend string
 // +kubebuilder:validation:MaxLength=64
 // +kubebuilder:validation:Pattern=`^[0-9a-f]{64}$`
 type Build = string
+
+// A Measurement is OP-TEE's digest of the TA's read-only memory, in 64 hex digits.
+// +kubebuilder:validation:MaxLength=64
+// +kubebuilder:validation:Pattern=`^[0-9a-f]{64}$`
+type Measurement = string
 
 // A Period is a second or more, in whole days (7d) or in h, m, s and ms (30s, 1h30m).
 // +kubebuilder:validation:MaxLength=32

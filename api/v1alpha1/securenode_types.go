@@ -47,6 +47,17 @@ type SecureNodeSpec struct {
 	// +optional
 	ApprovedFingerprint Fingerprint `json:"approvedFingerprint,omitempty"`
 
+	// HardwareFingerprint vouches that this device key is on a board with secure boot, secure memory and a secret
+	// hardware unique key. `tidelock node approve --hardware` sets it. It names the key, so that it cannot pass
+	// to the node's next one. It approves nothing, and does nothing for a simulated node or a publicly known key.
+	// +optional
+	HardwareFingerprint Fingerprint `json:"hardwareFingerprint,omitempty"`
+
+	// AttestationKey pins the key of the board's attestation pseudo-TA, by its fingerprint. The node must then give
+	// quotes. `tidelock node approve` sets it if the node shows one.
+	// +optional
+	AttestationKey Fingerprint `json:"attestationKey,omitempty"`
+
 	// Revoked refuses the node, whatever key it shows and whatever the AttestationPolicy lists.
 	// `tidelock node revoke` sets it, and `tidelock node approve` clears it.
 	// +optional
@@ -71,6 +82,16 @@ const (
 	NodePending  NodeState = "Pending" // the verifier has no report on it
 )
 
+// EvidenceKind says who vouches for the TA's code.
+// +kubebuilder:validation:Enum=signer;measured
+type EvidenceKind string
+
+// The kinds of evidence.
+const (
+	EvidenceSigner   EvidenceKind = "signer"   // the TA states its own build
+	EvidenceMeasured EvidenceKind = "measured" // a pinned attestation key also signs a measurement that the policy lists
+)
+
 // SecureNodeStatus is the verifier's view of a node.
 type SecureNodeStatus struct {
 	Progress `json:",inline"`
@@ -92,6 +113,18 @@ type SecureNodeStatus struct {
 	// Build is the build of the TA that the node showed.
 	// +optional
 	Build Build `json:"build,omitempty"`
+
+	// Evidence is measured if a pinned attestation key signed a measurement that the policy lists, and otherwise signer.
+	// +optional
+	Evidence EvidenceKind `json:"evidence,omitempty"`
+
+	// AttestationKey is the fingerprint of the key in the node's quote, if it gave one.
+	// +optional
+	AttestationKey Fingerprint `json:"attestationKey,omitempty"`
+
+	// Measurement is the digest in the node's quote, if it gave one.
+	// +optional
+	Measurement Measurement `json:"measurement,omitempty"`
 
 	// Trust says what the TEE is worth. Only hardware protects anything.
 	// +optional

@@ -109,6 +109,11 @@ func (in *AttestationPolicySpec) DeepCopyInto(out *AttestationPolicySpec) {
 		*out = make([]Build, len(*in))
 		copy(*out, *in)
 	}
+	if in.Measurements != nil {
+		in, out := &in.Measurements, &out.Measurements
+		*out = make([]Measurement, len(*in))
+		copy(*out, *in)
+	}
 	if in.Devices != nil {
 		in, out := &in.Devices, &out.Devices
 		*out = make([]Device, len(*in))

@@ -123,11 +123,22 @@ spec:
                 items:
                   description: A Device is one node's device key.
                   properties:
+                    attestationKey:
+                      description: AttestationKey pins the key of the board's attestation
+                        pseudo-TA, by its fingerprint. The node must then give quotes.
+                      maxLength: 71
+                      pattern: ^sha256:[0-9a-f]{64}$
+                      type: string
                     fingerprint:
                       description: Fingerprint is that of the node's device key.
                       maxLength: 71
                       pattern: ^sha256:[0-9a-f]{64}$
                       type: string
+                    hardware:
+                      description: |-
+                        Hardware vouches that this key is on a board with secure boot, secure memory and a secret hardware unique
+                        key, which no evidence can show. It does nothing for a simulated node or a publicly known key.
+                      type: boolean
                     node:
                       description: Node names the Kubernetes Node, which need not
                         exist yet.
@@ -141,6 +152,20 @@ spec:
                 maxItems: 4096
                 type: array
                 x-kubernetes-list-type: atomic
+              measurements:
+                description: |-
+                  Measurements are the accepted digests of the TA's memory. With any, a node that gives a quote must show
+                  one of them. With none, no quote counts as measured evidence. They do not bind a node that gives no quote
+                  and has no pinned attestation key.
+                items:
+                  description: A Measurement is OP-TEE's digest of the TA's read-only
+                    memory, in 64 hex digits.
+                  maxLength: 64
+                  pattern: ^[0-9a-f]{64}$
+                  type: string
+                maxItems: 64
+                type: array
+                x-kubernetes-list-type: set
               quietAfter:
                 default: 30s
                 description: QuietAfter is how long a node, a sender or the verifier

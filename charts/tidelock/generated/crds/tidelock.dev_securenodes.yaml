@@ -83,6 +83,21 @@ spec:
                 maxLength: 71
                 pattern: ^sha256:[0-9a-f]{64}$
                 type: string
+              attestationKey:
+                description: |-
+                  AttestationKey pins the key of the board's attestation pseudo-TA, by its fingerprint. The node must then give
+                  quotes. `tidelock node approve` sets it if the node shows one.
+                maxLength: 71
+                pattern: ^sha256:[0-9a-f]{64}$
+                type: string
+              hardwareFingerprint:
+                description: |-
+                  HardwareFingerprint vouches that this device key is on a board with secure boot, secure memory and a secret
+                  hardware unique key. `tidelock node approve --hardware` sets it. It names the key, so that it cannot pass
+                  to the node's next one. It approves nothing, and does nothing for a simulated node or a publicly known key.
+                maxLength: 71
+                pattern: ^sha256:[0-9a-f]{64}$
+                type: string
               revoked:
                 description: |-
                   Revoked refuses the node, whatever key it shows and whatever the AttestationPolicy lists.
@@ -94,6 +109,12 @@ spec:
               observedGeneration: -1
             description: SecureNodeStatus is the verifier's view of a node.
             properties:
+              attestationKey:
+                description: AttestationKey is the fingerprint of the key in the node's
+                  quote, if it gave one.
+                maxLength: 71
+                pattern: ^sha256:[0-9a-f]{64}$
+                type: string
               attestedAt:
                 description: AttestedAt is when the verifier appraised the node's
                   latest evidence.
@@ -171,10 +192,23 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              evidence:
+                description: Evidence is measured if a pinned attestation key signed
+                  a measurement that the policy lists, and otherwise signer.
+                enum:
+                - signer
+                - measured
+                type: string
               fingerprint:
                 description: Fingerprint is that of the device key that the node showed.
                 maxLength: 71
                 pattern: ^sha256:[0-9a-f]{64}$
+                type: string
+              measurement:
+                description: Measurement is the digest in the node's quote, if it
+                  gave one.
+                maxLength: 64
+                pattern: ^[0-9a-f]{64}$
                 type: string
               observedGeneration:
                 description: ObservedGeneration is the generation that this status
