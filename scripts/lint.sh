@@ -21,6 +21,7 @@ go mod tidy -diff
 cargo fmt --all --check
 cargo clippy --locked --quiet --release --all-targets -- -D warnings # which shares the build of AWS-LC
 e2e/optee/lint.sh
+rustfmt --check --edition 2024 ta/fuzz/src/main.rs
 
 git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --external-sources
 

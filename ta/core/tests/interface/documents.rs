@@ -81,11 +81,15 @@ pub static HELLO: LazyLock<Vec<u8>> = LazyLock::new(|| SENDER.sign(&hello("gatew
 
 /// A hello without its signature.
 pub fn hello(sender: &str, schema: &[u8; 32], instance: &Key) -> Vec<u8> {
+    hello_to(sender, schema, &instance.points)
+}
+
+pub fn hello_to(sender: &str, schema: &[u8; 32], instance: &[u8]) -> Vec<u8> {
     let clear = bytes![b"TLH\x01", blob(sender), schema, INCARNATION, [0; 16], le!(0 => i64), le!(DAWN => i64)];
     let mut key = SESSION_KEY;
     let (point, tag) = hpke::single_shot_seal_inout_detached_with_rng::<AesGcm128, HkdfSha256, DhP256HkdfSha256>(
         &OpModeS::Base,
-        &Deserializable::from_bytes(&instance.points[65..]).unwrap(),
+        &Deserializable::from_bytes(&instance[65..]).unwrap(),
         &bytes![b"tidelock/1 session", Sha256::digest(&clear)],
         (&mut key[..]).into(),
         &[],
@@ -123,8 +127,12 @@ pub fn columns(rows: &[Row]) -> Vec<u8> {
     bytes![progress, le!(rows.len() => u16), le!(0 => i64), [0], times, [0], ends, text, [1], nulls, values]
 }
 
-pub fn seal_frame(sequence: u64, revision: u64, mut plain: Vec<u8>) -> Vec<u8> {
-    let header = bytes![b"TLF\x01", INCARNATION, sequence.to_le_bytes(), revision.to_le_bytes(), [0]];
+pub fn seal_frame(sequence: u64, revision: u64, plain: Vec<u8>) -> Vec<u8> {
+    seal_frame_or_end(sequence, revision, false, plain)
+}
+
+pub fn seal_frame_or_end(sequence: u64, revision: u64, end: bool, mut plain: Vec<u8>) -> Vec<u8> {
+    let header = bytes![b"TLF\x01", INCARNATION, sequence.to_le_bytes(), revision.to_le_bytes(), [u8::from(end)]];
     let nonce: [u8; 12] = bytes![sequence.to_le_bytes(), [0; 4]].try_into().unwrap();
     let cipher = Aes128Gcm::new(&SESSION_KEY.into());
     let tag = cipher.encrypt_inout_detached(&nonce.into(), &header, (&mut plain[..]).into()).unwrap();

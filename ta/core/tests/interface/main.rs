@@ -2,6 +2,7 @@
 //!
 //! The documents are made here from `docs/formats.md`, with no code of the core's.
 
+mod corpus;
 mod documents;
 mod heap;
 mod lane;
@@ -9,4 +10,5 @@ mod plans;
 mod platform;
 mod random;
 mod refusals;
+mod script;
 mod vectors;

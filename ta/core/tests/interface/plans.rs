@@ -45,10 +45,13 @@ pub struct Plan {
     pub epoch: u64,
     pub size: i64,
     pub every: i64,
+    pub max_delay: i64,
     pub sources: Vec<Vec<Field>>,
     pub text: Vec<u8>,
     pub stages: Vec<Stage>,
     pub senders: usize,
+    /// The senders take turns at this many of the sources.
+    pub fed_sources: usize,
     pub readers: usize,
 }
 
@@ -78,10 +81,13 @@ impl Default for Plan {
             epoch: 1,
             size: 2 * PANE,
             every: PANE,
+            // Rows may come a second out of order, which in most tests is always enough.
+            max_delay: 1_000_000,
             sources: vec![vec![TEXT, INTEGER]],
             text: b"constants".into(),
             stages: vec![aggregate, output],
             senders: 1,
+            fed_sources: 1,
             readers: 1,
         }
     }
@@ -111,23 +117,27 @@ fn stage(stage: &Stage) -> Vec<u8> {
 
 impl Plan {
     fn program(&self) -> Vec<u8> {
-        // Rows may come a second out of order, which in these tests is always enough.
-        let source = |fields: &Vec<Field>| bytes![SCHEMA, le!(1_000_000 => i64), list(fields, field)];
+        let source = |fields: &Vec<Field>| bytes![SCHEMA, self.max_delay.to_le_bytes(), list(fields, field)];
         let window = bytes![self.size.to_le_bytes(), self.every.to_le_bytes()];
         bytes![window, list(&self.sources, source), blob(&self.text), list(&self.stages, stage)]
     }
 
     pub fn signed(&self) -> Vec<u8> {
-        FLEET.sign(&bytes![
+        FLEET.sign(&self.unsigned())
+    }
+
+    pub fn unsigned(&self) -> Vec<u8> {
+        let sources: Vec<usize> = (0..self.senders).map(|sender| sender % self.fed_sources).collect();
+        bytes![
             b"TLP\x01",
             blob(self.uid),
             blob(NODE),
             self.revision.to_le_bytes(),
             self.epoch.to_le_bytes(),
             blob(self.program()),
-            list(&vec![(); self.senders], |()| bytes![blob("gateway"), le!(0 => u16), SENDER.points]),
+            list(&sources, |source| bytes![blob("gateway"), le!(*source => u16), SENDER.points]),
             list(&vec![(); self.readers], |()| bytes![blob("dashboard"), SENDER.points]),
             blob("{}"),
-        ])
+        ]
     }
 }

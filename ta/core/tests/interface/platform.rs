@@ -3,12 +3,14 @@
 use crate::heap;
 use hpke::rand_core::{TryCryptoRng, TryRng};
 use sha2::{Digest, Sha256};
-use std::{cell::Cell, convert::Infallible};
+use std::cell::{Cell, RefCell};
+use std::convert::Infallible;
 use tidelock_core::{Input, Output, Platform, Refusal, Result};
 
 thread_local! {
     static DRAWS: Cell<u64> = const { Cell::new(0) };
     static UPTIME_MS: Cell<u64> = const { Cell::new(0) };
+    static LENT: RefCell<Vec<*mut [u64]>> = const { RefCell::new(Vec::new()) };
 }
 
 pub struct Fixed;
@@ -21,6 +23,17 @@ impl Fixed {
 
     pub fn tick() {
         UPTIME_MS.set(UPTIME_MS.get() + 10);
+    }
+
+    /// Frees the secure memory that this thread has given out.
+    ///
+    /// # Safety
+    /// Every TA of this thread must have been dropped.
+    pub unsafe fn reclaim() {
+        for memory in LENT.take() {
+            // SAFETY: `memory` made it from a box, and the only user is gone.
+            drop(unsafe { Box::from_raw(memory) });
+        }
     }
 }
 
@@ -43,7 +56,12 @@ impl Platform for Fixed {
     }
 
     fn memory(words: usize) -> Option<&'static mut [u64]> {
-        Some(heap::elsewhere(|| vec![0; words].leak()))
+        heap::elsewhere(|| {
+            let memory = Box::into_raw(vec![0; words].into_boxed_slice());
+            LENT.with_borrow_mut(|lent| lent.push(memory));
+            // SAFETY: nothing else uses it until `reclaim`.
+            Some(unsafe { &mut *memory })
+        })
     }
 }
 

@@ -1,0 +1,72 @@
+//! The core in this process, held to more than "it did not panic".
+
+use super::Tee;
+use super::dice::{Damage, place};
+use crate::heap;
+use crate::lane::CALL;
+use crate::platform::{Fixed, Shared};
+use std::cell::{Cell, RefCell};
+use tidelock_core::limits::HEAP_BYTES;
+use tidelock_core::{Input, Refusal, Result, Ta};
+
+pub struct Local {
+    ta: Ta<Fixed>,
+    output: Shared<Vec<u8>>,
+}
+
+impl Local {
+    /// # Safety
+    /// It must be the only TA of its thread, since a restart frees the memory of all.
+    pub unsafe fn new() -> Self {
+        Self { ta: Ta::default(), output: Shared(Vec::new()) }
+    }
+}
+
+impl Tee for Local {
+    fn restart(&mut self) {
+        self.ta = Ta::default();
+        // SAFETY: the thread's only TA has just been dropped.
+        unsafe { Fixed::reclaim() };
+    }
+
+    fn enter(
+        &mut self,
+        entry: u32,
+        input: Vec<u8>,
+        changes: &Damage,
+        output_bytes: usize,
+    ) -> std::result::Result<Vec<u8>, u8> {
+        Fixed::tick();
+        let input = Restless { bytes: RefCell::new(input), changes, read_to: Cell::new(0) };
+        self.output.0.resize(output_bytes, 0);
+        let (written, heap) = heap::limited(HEAP_BYTES, || self.ta.enter(entry, &input, &mut self.output));
+        assert!(entry != CALL || heap.requests == 0, "a call allocated: {heap:?}");
+        assert_ne!(written, Err(Refusal::Platform), "the platform got the blame for an input");
+        // The replies would be lost, and with them audit segments.
+        assert!(entry != CALL || written.is_ok() || input.read_to.get() == 0, "a call failed after it had begun");
+        written.map(|size| self.output.0[..size].into()).map_err(|refusal| refusal as u8)
+    }
+}
+
+/// Shared memory that the host changes after every read.
+struct Restless<'a> {
+    bytes: RefCell<Vec<u8>>,
+    changes: &'a Damage,
+    read_to: Cell<usize>,
+}
+
+impl Input for Restless<'_> {
+    fn size(&self) -> usize {
+        self.bytes.borrow().len()
+    }
+
+    fn read(&self, offset: usize, into: &mut [u8]) -> Result<()> {
+        assert!(offset >= self.read_to.get(), "shared memory was read twice, at {offset}");
+        let mut bytes = self.bytes.borrow_mut();
+        Shared(&bytes[..]).read(offset, into)?;
+        self.read_to.set(offset + into.len());
+        let size = bytes.len();
+        self.changes.iter().take(size).for_each(|&(at, bits)| bytes[place(at, size)] ^= bits);
+        Ok(())
+    }
+}
