@@ -30,6 +30,7 @@ demo: build
 
 test: build services
 	! command -v dpkg >/dev/null || images/compile.sh "$$(go env GOHOSTARCH)"
+	scripts/chromium.sh
 	cargo test --locked --package tidelock-core
 	assets=$$(scripts/envtest.sh) && KUBEBUILDER_ASSETS=$$assets go test -timeout 20m ./...
 

@@ -8,6 +8,7 @@ import (
 	"unicode"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -26,16 +27,25 @@ type Flags struct {
 // AddFlags adds the flags to a command.
 func AddFlags(cmd *cobra.Command) *Flags {
 	config := genericclioptions.NewConfigFlags(true)
-	config.CacheDir = nil // nothing is discovered, so nothing is cached
+	config.CacheDir = nil // nothing is cached
 	config.AddFlags(cmd.Flags())
 	return &Flags{config}
 }
 
 // Connect returns a client for Tidelock's resources, and the namespace of the flag or the context.
-func (f *Flags) Connect() (c client.Client, namespace string, err error) { return f.ConnectWithWatch() }
+func (f *Flags) Connect() (c client.Client, namespace string, err error) { return f.connect(nil) }
 
-// ConnectWithWatch is Connect for a command that follows changes.
-func (f *Flags) ConnectWithWatch() (c client.WithWatch, namespace string, err error) {
+// ConnectToView is Connect for the four kinds that make the view. It knows where they are, and so asks for no discovery.
+func (f *Flags) ConnectToView() (c client.WithWatch, namespace string, err error) {
+	mapper := meta.NewDefaultRESTMapper(nil)
+	mapper.Add(v1alpha1.GroupVersion.WithKind("SecureNode"), meta.RESTScopeRoot)
+	mapper.Add(v1alpha1.GroupVersion.WithKind("FleetStatus"), meta.RESTScopeRoot)
+	mapper.Add(v1alpha1.GroupVersion.WithKind("StreamPipeline"), meta.RESTScopeNamespace)
+	mapper.Add(v1alpha1.GroupVersion.WithKind("PipelineInstance"), meta.RESTScopeNamespace)
+	return f.connect(mapper)
+}
+
+func (f *Flags) connect(mapper meta.RESTMapper) (c client.WithWatch, namespace string, err error) {
 	loader := f.config.ToRawKubeConfigLoader()
 	config, err := loader.ClientConfig()
 	// With nothing to go on, kubectl tries localhost:8080, and reports only that this failed.
@@ -52,13 +62,14 @@ func (f *Flags) ConnectWithWatch() (c client.WithWatch, namespace string, err er
 	if err := v1alpha1.AddToScheme(scheme); err != nil {
 		return nil, "", err
 	}
-	c, err = client.NewWithWatch(config, client.Options{Scheme: scheme})
+	config.QPS = -1 // client-go would allow 5 requests a second, and the API server has its own fairness
+	c, err = client.NewWithWatch(config, client.Options{Scheme: scheme, Mapper: mapper})
 	return c, namespace, exit.Usage(err)
 }
 
 // Explain adds what to do to an error from a client, where that is known.
 func Explain(err error) error {
-	if meta.IsNoMatchError(err) {
+	if meta.IsNoMatchError(err) || apierrors.IsNotFound(err) && apierrors.IsUnexpectedServerError(err) {
 		return fmt.Errorf("this cluster lacks Tidelock's CRDs, which the Helm chart installs and config/crd holds: %w", err)
 	}
 	return err

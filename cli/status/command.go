@@ -47,7 +47,7 @@ approval, and instances whose first result is not due yet.`,
 		if o.output != "" && o.output != "json" && o.output != "wide" {
 			return exit.Usagef("--output is json or wide, and not %q", o.output)
 		}
-		cluster, namespace, err := flags.ConnectWithWatch()
+		cluster, namespace, err := flags.ConnectToView()
 		if err != nil {
 			return err
 		}

@@ -17,6 +17,7 @@ import (
 	"tidelock.dev/tidelock/cli/check"
 	"tidelock.dev/tidelock/cli/clientnew"
 	"tidelock.dev/tidelock/cli/exit"
+	"tidelock.dev/tidelock/cli/explain"
 	"tidelock.dev/tidelock/cli/node"
 	"tidelock.dev/tidelock/cli/rows"
 	"tidelock.dev/tidelock/cli/run"
@@ -24,6 +25,7 @@ import (
 	"tidelock.dev/tidelock/cli/status"
 	"tidelock.dev/tidelock/cli/verify"
 	"tidelock.dev/tidelock/cli/watch"
+	"tidelock.dev/tidelock/cli/web"
 )
 
 const version = "0.2.0"
@@ -65,7 +67,7 @@ func newRoot() *cobra.Command {
 	}
 	root.AddCommand(
 		run.Command(), check.Command(), clientnew.Command(), send.Command(), watch.Command(),
-		status.Command(), node.Command(), verify.Command(), bench.Command(),
+		status.Command(), explain.Command(), web.Command(), node.Command(), verify.Command(), bench.Command(),
 	)
 	return root
 }

@@ -35,7 +35,11 @@ var expiryMessages = map[string]string{
 
 func (o *Objects) outage(now time.Time) *Outage {
 	if o.lost != nil {
-		return &Outage{Reason: reasonLost, Message: "The API server is lost: " + kube.Printable(o.lost.Error())}
+		lost := &Outage{Reason: reasonLost, Message: "The API server is lost: " + kube.Printable(o.lost.Error())}
+		if o.Heartbeat != nil && o.Heartbeat.Status.Expired(now) {
+			lost.Since = o.Heartbeat.Status.ValidUntil
+		}
+		return lost
 	}
 	if o.Heartbeat == nil || !o.Heartbeat.Status.Expired(now) {
 		return nil

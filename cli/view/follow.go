@@ -81,7 +81,7 @@ func (f *Follower) follow(ctx context.Context, kind int, listed func()) {
 func (f *Follower) list(ctx context.Context, kind int) (version string) {
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
-	r, version := kinds[kind].list(ctx, f.cluster, f.namespace)
+	r, version := kinds[kind].list(ctx, f.cluster, client.InNamespace(f.namespace))
 
 	f.lock.Lock()
 	defer f.lock.Unlock()

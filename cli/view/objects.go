@@ -4,6 +4,7 @@
 package view
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,9 +70,9 @@ type reading struct {
 	err     error
 }
 
-func (k kind) list(ctx context.Context, cluster client.Reader, namespace string) (r reading, version string) {
+func (k kind) list(ctx context.Context, cluster client.Reader, options ...client.ListOption) (r reading, version string) {
 	list := k.newList()
-	if err := cluster.List(ctx, list, client.InNamespace(namespace)); err != nil {
+	if err := cluster.List(ctx, list, options...); err != nil {
 		return reading{err: fmt.Errorf("listing %s: %w", k.plural, kube.Explain(err))}, ""
 	}
 	r.objects = map[client.ObjectKey]client.Object{}
@@ -89,10 +90,28 @@ func (r reading) put(object client.Object) {
 
 // List reads the resources once. Someone who may list only a namespace still gets that much.
 func List(ctx context.Context, cluster client.Reader, namespace string) *Objects {
+	return listSome(ctx, cluster, namespace, [kindCount]client.MatchingFields{})
+}
+
+// ListAbout is List for what bears on one subject, which in a large fleet is far less. A node's instances are those of every namespace.
+func ListAbout(ctx context.Context, cluster client.Reader, s Subject) *Objects {
+	only := [kindCount]client.MatchingFields{instances: {}}
+	// A pipeline needs no node but one of its own name, which the user may have meant.
+	only[nodes] = client.MatchingFields{"metadata.name": cmp.Or(s.Node, s.Pipeline)}
+	if s.Node != "" {
+		only[instances]["spec.node"] = s.Node
+	}
+	if s.Pipeline != "" {
+		only[instances]["spec.pipeline"] = s.Pipeline
+	}
+	return listSome(ctx, cluster, s.Namespace, only)
+}
+
+func listSome(ctx context.Context, cluster client.Reader, namespace string, only [kindCount]client.MatchingFields) *Objects {
 	var readings [kindCount]reading
 	var group sync.WaitGroup
 	for i, k := range kinds {
-		group.Go(func() { readings[i], _ = k.list(ctx, cluster, namespace) })
+		group.Go(func() { readings[i], _ = k.list(ctx, cluster, client.InNamespace(namespace), only[i]) })
 	}
 	group.Wait()
 	return gather(namespace, readings)
@@ -115,7 +134,7 @@ func gather(namespace string, readings [kindCount]reading) *Objects {
 			}
 		case r.objects == nil && apierrors.IsForbidden(r.err):
 			o.heartbeatHidden = true
-		case r.objects == nil && (meta.IsNoMatchError(r.err) || apierrors.IsNotFound(r.err)): // CRDs of an earlier release
+		case r.objects == nil && apierrors.IsNotFound(r.err): // CRDs of an earlier release
 		case o.lost == nil && !o.Empty():
 			o.lost, o.Err = r.err, errors.Join(o.Err, r.err)
 		}

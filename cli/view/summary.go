@@ -70,47 +70,6 @@ func tally[Row any](noun string, rows []Row, word func(Row) string) string {
 	return fmt.Sprintf("%d %s: %s.", len(rows), noun, strings.Join(words, ", "))
 }
 
-// A Subject names something that can be explained.
-type Subject struct{ Namespace, Pipeline, Node string }
-
-// String is the argument that `tidelock explain` takes.
-func (s Subject) String() string {
-	switch {
-	case s.Pipeline == "":
-		return "node/" + s.Node
-	case s.Node == "":
-		return "pipeline/" + s.Pipeline
-	}
-	return s.Pipeline + "@" + s.Node
-}
-
-// Command is the command line that explains the subject.
-func (s Subject) Command() string {
-	if s.Pipeline == "" {
-		return "tidelock explain " + s.String()
-	}
-	return fmt.Sprintf("tidelock explain %v -n %s", s, s.Namespace)
-}
-
-// Worst returns the first thing to look at, or nil if no row is wrong.
-func (v *View) Worst() *Subject {
-	var instance *Subject
-	if len(v.Instances) > 0 && v.Instances[0].Wrong {
-		i := v.Instances[0]
-		instance = &Subject{i.Namespace, i.Pipeline, i.Node}
-		if lastKnown(i.Verdict, i.Standing) == v1alpha1.VerdictIncorrect {
-			return instance
-		}
-	}
-	if len(v.Nodes) > 0 && v.Nodes[0].Wrong {
-		return &Subject{Node: v.Nodes[0].Name}
-	}
-	if len(v.Pipelines) > 0 && v.Pipelines[0].Wrong && (instance == nil || v.Pipelines[0].Stalled) {
-		return &Subject{Namespace: v.Pipelines[0].Namespace, Pipeline: v.Pipelines[0].Name}
-	}
-	return instance
-}
-
 // Results lists the counts that are not zero, in lower case as the summary is.
 func Results(counts v1alpha1.ResultCounts) string {
 	var parts []string

@@ -1,0 +1,118 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"tidelock.dev/tidelock/api/v1alpha1"
+	"tidelock.dev/tidelock/cli/view"
+)
+
+// The kinds of subject.
+const (
+	kindNode     = "Node"
+	kindPipeline = "Pipeline"
+	kindInstance = "Instance"
+	kindResult   = "Result"
+)
+
+func ofNode(v *view.View, s view.Subject) (*Explanation, error) {
+	n := v.Node(s.Node)
+	if n == nil {
+		return nil, fmt.Errorf("there is no SecureNode %s; a node gets one when its agent first attests", s.Node)
+	}
+	e := &Explanation{Kind: kindNode, State: string(n.State), Standing: n.Standing, Advice: adviceFor(kindNode, n.Reason, s)}
+	e.fact("Back end", n.Backend)
+	e.fact("Device key", n.Fingerprint)
+	e.fact("Build", n.Build)
+	e.fact("Last attested", view.Stamp(n.AttestedAt))
+	e.group(v, func(i *view.Instance) bool { return i.Node == s.Node })
+	return e, nil
+}
+
+func ofPipeline(v *view.View, s view.Subject) (*Explanation, error) {
+	p := v.Pipeline(s.Namespace, s.Pipeline)
+	switch {
+	case p == nil && v.Node(s.Pipeline) != nil:
+		return nil, fmt.Errorf("namespace %s has no pipeline %s; for the node of that name, write node/%[2]s", s.Namespace, s.Pipeline)
+	case p == nil:
+		return nil, fmt.Errorf("namespace %s has no pipeline %s; `tidelock status -A` lists them all", s.Namespace, s.Pipeline)
+	}
+	status := p.Object.Status
+	e := &Explanation{Kind: kindPipeline, State: string(p.Verdict), Standing: p.Standing, Advice: adviceFor(kindPipeline, p.Reason, s)}
+	counts := status.Instances
+	e.fact("Nodes", fmt.Sprintf("%d, of which %d are reachable and %d run their plan", counts.Total, counts.Reachable, counts.Running))
+	if status.Rollout != nil {
+		e.fact("Updated", fmt.Sprintf("%d of %d", status.Rollout.Updated, counts.Total))
+	}
+	e.fact("Results", view.Results(status.Results))
+	e.Steps = stepsOf(status.LastCompiledSpec)
+	e.group(v, func(i *view.Instance) bool { return i.Namespace == s.Namespace && i.Pipeline == s.Pipeline })
+	return e, nil
+}
+
+// group adds the instances that belong, and points to the worst if it is wrong.
+func (e *Explanation) group(v *view.View, belongs func(*view.Instance) bool) {
+	for index := range v.Instances {
+		i := &v.Instances[index]
+		if !belongs(i) {
+			continue
+		}
+		if e.Groups == nil && i.Wrong && !i.Expired() {
+			e.Next = append(e.Next, Action{fmt.Sprintf("See why its worst instance is %s.", i.Verdict), i.Subject().Command()})
+		}
+		at := slices.IndexFunc(e.Groups, func(g Group) bool { return g.Verdict == i.Verdict && g.Reason == i.Reason })
+		if at < 0 {
+			at, e.Groups = len(e.Groups), append(e.Groups, Group{Verdict: i.Verdict, Reason: i.Reason})
+		}
+		g := &e.Groups[at]
+		if g.Count++; g.Count <= maxNamed {
+			g.Instances = append(g.Instances, i.Subject())
+		}
+	}
+}
+
+func ofInstance(v *view.View, s view.Subject, now time.Time) (*Explanation, error) {
+	i := v.Instance(s)
+	if i == nil {
+		if _, err := ofPipeline(v, s); err != nil {
+			return nil, err
+		}
+		return nil, fmt.Errorf("pipeline %s has no instance on node %s; it gets one if the node is approved and its placement selects it", s.Pipeline, s.Node)
+	}
+	e := &Explanation{
+		Kind: kindInstance, State: string(i.Verdict), Standing: i.Standing, Advice: adviceFor(kindInstance, i.Reason, s),
+		History: v.History(i, now), Steps: stepsOf(specOf(v, i)),
+	}
+	if n := v.Node(s.Node); n != nil && n.State != v1alpha1.NodeAttested && !n.Expired() {
+		e.fact("Node", fmt.Sprintf("%s (%s)", n.State, n.Reason))
+		if n.Reason == i.Reason {
+			e.Advice = adviceFor(kindNode, n.Reason, s)
+		}
+	}
+	revision := strconv.FormatInt(i.Revision, 10)
+	if i.RunningRevision < i.Revision {
+		revision += ", which the node has yet to prove that it runs"
+	}
+	e.fact("Revision", revision)
+	e.fact("Results", cmp.Or(view.Results(i.Results), "none"))
+	e.fact("Rows", fmt.Sprintf("%d read, of which %d were late and %d rejected", i.Rows.Read, i.Rows.Late, i.Rows.Rejected))
+	e.fact("Judged up to", view.Stamp(i.Frontier))
+	e.fact("Counted at", view.Stamp(i.Object.Status.UpdatedAt))
+	for _, f := range slices.Backward(i.Findings) {
+		e.Findings = append(e.Findings, findingOf(f, i, e.Steps))
+	}
+	return e, nil
+}
+
+// specOf is nil if the pipeline cannot be read, or is a later one of the same name.
+func specOf(v *view.View, i *view.Instance) *v1alpha1.StreamPipelineSpec {
+	p := v.Pipeline(i.Namespace, i.Pipeline)
+	if p == nil || string(p.Object.UID) != i.Object.Spec.PipelineUID {
+		return nil
+	}
+	return p.Object.Status.SpecOf(i.Object)
+}
