@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
 	"os"
-	"runtime"
 	"time"
 	"unsafe"
 
@@ -25,10 +23,24 @@ const (
 	loadTimeout = 30 * time.Second
 )
 
+// What OP-TEE has as Debian builds it for QEMU, and what the TA takes of it. The tests in e2e/optee hold these to what they measure.
+const (
+	// OPTEEThreads calls run at once. Linux makes further callers wait.
+	OPTEEThreads = 2
+	// OPTEEBytes is the memory that is set aside for TAs. The TA's code, which its instances share, fits beside it.
+	OPTEEBytes = 13 << 20
+	// LaneOverheadBytes is what a lane takes beyond its budget: its stack and data, and OP-TEE's loader.
+	LaneOverheadBytes = 192 << 10
+	// AttesterBytes is what an instance takes that only attests: the same, and its heap.
+	AttesterBytes = LaneOverheadBytes + 256<<10
+)
+
 // OPTEE runs each TA instance in TrustZone, as a session of the TA that is installed on the host.
 type OPTEE struct {
 	// Path is the TEE's device. The default is /dev/tee0.
 	Path string
+	// Patience is how long Start waits for its turn, and then for the TA to load. The default is 30 s.
+	Patience time.Duration
 }
 
 type opteePort struct {
@@ -38,23 +50,36 @@ type opteePort struct {
 	session  *uint32 // nil until it is open
 }
 
+// loading lets one instance load at a time. A load keeps a secure thread for as long as it waits for
+// tee-supplicant, so two would leave none for the lanes that run.
+var loading = make(chan struct{}, 1)
+
 // Start implements Device. See ta/optee for the other end.
 func (o OPTEE) Start() (Port, error) {
+	patience := cmp.Or(o.Patience, loadTimeout)
+	late := fmt.Errorf("starting the TA under OP-TEE: it did not load in %v; run tee-supplicant on the host", patience)
+	select {
+	case loading <- struct{}{}:
+	case <-time.After(patience):
+		return nil, late
+	}
 	port, started := &opteePort{}, make(chan error)
 	go func() { started <- port.start(cmp.Or(o.Path, "/dev/tee0")) }()
 	select {
 	case err := <-started:
+		defer func() { <-loading }()
 		if err != nil {
 			return nil, errors.Join(fmt.Errorf("starting the TA under OP-TEE: %w", err), port.Close())
 		}
 		return port, nil
-	case <-time.After(loadTimeout):
+	case <-time.After(patience):
 		// The driver waits for tee-supplicant for ever, and nothing cancels that. Should one come, the instance is freed.
 		go func() {
 			<-started
 			_ = port.Close()
+			<-loading
 		}()
-		return nil, fmt.Errorf("starting the TA under OP-TEE: it did not load in %v; run tee-supplicant on the host", loadTimeout)
+		return nil, late
 	}
 }
 
@@ -129,83 +154,4 @@ func (p *opteePort) Close() error {
 	}
 	*p = opteePort{}
 	return errors.Join(errs...)
-}
-
-// The rest is the part of Linux's linux/tee.h that a client needs.
-const (
-	iocVersion      = 0x800ca400
-	iocShmAlloc     = 0xc010a401
-	iocOpenSession  = 0x8010a402
-	iocInvoke       = 0x8010a403
-	iocCloseSession = 0x8004a405
-
-	implementationOPTEE = 1
-	memrefInput         = 5
-	memrefOutput        = 6
-)
-
-type memref struct{ kind, offset, size, id uint64 }
-
-type openArgument struct {
-	uuid, _       [16]byte
-	_, _, session uint32
-	result
-	_ uint32 // the count of parameters, of which there are none
-}
-
-type invokeArgument struct {
-	command, session, _ uint32
-	result
-	count      uint32
-	parameters [2]memref
-}
-
-// ioctl returns only when the secure world does.
-func (p *opteePort) ioctl(request uintptr, argument unsafe.Pointer) (int, error) {
-	value, _, errno := unix.Syscall(unix.SYS_IOCTL, p.device.Fd(), request, uintptr(argument))
-	if errno != 0 {
-		return 0, errno
-	}
-	return int(value), nil
-}
-
-// exchange passes an argument as its address and size, each in 64 bits.
-func exchange[T any](p *opteePort, request uintptr, argument *T) error {
-	var pin runtime.Pinner
-	pin.Pin(argument)
-	defer pin.Unpin()
-	span := [2]uint64{uint64(uintptr(unsafe.Pointer(argument))), uint64(unsafe.Sizeof(*argument))}
-	_, err := p.ioctl(request, unsafe.Pointer(&span))
-	return err
-}
-
-// A result is a GlobalPlatform code, and the layer that gave it.
-type result struct{ code, origin uint32 }
-
-const (
-	originTA = 4
-
-	codeItemNotFound = 0xffff0008
-	codeOutOfMemory  = 0xffff000c
-	codeSecurity     = 0xffff000f
-	codeTargetDead   = 0xffff3024
-)
-
-func (r result) err() error {
-	switch {
-	case r.code == 0:
-		return nil
-	case r.origin == originTA && r.code <= math.MaxUint8:
-		return wire.Status(r.code)
-	case r.code == codeItemNotFound:
-		return fmt.Errorf("the TA was not found; install it on the host as %s", taFile)
-	case r.code == codeSecurity:
-		return fmt.Errorf("OP-TEE refused the signature of %s; sign the TA with the key that this OP-TEE was built with", taFile)
-	case r.code == codeOutOfMemory:
-		return errors.New("OP-TEE is out of secure memory; run fewer lanes, or give each less")
-	case r.code == codeTargetDead:
-		return errors.New("the TA died; OP-TEE's console says where")
-	default:
-		return fmt.Errorf("OP-TEE failed with code %#x from layer %d; its console may say why", r.code, r.origin)
-	}
 }

@@ -15,6 +15,9 @@ const (
 	outputBytes = 512 << 10
 )
 
+// ErrNoRoom is wrapped by the error for an instance that the TEE had too little memory to start.
+var ErrNoRoom = errors.New("the TEE has too little memory free in one piece")
+
 // A Device is a TEE that can run the TA.
 type Device interface {
 	// Start makes a new instance of the TA.
@@ -69,6 +72,9 @@ func Open(device Device, fleet wire.Public, plan []byte, budgetBytes int) (*Lane
 		return nil, err
 	}
 	document, err := request(port, wire.EntryOpen, wire.OpenRequest(fleet, budgetBytes, plan))
+	if errors.Is(err, wire.StatusFull) && budgetBytes >= wire.MinLaneBytes && budgetBytes <= wire.MaxLaneBytes {
+		err = fmt.Errorf("%w: %w", err, ErrNoRoom)
+	}
 	var start wire.LaneStart
 	if err == nil {
 		start, err = wire.DecodeLaneStart(document)
