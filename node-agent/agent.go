@@ -6,7 +6,6 @@ import (
 	"context"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -25,8 +24,11 @@ type Config struct {
 	Bus    *bus.Bus
 	Fleet  wire.Public
 	Device tee.Device
-	// Resources are for each instance.
+	// Resources are for each instance, unless its plan states a budget and ResourcesFor is set.
 	engine.Resources
+	ResourcesFor func(secureBytes int) (engine.Resources, error)
+	// NodeSecureBytes is the secure memory that all instances share, or 0 for no limit.
+	NodeSecureBytes int
 	// Router takes senders' frames. Run serves and closes it.
 	Router *ingress.Router
 	// StateDir holds a checkpoint for each instance.
@@ -45,6 +47,8 @@ type agent struct {
 	// keys are this device's instance keys, by UID.
 	keys      map[string]wire.Public
 	instances map[string]*instance
+	refusals  map[string]*refusal
+	room      *room
 }
 
 // An assignment is a plan, decoded and as signed.
@@ -57,7 +61,8 @@ type assignment struct {
 func Run(ctx context.Context, config Config) error {
 	a := &agent{
 		Config: config, attester: newAttester(config),
-		plans: map[string]*assignment{}, certificates: map[string][]byte{}, instances: map[string]*instance{},
+		plans: map[string]*assignment{}, certificates: map[string][]byte{},
+		instances: map[string]*instance{}, refusals: map[string]*refusal{}, room: openRoom(config.StateDir, config.NodeSecureBytes, config.Log),
 	}
 	group, running := errgroup.WithContext(ctx)
 	// The router outlives the instances, so that their last acknowledgements go out.
@@ -109,8 +114,10 @@ func (a *agent) watch(ctx context.Context) {
 		if changed && hasPlans && hasAdmission {
 			a.attest()
 		}
-		a.reconcile(ctx)
-		instancesGauge.Set(float64(len(a.instances)))
+		if hasPlans { // before that, a plan that has not come yet would lose its memory
+			a.reconcile(ctx)
+		}
+		instancesGauge.Set(float64(a.running()))
 	}
 }
 
@@ -118,6 +125,9 @@ func (a *agent) onPlan(entry *bus.Entry) {
 	key := entry.Key
 	if entry.Deleted {
 		// The bucket keeps a mark of each deletion, so this also tidies up after one that the agent missed.
+		if running := a.instances[key]; running != nil {
+			running.discard()
+		}
 		a.stop(key)
 		if err := os.RemoveAll(a.instanceDir(key)); err != nil {
 			a.Log.Warn("removing an instance's state", "error", err)
@@ -158,42 +168,3 @@ func replace[T any](channel chan T, value T) {
 	}
 	channel <- value
 }
-
-// reconcile runs each plan that has a certificate for this device. Until a new revision has one, the old goes on.
-func (a *agent) reconcile(ctx context.Context) {
-	for key, plan := range a.plans {
-		running := a.instances[key]
-		certificate, err := wire.Open[wire.Certificate](a.Fleet, a.certificates[key])
-		if err != nil || plan.Manifest.Suspended { // the certificate is revoked, or not yet issued
-			a.stop(key)
-			continue
-		}
-		if certificate.Plan != wire.DigestOfSigned(plan.document) || certificate.Key != a.keys[plan.UID] {
-			continue
-		}
-		if running == nil || running.Revision != plan.Revision {
-			a.stop(key)
-			running = &instance{Config: a.Config, assignment: plan, key: certificate.Key, folder: a.instanceDir(key)}
-			a.instances[key] = running
-		}
-		running.run(ctx, a.certificates[key], certificate.Heartbeat())
-	}
-}
-
-func (a *agent) stop(key string) {
-	if running := a.instances[key]; running != nil {
-		running.stop()
-		delete(a.instances, key)
-	}
-}
-
-func (a *agent) stopAll() {
-	for _, running := range a.instances {
-		running.cancel()
-	}
-	for key := range a.instances {
-		a.stop(key)
-	}
-}
-
-func (a *agent) instanceDir(key string) string { return filepath.Join(a.StateDir, "instances", key) }

@@ -9,13 +9,15 @@ import (
 
 	"tidelock.dev/tidelock/engine"
 	"tidelock.dev/tidelock/engine/ingress"
+	"tidelock.dev/tidelock/engine/tee"
 	"tidelock.dev/tidelock/wire"
 	"tidelock.dev/tidelock/wire/bus"
 )
 
+// stopGrace is how long a stopping instance may wait for the uplink, to take its last checkpoint. Tests make it endless.
+var stopGrace = 5 * time.Second
+
 const (
-	// stopGrace is how long a stopping instance may wait for the uplink, to take its last checkpoint.
-	stopGrace                        = 5 * time.Second
 	minRestartPause, maxRestartPause = 100 * time.Millisecond, 30 * time.Second
 	// An instance that fails this often in a row, and not just once as when a lane is killed, tells the centre.
 	failuresWorthTelling = 3
@@ -28,8 +30,12 @@ type instance struct {
 	key    wire.Public
 	folder string
 
-	cancel context.CancelFunc
-	done   chan struct{}
+	// cancel begins the stop, and abandon ends its grace.
+	cancel, abandon context.CancelFunc
+	abandoned       context.Context
+	done            chan struct{}
+	// revoked says that it was cancelled, and not waited for.
+	revoked bool
 
 	lock      sync.Mutex
 	welcome   wire.Welcome
@@ -47,13 +53,22 @@ func (in *instance) run(ctx context.Context, certificate []byte, heartbeat time.
 	}
 	if in.done == nil {
 		ctx, in.cancel = context.WithCancel(ctx)
+		in.abandoned, in.abandon = context.WithCancel(context.Background())
 		in.done = make(chan struct{})
+		context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, in.abandon) })
 		go in.supervise(ctx)
 	}
 }
 
 func (in *instance) stop() {
 	in.cancel()
+	<-in.done
+}
+
+// discard stops an instance whose plan is gone. The centre takes no more of its log, so a grace would be waited out.
+func (in *instance) discard() {
+	in.cancel()
+	in.abandon()
 	<-in.done
 }
 
@@ -70,10 +85,10 @@ func (in *instance) supervise(ctx context.Context) {
 		if time.Since(started) > maxRestartPause {
 			pause, failures = minRestartPause, 1
 		}
-		if err != nil {
+		if err != nil && ctx.Err() != nil {
+			log.Info("stopping without a last checkpoint", "cause", err)
+		} else if err != nil {
 			log.Error("instance failed", "error", err)
-		}
-		if err != nil && ctx.Err() == nil {
 			failed.Inc()
 			in.tell(ctx, err, failures)
 		}
@@ -91,6 +106,9 @@ func (in *instance) tell(ctx context.Context, err error, failures int) {
 	}
 	if failures >= failuresWorthTelling {
 		notice := wire.Failure{UID: in.UID, Revision: in.Revision, Message: err.Error()}
+		if errors.Is(err, tee.ErrNoRoom) {
+			notice.Reason = wire.SecureMemoryFull
+		}
 		_, _ = in.request(ctx, bus.FailurePrefix, notice.Encode()) // the next failure tells again
 	}
 }
@@ -98,7 +116,7 @@ func (in *instance) tell(ctx context.Context, err error, failures int) {
 func (in *instance) serve(ctx context.Context) (err error) {
 	up := newUplink(in.Bus, in.Instance, in.Log)
 	defer up.close()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, up.cancel) })()
+	defer context.AfterFunc(in.abandoned, up.cancel)()
 
 	e, err := engine.Start(engine.Config{
 		Device: in.Device, Resources: in.Resources, Fleet: in.Fleet, Plan: in.document, Key: in.key,

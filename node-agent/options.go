@@ -28,8 +28,8 @@ type TEEOptions struct {
 func (o *TEEOptions) Flags() *flag.FlagSet {
 	flags := flag.NewFlagSet("", flag.ContinueOnError)
 	flags.StringVar(&o.Backend, "tee", string(wire.Simulated), "the back end: simulated or optee")
-	flags.IntVar(&o.Lanes, "lanes", 0, "TA instances for each pipeline (default: one for each core, as far as the secure memory allows)")
-	flags.StringVar(&o.SecureMemory, "secure-memory", "12Mi", "secure memory for all lanes of a pipeline together")
+	flags.IntVar(&o.Lanes, "lanes", 0, "TA instances for each pipeline (default: one for each core, as far as the secure memory allows, and at most 2 under OP-TEE)")
+	flags.StringVar(&o.SecureMemory, "secure-memory", "12Mi", "secure memory for all lanes of a pipeline together; see also its spec.secureMemory")
 	return flags
 }
 
@@ -38,20 +38,39 @@ func (o *TEEOptions) Resources() (engine.Resources, error) {
 	if backend := wire.Backend(o.Backend); backend != wire.Simulated && backend != wire.OPTEE {
 		return engine.Resources{}, fmt.Errorf("--tee %q: it must be simulated or optee", o.Backend)
 	}
-	size, err := resource.ParseQuantity(o.SecureMemory)
-	if err != nil || size.CmpInt64(engine.MaxLanes*wire.MaxLaneBytes) > 0 {
-		return engine.Resources{}, fmt.Errorf("--secure-memory %q: it must be a size such as 12Mi or 4096Ki, up to 64Gi", o.SecureMemory)
+	size, err := ParseSize(o.SecureMemory)
+	if err != nil {
+		return engine.Resources{}, fmt.Errorf("--secure-memory %w", err)
 	}
-	resources := engine.Resources{Lanes: o.Lanes, SecureBytes: int(size.Value())}
-	if o.Lanes == 0 {
-		// A lane pays a fixed cost before it holds any row, so many small ones would only spill.
-		const worthwhileBytes = 3 << 20
-		resources.Lanes = max(1, min(runtime.GOMAXPROCS(0), resources.SecureBytes/worthwhileBytes, engine.MaxLanes))
-	}
-	if err := resources.Check(); err != nil {
+	resources, err := o.ResourcesFor(size)
+	if err != nil {
 		return resources, fmt.Errorf("--lanes and --secure-memory: %w", err)
 	}
 	return resources, nil
+}
+
+// ResourcesFor divides a budget among lanes.
+func (o *TEEOptions) ResourcesFor(secureBytes int) (engine.Resources, error) {
+	resources := engine.Resources{Lanes: o.Lanes, SecureBytes: secureBytes}
+	if o.Lanes == 0 {
+		// A lane pays a fixed cost before it holds any row, so many small ones would only spill.
+		const worthwhileBytes = 3 << 20
+		atOnce := min(runtime.GOMAXPROCS(0), engine.MaxLanes)
+		if wire.Backend(o.Backend) == wire.OPTEE {
+			atOnce = min(atOnce, tee.OPTEEThreads)
+		}
+		resources.Lanes = max(min(atOnce, secureBytes/worthwhileBytes), 1+(secureBytes-1)/wire.MaxLaneBytes)
+	}
+	return resources, resources.Check()
+}
+
+// ParseSize reads a flag's amount of secure memory.
+func ParseSize(text string) (int, error) {
+	size, err := resource.ParseQuantity(text)
+	if err != nil || size.Sign() < 0 || size.CmpInt64(engine.MaxLanes*wire.MaxLaneBytes) > 0 {
+		return 0, fmt.Errorf("%q: it must be a size such as 12Mi or 4096Ki, up to 64Gi", text)
+	}
+	return int(size.Value()), nil
 }
 
 // Device opens the TEE, and returns its device key to show that it works. A simulated one keeps its secret in stateDir.

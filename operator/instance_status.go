@@ -30,6 +30,8 @@ func foldInstance(instance *v1alpha1.PipelineInstance, report *wire.InstanceRepo
 		readiness = ready(reasonSuspended, suspendedMessage)
 	case !reachable:
 		readiness = reconciling("NodeUnreachable", fmt.Sprintf("Node %s is not Attested: see its SecureNode.", spec.Node))
+	case lacksRoom(spec, report, now):
+		readiness = reconciling(wire.SecureMemoryFull, "The node says that it has no room for the pipeline: "+report.Failure.Message)
 	case status.RunningRevision < spec.Revision:
 		readiness = reconciling(reasonRollingOut, fmt.Sprintf("The node has yet to prove that it runs revision %d.", spec.Revision))
 	}
@@ -38,6 +40,12 @@ func foldInstance(instance *v1alpha1.PipelineInstance, report *wire.InstanceRepo
 	verdict, reason, message := judgeInstance(spec, report, now)
 	status.Verdict = verdict
 	setVerified(&status.Progress, verdict, reason, message)
+}
+
+// lacksRoom reports whether the node refuses the plan that it has now for want of secure memory.
+func lacksRoom(spec v1alpha1.PipelineInstanceSpec, report *wire.InstanceReport, now time.Time) bool {
+	return report != nil && report.Failure != nil && report.Failure.Why() == wire.SecureMemoryFull &&
+		int64(report.Failure.Revision) >= spec.Revision && !now.After(report.ValidUntil)
 }
 
 func judgeInstance(spec v1alpha1.PipelineInstanceSpec, report *wire.InstanceReport, now time.Time) (verdict v1alpha1.Verdict, reason, message string) {

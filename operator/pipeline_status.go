@@ -1,10 +1,12 @@
 package operator
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
 	"tidelock.dev/tidelock/api/v1alpha1"
+	"tidelock.dev/tidelock/wire"
 	"tidelock.dev/tidelock/wire/bus"
 )
 
@@ -15,6 +17,9 @@ type summary struct {
 	trust   v1alpha1.Trust
 	lagging []string                      // reachable nodes that do not run their plan yet
 	nodes   map[v1alpha1.Verdict][]string // by verdict
+	// full are the nodes that have no room for the pipeline, and whyFull is what the first of them says.
+	full    []string
+	whyFull string
 	// worst is the status of the first instance with the worst verdict.
 	worst v1alpha1.PipelineInstanceStatus
 }
@@ -43,9 +48,12 @@ func (s *summary) add(instance *v1alpha1.PipelineInstance, reachable bool) {
 	s.counts.Verified = int32(len(s.nodes[v1alpha1.VerdictVerified]))
 	if reachable {
 		s.counts.Reachable++
-		if status.RunningRevision >= instance.Spec.Revision {
+		switch readiness := condition(status.Progress, v1alpha1.ConditionReady); {
+		case readiness.Reason == wire.SecureMemoryFull:
+			s.full, s.whyFull = append(s.full, node), cmp.Or(s.whyFull, readiness.Message)
+		case status.RunningRevision >= instance.Spec.Revision:
 			s.counts.Running++
-		} else {
+		default:
 			s.lagging = append(s.lagging, node)
 		}
 	}
@@ -61,6 +69,8 @@ func (s *summary) add(instance *v1alpha1.PipelineInstance, reachable bool) {
 
 func (s *summary) readiness() readiness {
 	switch counts := s.counts; {
+	case len(s.full) > 0:
+		return reconciling(wire.SecureMemoryFull, fmt.Sprintf("No room on %d of %d nodes (%s). %s: %s", len(s.full), counts.Total, some(s.full), s.full[0], s.whyFull))
 	case len(s.lagging) > 0:
 		return reconciling(reasonRollingOut, fmt.Sprintf("%d of %d reachable nodes run their plan. Waiting for %s.", counts.Running, counts.Reachable, some(s.lagging)))
 	case counts.Total == 0:

@@ -64,7 +64,7 @@ func (s sighting) fault(revision int64) string {
 	case report.State == wire.Incorrect && s.proves(revision):
 		return clean(fmt.Sprintf("is Incorrect (%s: %s)", report.Reason, report.Message), maxCauseBytes)
 	case report.Failure != nil && int64(report.Failure.Revision) >= revision:
-		return clean(fmt.Sprintf("says that the instance fails (InstanceFailed: %s)", report.Failure.Message), maxCauseBytes)
+		return clean(fmt.Sprintf("says that the instance fails (%s: %s)", report.Failure.Why(), report.Failure.Message), maxCauseBytes)
 	}
 	return ""
 }

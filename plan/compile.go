@@ -25,7 +25,7 @@ type Compiled struct {
 }
 
 // Compile checks a pipeline and compiles it. An error begins with the path of the field at fault.
-// Freshness and placement have no effect on the program, so changing them keeps an instance's state.
+// Freshness, secure memory and placement have no effect on the program, so changing them keeps an instance's state.
 // Suspend and rollout are for the operator, and have none on the manifest either.
 func Compile(namespace, name string, spec *v1alpha1.StreamPipelineSpec) (*Compiled, error) {
 	if err := refuseUnbuilt(spec); err != nil {
@@ -42,6 +42,9 @@ func Compile(namespace, name string, spec *v1alpha1.StreamPipelineSpec) (*Compil
 	c := &compiler{Compiled: Compiled{Manifest: wire.Manifest{Namespace: namespace, Name: name}}}
 	var err error
 	if c.Manifest.Freshness, err = positiveDuration("spec.freshness", cmp.Or(spec.Freshness, defaultFreshness)); err != nil {
+		return nil, err
+	}
+	if c.Manifest.SecureBytes, err = secureBytes(spec.SecureMemory); err != nil {
 		return nil, err
 	}
 	if err := c.window(spec.Window); err != nil {

@@ -19,6 +19,9 @@ func (c *Compiled) Describe(w io.Writer) {
 		"  window:\t" + c.describeWindow(),
 		"  freshness:\t" + formatMicros(c.Manifest.Freshness.Microseconds()),
 	}
+	if c.Manifest.SecureBytes > 0 {
+		lines = append(lines, "  secure memory:\t"+wire.SizeText(c.Manifest.SecureBytes))
+	}
 	for i := range c.Manifest.Sources {
 		lines = append(lines, c.describeSource(&c.Manifest.Sources[i])...)
 	}

@@ -18,6 +18,7 @@ const (
 	maxNulls            = 32
 	maxDurationBytes    = 32
 	maxUnavailableNodes = 100_000
+	maxSecureBytes      = 64 << 30
 )
 
 // The compiler's own limits. Those of the TA are in package wire.

@@ -10,7 +10,7 @@ import (
 	"tidelock.dev/tidelock/wire/bus"
 )
 
-// A failure is a node's word that an instance keeps failing, and when it came.
+// A failure is a node's word that it cannot run an instance, and when it came.
 type failure struct {
 	wire.Failure
 	at time.Time
@@ -36,6 +36,16 @@ func (f *failure) applyTo(report *wire.InstanceReport, now time.Time) {
 	}
 	report.Failure = &f.Failure
 	if report.State != wire.Incorrect && report.State != wire.Partial {
-		report.State, report.Reason, report.Message = wire.Stale, "InstanceFailed", "the node says that the instance keeps failing: "+f.Message
+		report.State, report.Reason, report.Message = wire.Stale, f.Why(), "the node says that "+claims[f.Why()]+": "+f.Message
 	}
+}
+
+var claims = map[string]string{wire.InstanceFailed: "the instance keeps failing", wire.SecureMemoryFull: "it has no room for the pipeline"}
+
+// unlessDisproved drops a want of room once a lane has been heard from. An instance that keeps failing has lanes too.
+func (f *failure) unlessDisproved(heard time.Time) *failure {
+	if f != nil && f.Why() == wire.SecureMemoryFull && heard.After(f.at) {
+		return nil
+	}
+	return f
 }

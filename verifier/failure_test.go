@@ -43,3 +43,24 @@ func TestAFailureOnlyMakesAReportWorse(t *testing.T) {
 		}
 	}
 }
+
+func TestAWantOfRoomHasItsOwnReasonUntilALaneIsHeard(t *testing.T) {
+	now := time.Now()
+	for name, test := range map[string]struct {
+		reason string
+		heard  time.Duration
+		want   string
+	}{
+		"no lane since":              {wire.SecureMemoryFull, -time.Second, wire.SecureMemoryFull},
+		"a lane since":               {wire.SecureMemoryFull, time.Second, ""},
+		"a lane that keeps failing":  {"", time.Second, wire.InstanceFailed},
+		"a reason of the node's own": {"Suspended", -time.Second, wire.InstanceFailed},
+	} {
+		notice, err := wire.DecodeFailure(wire.Failure{Revision: 2, Reason: test.reason}.Encode())
+		report := wire.InstanceReport{State: wire.Verified, Revision: 2}
+		(&failure{notice, now}).unlessDisproved(now.Add(test.heard)).applyTo(&report, now)
+		if err != nil || report.Reason != test.want || notice.Reason == "Suspended" {
+			t.Errorf("%s: %+v gives the reason %q and the error %v", name, notice, report.Reason, err)
+		}
+	}
+}

@@ -142,7 +142,7 @@ func (f *follower) current(now time.Time, timing wire.Timing) (wire.InstanceRepo
 	}
 	report := f.ledger.Report(now)
 	report.ValidUntil = now.Add(timing.QuietAfter)
-	f.failure.Load().applyTo(&report, now)
+	f.failure.Load().unlessDisproved(f.ledger.Heard()).applyTo(&report, now)
 	// An instance is no better than its node.
 	node := f.node.published.Load()
 	if node != nil && node.State != wire.NodeAttested && report.State != wire.Incorrect && report.State != wire.Stale {

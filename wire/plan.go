@@ -51,6 +51,8 @@ type Manifest struct {
 	Steps []string `json:"steps"`
 	// Stages label each stage by the steps that it fuses.
 	Stages []string `json:"stages"`
+	// SecureBytes is the pipeline's budget of secure memory. Without one, the node chooses.
+	SecureBytes int `json:"secureBytes,omitempty"`
 	// Suspended asks the node to keep the instance's state, and not to run it.
 	Suspended bool `json:"suspended,omitempty"`
 }

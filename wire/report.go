@@ -51,8 +51,8 @@ type InstanceReport struct {
 	Frontier time.Time `json:"frontier,omitzero"`
 	// Findings are the latest MaxReportFindings, oldest first.
 	Findings []Finding `json:"findings,omitempty"`
-	// Failure is set while the node says that the instance keeps failing. Unless it is Incorrect or Partial,
-	// the instance is then Stale for the reason InstanceFailed.
+	// Failure is set while the node says that it cannot run the instance. Unless it is Incorrect or Partial,
+	// the instance is then Stale for the reason that Failure.Why gives.
 	Failure    *Failure  `json:"failure,omitempty"`
 	ValidUntil time.Time `json:"validUntil"`
 }
@@ -62,7 +62,23 @@ type InstanceReport struct {
 type Failure struct {
 	UID      string `json:"uid"`
 	Revision uint64 `json:"revision"`
-	Message  string `json:"message"`
+	// Reason is SecureMemoryFull, or empty for InstanceFailed.
+	Reason  string `json:"reason,omitempty"`
+	Message string `json:"message"`
+}
+
+// The reasons that a Failure gives an instance for being Stale.
+const (
+	InstanceFailed   = "InstanceFailed"
+	SecureMemoryFull = "SecureMemoryFull"
+)
+
+// Why returns the reason. One that this release does not know is InstanceFailed, so a node cannot choose another's.
+func (f Failure) Why() string {
+	if f.Reason == SecureMemoryFull {
+		return SecureMemoryFull
+	}
+	return InstanceFailed
 }
 
 // MaxFailureBytes bounds a Failure's message, and FailureLifetime is how long one stands unless the node repeats it.
@@ -81,6 +97,9 @@ func (f Failure) Encode() []byte {
 func DecodeFailure(document []byte) (f Failure, err error) {
 	if err = decodeJSON(KindFailure, document, &f); err == nil && len(f.Message) > MaxFailureBytes {
 		err = fmt.Errorf("%w: a failure's message may have %d bytes", ErrMalformed, MaxFailureBytes)
+	}
+	if f.Reason != f.Why() {
+		f.Reason = ""
 	}
 	return f, err
 }

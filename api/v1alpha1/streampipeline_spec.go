@@ -47,6 +47,12 @@ type StreamPipelineSpec struct {
 	// +optional
 	Freshness Duration `json:"freshness,omitempty"`
 
+	// SecureMemory is the pipeline's budget on each node, for all its lanes together, from 768Ki to 64Gi.
+	// A node that has no room for it says so, and starts it when it has. The default is the agent's --secure-memory.
+	// +kubebuilder:validation:XValidation:rule="!isQuantity(self) || !quantity(self).isLessThan(quantity('768Ki')) && !quantity(self).isGreaterThan(quantity('64Gi'))",message="must be from 768Ki to 64Gi"
+	// +optional
+	SecureMemory Size `json:"secureMemory,omitempty"`
+
 	// Suspend stops the pipeline on every node. Open windows are kept, and senders wait.
 	// +optional
 	Suspend bool `json:"suspend,omitempty"`
@@ -452,6 +458,11 @@ type ColumnName string
 // +kubebuilder:validation:MaxLength=32
 // +kubebuilder:validation:Pattern=`^([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+$`
 type Duration string
+
+// A Size is a Kubernetes quantity of bytes with its unit (Ki, Mi, Gi, k, M or G), such as 4Mi or 1.5Mi.
+// +kubebuilder:validation:MaxLength=16
+// +kubebuilder:validation:Pattern=`^[0-9]{1,9}(\.[0-9]{1,3})?([KMG]i|[kMG])$`
+type Size string
 
 // An Expression has CEL's syntax, in up to 16384 bytes. A bare number, true or false needs no quotes.
 // +kubebuilder:validation:Type=""

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -27,7 +28,7 @@ type options struct {
 	inputs                            []string
 	output, report, evidence, rejects string
 	batchRows                         int
-	live                              bool
+	live, budgetGiven                 bool
 }
 
 // Command returns the run command.
@@ -45,6 +46,7 @@ and with 2 for a wrong pipeline, flag or input.`,
   tail -f sensor.jsonl | tidelock run pipeline.yaml --input - -o json`,
 		Args: exit.Args(1, "one pipeline file"),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			o.budgetGiven = cmd.Flags().Changed("secure-memory")
 			j := &job{options: o, screen: newScreen(cmd.ErrOrStderr())}
 			// Preparing may wait on a pipe or a terminal, and an interrupt must not.
 			prepared := make(chan error, 1)
@@ -81,9 +83,6 @@ func (j *job) prepare(pipeline string, stdin io.Reader, stdout io.Writer) (err e
 	if j.printer, err = rows.NewPrinter(stdout, j.output, labels...); err != nil {
 		return exit.Usage(err)
 	}
-	if _, err := j.Resources(); err != nil {
-		return exit.Usage(err)
-	}
 	if j.batchRows < 1 {
 		return exit.Usagef("--batch-rows %d: it must be at least 1", j.batchRows)
 	}
@@ -93,11 +92,26 @@ func (j *job) prepare(pipeline string, stdin io.Reader, stdout io.Writer) (err e
 	if j.compiled, err = check.Load(pipeline, stdin); err != nil {
 		return err
 	}
+	if err := j.chooseBudget(); err != nil {
+		return exit.Usage(err)
+	}
 	paths, err := j.openInputs(pipeline, stdin)
 	if err != nil {
 		return err
 	}
 	return j.openOutputs(append(paths, pipeline))
+}
+
+// chooseBudget takes the pipeline's own, unless the flag was given.
+func (j *job) chooseBudget() error {
+	if stated := j.compiled.Manifest.SecureBytes; stated > 0 && !j.budgetGiven {
+		if _, err := j.ResourcesFor(stated); err != nil {
+			return fmt.Errorf("--lanes and spec.secureMemory: %w", err)
+		}
+		j.SecureMemory = strconv.Itoa(stated)
+	}
+	_, err := j.Resources()
+	return err
 }
 
 func (j *job) openInputs(pipeline string, stdin io.Reader) (paths []string, err error) {

@@ -260,3 +260,12 @@ func TestEachExampleGivesTheOutputBesideIt(t *testing.T) {
 		})
 	}
 }
+
+func TestRunTakesThePipelinesBudgetUnlessTheFlagIsGiven(t *testing.T) {
+	d := newDesk(t, "p.yaml", totals+"  secureMemory: 1Mi\n", "in.csv", readings)
+	d.tidelock(0, "run p.yaml -i in.csv")
+	d.tidelock(0, "run p.yaml -i in.csv --lanes 2 --secure-memory 12Mi")
+	if said := d.tidelock(2, "run p.yaml -i in.csv --lanes 2").Stderr(); !strings.Contains(said, "spec.secureMemory: 1024 KiB of secure memory for 2 lanes") {
+		t.Errorf("it said %q", said)
+	}
+}

@@ -39,6 +39,9 @@ func (l *Ledger) Report(now time.Time) wire.InstanceReport {
 	return report
 }
 
+// Heard returns when the last new lane start or audit segment arrived.
+func (l *Ledger) Heard() time.Time { return l.heard }
+
 // due counts the results that are owed or that wait for evidence, and returns the stamp of the oldest.
 func (l *Ledger) due() (count, oldest int64) {
 	b, oldest := l.book, wire.Dusk

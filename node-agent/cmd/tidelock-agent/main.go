@@ -14,8 +14,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tidelock.dev/tidelock/engine/ingress"
+	"tidelock.dev/tidelock/engine/tee"
 	"tidelock.dev/tidelock/internal/service"
 	agent "tidelock.dev/tidelock/node-agent"
+	"tidelock.dev/tidelock/wire"
 	"tidelock.dev/tidelock/wire/keyfile"
 )
 
@@ -24,8 +26,8 @@ const program = "tidelock-agent"
 type options struct {
 	agent.TEEOptions
 	service.Service
-	node, fleet, listen, stateDir string
-	started                       atomic.Bool
+	node, fleet, listen, stateDir, nodeMemory string
+	started                                   atomic.Bool
 }
 
 func main() {
@@ -38,6 +40,8 @@ func main() {
 	flags.StringVar(&o.Access.TokenFile, "token-file", "", "`file` with the service account token that logs this node in to NATS")
 	flags.StringVar(&o.listen, "listen", "tcp://*:7447", "the ZeroMQ endpoint for senders")
 	flags.StringVar(&o.stateDir, "state-dir", "/var/lib/tidelock", "the folder for checkpoints")
+	flags.StringVar(&o.nodeMemory, "node-secure-memory", "", "the secure memory that all pipelines share; 0 is no limit (default: "+
+		wire.SizeText(tee.OPTEEBytes)+" under OP-TEE, and otherwise no limit)")
 	_ = flags.Parse(os.Args[1:]) // it exits on an error
 
 	config, err := o.check(flags.Args())
@@ -59,6 +63,14 @@ func (o *options) check(arguments []string) (config agent.Config, err error) {
 	if config.Fleet, err = keyfile.Public(o.fleet); err != nil {
 		return config, fmt.Errorf("--fleet-key: %w", err)
 	}
+	if o.nodeMemory != "" {
+		if config.NodeSecureBytes, err = agent.ParseSize(o.nodeMemory); err != nil {
+			return config, fmt.Errorf("--node-secure-memory %w", err)
+		}
+	} else if wire.Backend(o.Backend) == wire.OPTEE {
+		config.NodeSecureBytes = tee.OPTEEBytes
+	}
+	config.ResourcesFor = o.ResourcesFor
 	config.Resources, err = o.Resources()
 	return config, err
 }

@@ -138,6 +138,17 @@ spec:
                     - message: must be longer than 0s
                       rule: self.matches('[1-9]')
                 type: object
+              secureMemory:
+                description: |-
+                  SecureMemory is the pipeline's budget on each node, for all its lanes together, from 768Ki to 64Gi.
+                  A node that has no room for it says so, and starts it when it has. The default is the agent's --secure-memory.
+                maxLength: 16
+                pattern: ^[0-9]{1,9}(\.[0-9]{1,3})?([KMG]i|[kMG])$
+                type: string
+                x-kubernetes-validations:
+                - message: must be from 768Ki to 64Gi
+                  rule: '!isQuantity(self) || !quantity(self).isLessThan(quantity(''768Ki''))
+                    && !quantity(self).isGreaterThan(quantity(''64Gi''))'
               sources:
                 description: Sources describe the rows that come in. More than one
                   is not built yet.
