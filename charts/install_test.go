@@ -167,5 +167,6 @@ func TestTakingOverFromKustomize(t *testing.T) {
 	}
 	c.kubectl("", "delete", "attestationpolicy", "default")
 	c.helm(append([]string{"upgrade", "tidelock", "./tidelock", "--namespace", "tidelock-system"}, variants["everything"]...)...)
-	c.expect("attestationpolicy/default", "{.spec.backends} {.spec.devices[0].node}", `["optee"] edge-1`)
+	c.expect("attestationpolicy/default", "{.spec.backends} {.spec.measurements[0]} {.spec.devices[0]['node','hardware']}",
+		`["optee"] `+strings.Repeat("c", 64)+" edge-1 true")
 }

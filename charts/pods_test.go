@@ -68,6 +68,9 @@ func TestEachPodHasOnlyWhatItNeeds(t *testing.T) {
 				Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}}}
 			if component == "host" {
 				want.Capabilities.Add = []corev1.Capability{"CHOWN"}
+				if variant == "everything" { // which has OP-TEE
+					want.Capabilities.Add = append(want.Capabilities.Add, "MKNOD")
+				}
 			}
 			for fault, found := range map[string]bool{
 				"further containers":     len(spec.Containers)+len(spec.InitContainers) != 1 || container.EnvFrom != nil,

@@ -9,13 +9,6 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-func TestLint(t *testing.T) {
-	w := newWorkspace(t)
-	for _, flags := range variants {
-		w.helm(append([]string{"lint", "--strict", "./tidelock"}, flags...)...)
-	}
-}
-
 func TestVersionsAgree(t *testing.T) {
 	version := regexp.MustCompile(`const version = "(.*)"`).FindSubmatch(must(os.ReadFile("../cli/tidelock/main.go")))[1]
 	var chart map[string]any
@@ -55,9 +48,13 @@ func TestWrongValuesAreRefused(t *testing.T) {
 		"agent.stateDir=/var/lib":                   "/agent/stateDir",
 		"agent.stateDir=/var/lib/tidelock/..":       "/agent/stateDir",
 		"agent.natsURL=tls://user:secret@nats:4222": "/agent/natsURL",
+		"host.device=/dev/teepriv0":                 "tee-supplicant's device",
+		"host.device=tee0":                          "/host/device",
+		"host.ta.dir=optee_armtz":                   "/host/ta/dir",
 		"verifier.replicas=2":                       "replicas",
 		"centre.nodeLabel=example.com/trusted":      "/centre/nodeLabel",
 		"nats.storage.size=10G":                     "/nats/storage/size",
+		"policy.measurements={abc}":                 "/policy/measurements",
 		"policy.quietAfter=soon":                    "/policy/quietAfter",
 		"policy.backends={optee}":                   "policy.backends lacks agent.tee",
 		"nats.service.nodePort=30422":               "needs nats.service.type",
@@ -91,4 +88,31 @@ func TestTheValuesForK3sAndKindFit(t *testing.T) {
 	}
 	check(t, os.WriteFile(w.path("kind.yaml"), must(os.ReadFile("../deploy/kind/values.yaml")), 0o600))
 	w.render("--values", "kind.yaml")
+}
+
+func TestEveryFieldOfThePolicyHasAValue(t *testing.T) {
+	type schema struct {
+		Properties map[string]schema
+		Items      *schema
+	}
+	var values schema
+	var crd struct {
+		Spec struct {
+			Versions []struct {
+				Schema struct {
+					Root schema `yaml:"openAPIV3Schema"`
+				}
+			}
+		}
+	}
+	check(t, yaml.Unmarshal(must(os.ReadFile("tidelock/values.schema.json")), &values))
+	check(t, yaml.Unmarshal(must(os.ReadFile("tidelock/generated/crds/tidelock.dev_attestationpolicies.yaml")), &crd))
+	policy, spec := values.Properties["policy"], crd.Spec.Versions[0].Schema.Root.Properties["spec"]
+	for path, pair := range map[string][2]schema{"policy": {spec, policy}, "policy.devices[]": {*spec.Properties["devices"].Items, *policy.Properties["devices"].Items}} {
+		for name := range pair[0].Properties {
+			if _, ok := pair[1].Properties[name]; !ok {
+				t.Errorf("values.schema.json lacks %s.%s", path, name)
+			}
+		}
+	}
 }

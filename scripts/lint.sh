@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Lints all Go, Rust and shell, and checks that generated files are up to date.
+# Lints all Go, Rust and shell and the chart, and checks that generated files are up to date.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
@@ -24,6 +24,11 @@ e2e/optee/lint.sh
 rustfmt --check --edition 2024 ta/fuzz/src/main.rs
 
 git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --external-sources
+
+helm=$(scripts/helm.sh)
+for values in charts/tidelock/values.yaml charts/testdata/{everything,external}.yaml; do
+  "$helm" lint --strict --quiet charts/tidelock --values "$values"
+done
 
 generated() { find api config charts/tidelock/generated -type f -exec sha256sum {} + | sort; }
 before=$(generated)

@@ -3,7 +3,12 @@ image: {registry: registry.example.com/edge, tag: v1, pullSecrets: [pull]}
 policy:
   backends: [optee]
   builds: [aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa]
-  devices: [{node: edge-1, fingerprint: "sha256:bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb"}]
+  measurements: [cccccccccccccccccccccccccccccccccccccccccccccccccccccccccccccccc]
+  devices:
+    - node: edge-1
+      fingerprint: sha256:bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb
+      hardware: true
+      attestationKey: sha256:dddddddddddddddddddddddddddddddddddddddddddddddddddddddddddddddd
 centre: {nodeSelector: {zone: a}, priorityClassName: high}
 operator: {replicas: 2, resources: {limits: {memory: 256Mi}}}
 gate: {replicas: 3, extraArgs: [--audience=tidelock-nats]}
@@ -21,6 +26,10 @@ agent:
     nodeAffinity:
       requiredDuringSchedulingIgnoredDuringExecution:
         nodeSelectorTerms: [{matchExpressions: [{key: camera, operator: Exists}]}]
+host:
+  device: /dev/tee1
+  pluginDir: /data/kubelet/device-plugins
+  ta: {configMap: signed, dir: /data/optee_armtz}
 networkPolicy:
   natsFrom: [{ipBlock: {cidr: 192.0.2.0/24}}]
   sendersFrom: [{ipBlock: {cidr: 198.51.100.0/24}}]

@@ -34,7 +34,10 @@ policy:
   backends: []
   # Accepted builds of the TA, each as 64 hex digits. Empty means any.
   builds: []
-  # Device keys approved beforehand, each as {node: edge-1, fingerprint: "sha256:…"}.
+  # Accepted digests of the TA's memory, for nodes that give quotes. Empty means that no quote counts as measured.
+  measurements: []
+  # Device keys approved beforehand, each as {node: edge-1, fingerprint: "sha256:…"}. One may add `hardware: true`,
+  # to vouch for its board, and `attestationKey: "sha256:…"`, to demand quotes under that key.
   devices: []
   # How often a node attests.
   attestEvery: 1m
@@ -162,13 +165,25 @@ agent:
   resources:
     requests: {cpu: 50m, memory: 64Mi}
 
-# tidelock-host runs beside each agent, as root, and gives it agent.stateDir.
+# tidelock-host runs beside each agent, as root, and gives it agent.stateDir. With OP-TEE it also
+# offers the TEE's device to the agent, as the resource tidelock.dev/tee, and installs the TA.
 host:
-  # Turn this off if the folder already belongs to user 65532 on every node.
+  # Turn this off if the folder already belongs to user 65532 on every node. With OP-TEE, you must then
+  # install the TA yourself, and name a device plugin's resource in agent.resources.
   enabled: true
+  # The TEE's device on each node. Never name /dev/teepriv0, which is tee-supplicant's.
+  device: /dev/tee0
+  # The kubelet's folder for device plugins.
+  pluginDir: /var/lib/kubelet/device-plugins
+  # The signed TA.
+  ta:
+    # A ConfigMap in this namespace that holds UUID.ta. Empty means that the nodes' own image has the TA.
+    configMap: tidelock-ta
+    # The node's folder that tee-supplicant loads TAs from.
+    dir: /lib/optee_armtz
   # The container's requests and limits.
   resources:
-    requests: {cpu: 1m, memory: 8Mi}
+    requests: {cpu: 1m, memory: 16Mi}
 
 # NetworkPolicies. Each list holds NetworkPolicy peers, and an empty one admits everybody.
 networkPolicy:

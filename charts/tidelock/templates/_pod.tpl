@@ -105,10 +105,14 @@ securityContext:
   capabilities:
     drop: [ALL]
     {{- if eq (last .) "host" }}
-    add: [CHOWN]
+    add: [CHOWN{{ if eq (first .).Values.agent.tee "optee" }}, MKNOD{{ end }}]
     {{- end }}
+{{- $resources := deepCopy (get (first .).Values (last .)).resources }}
+{{- if and (eq (last .) "agent") (eq (first .).Values.agent.tee "optee") (first .).Values.host.enabled }}
+  {{- $resources = merge $resources (dict "limits" (dict "tidelock.dev/tee" 1)) }}
+{{- end }}
 resources:
-  {{- (get (first .).Values (last .)).resources | toYaml | nindent 2 }}
+  {{- toYaml $resources | nindent 2 }}
 {{- end }}
 
 {{/* What the four services have in common. It ends in the list of flags, for the caller to continue. */}}

@@ -12,3 +12,6 @@
 {{- if and .Values.policy.create .Values.policy.backends (not (has .Values.agent.tee .Values.policy.backends)) }}
   {{- fail (printf "policy.backends lacks agent.tee, so every node would be refused: add %s" .Values.agent.tee) }}
 {{- end }}
+{{- if contains "teepriv" .Values.host.device }}
+  {{- fail "host.device names tee-supplicant's device, with which a pod could answer for the host: use /dev/tee0" }}
+{{- end }}
