@@ -50,8 +50,11 @@ func (a *attester) run(ctx context.Context) {
 		case err != nil:
 			a.say("cannot attest", "error", err.Error())
 			due, pause = time.After(pause), min(2*pause, maxRetryPause)
+		case appraisal.Reason == wire.NonceNotFresh: // waiting a whole interval would make the evidence overdue
+			a.say("cannot attest", "reason", appraisal.Reason, "error", appraisal.Message)
+			due, pause = time.After(pause), min(2*pause, maxRetryPause)
 		default:
-			a.say("attestation", "state", appraisal.State, "message", appraisal.Message)
+			a.say("attestation", "state", appraisal.State, "message", appraisal.Message, "reason", appraisal.Reason)
 			due, pause = time.After(appraisal.AttestEvery), minRetryPause
 		}
 	}

@@ -1,11 +1,13 @@
 package verifier
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"tidelock.dev/tidelock/wire"
+	"tidelock.dev/tidelock/wire/quote"
 )
 
 // An objection is why a node is not attested.
@@ -22,18 +24,21 @@ type challenge struct {
 
 const challengeLifetime = time.Minute
 
-// unrelated says why evidence is no answer to the challenge. Such evidence says nothing of the node,
-// good or bad, so it must not change the node's state.
-func unrelated(evidence *wire.Evidence, node string, fleet wire.Public, asked challenge, now time.Time) *objection {
+// open returns the evidence in a document, or says why it is no answer to the challenge. Such a document says
+// nothing of the node, good or bad, so it must not change the node's state.
+func (c challenge) open(document []byte, node string, fleet wire.Public, now time.Time) (*wire.Evidence, *objection) {
+	evidence, err := wire.OpenEvidence(document)
 	switch {
-	case evidence.Nonce != asked.nonce || now.Sub(asked.issued) > challengeLifetime:
-		return &objection{wire.NodeRefused, "NonceNotFresh", "the evidence does not answer the open challenge"}
+	case err != nil:
+		return nil, &objection{wire.NodeRefused, "EvidenceInvalid", err.Error()}
+	case evidence.Nonce != c.nonce || now.Sub(c.issued) > challengeLifetime:
+		return nil, &objection{wire.NodeRefused, wire.NonceNotFresh, "the evidence does not answer the open challenge"}
 	case evidence.Node != node:
-		return &objection{wire.NodeRefused, "WrongNode", fmt.Sprintf("the evidence is that of node %q", evidence.Node)}
+		return nil, &objection{wire.NodeRefused, "WrongNode", fmt.Sprintf("the evidence is that of node %q", evidence.Node)}
 	case evidence.Fleet != fleet:
-		return &objection{wire.NodeRefused, "WrongFleet", "the TA was given another fleet's key"}
+		return nil, &objection{wire.NodeRefused, "WrongFleet", "the TA was given another fleet's key"}
 	}
-	return nil
+	return evidence, nil
 }
 
 // An attestation is a node's latest evidence, and what the operator says to accept from it.
@@ -42,40 +47,81 @@ type attestation struct {
 	evidence  *wire.Evidence
 	document  []byte
 	at        time.Time
+	// quoteFault is kept because a node is appraised at every tick, and RSA is slow.
+	quoteFault error
+	// discarded is why the node's last attempt did not replace the evidence, if it did not.
+	discarded *objection
+}
+
+func (a *attestation) take(evidence *wire.Evidence, document []byte, at time.Time) {
+	*a = attestation{admission: a.admission, evidence: evidence, document: document, at: at}
+	if evidence.Quote != nil {
+		a.quoteFault = quote.Verify(evidence.Quote)
+	}
 }
 
 // appraise returns the first objection to the node, or nil if it is attested.
 func (a *attestation) appraise(now time.Time) *objection {
-	for _, check := range []func(time.Time) *objection{a.revoked, a.backendRefused, a.buildRefused, a.keyUnapproved, a.overdue} {
-		if found := check(now); found != nil {
+	if found := a.inadmissible(); found != nil {
+		return found
+	}
+	return a.overdue(now)
+}
+
+// inadmissible checks the code before the keys, so that nobody is asked to approve a node that would be refused anyway.
+func (a *attestation) inadmissible() *objection {
+	for _, check := range []func() *objection{
+		a.revoked, a.backendRefused, a.buildRefused, a.quoteUnsound, a.measurementRefused, a.keyUnapproved, a.pinBroken,
+	} {
+		if found := check(); found != nil {
 			return found
 		}
 	}
 	return nil
 }
 
-func (a *attestation) revoked(time.Time) *objection {
+func (a *attestation) revoked() *objection {
 	if !a.admission.Revoked {
 		return nil
 	}
 	return &objection{wire.NodeRefused, "Revoked", "the node has been revoked"}
 }
 
-func (a *attestation) backendRefused(time.Time) *objection {
+func (a *attestation) backendRefused() *objection {
 	if slices.Contains(a.admission.Backends, a.evidence.Backend) {
 		return nil
 	}
 	return &objection{wire.NodeRefused, "BackendNotAccepted", fmt.Sprintf("the policy does not accept the back end %q", a.evidence.Backend)}
 }
 
-func (a *attestation) buildRefused(time.Time) *objection {
+func (a *attestation) buildRefused() *objection {
 	if len(a.admission.Builds) == 0 || slices.Contains(a.admission.Builds, a.evidence.Build.String()) {
 		return nil
 	}
 	return &objection{wire.NodeRefused, "BuildNotAccepted", fmt.Sprintf("the policy does not accept the TA build %v", a.evidence.Build)}
 }
 
-func (a *attestation) keyUnapproved(time.Time) *objection {
+func (a *attestation) quoteUnsound() *objection {
+	switch {
+	case a.quoteFault == nil:
+		return nil
+	case errors.Is(a.quoteFault, quote.ErrWrongKind):
+		return &objection{wire.NodeRefused, "QuoteOfWrongKind", a.quoteFault.Error()}
+	default:
+		return &objection{wire.NodeRefused, "QuoteInvalid", a.quoteFault.Error()}
+	}
+}
+
+// measurementRefused also catches a quote of the wrong kind that passes itself off as the right one.
+func (a *attestation) measurementRefused() *objection {
+	q := a.evidence.Quote
+	if q == nil || len(a.admission.Measurements) == 0 || slices.Contains(a.admission.Measurements, q.Digest.String()) {
+		return nil
+	}
+	return &objection{wire.NodeRefused, "MeasurementNotAccepted", fmt.Sprintf("the policy does not accept the TA measurement %v", q.Digest)}
+}
+
+func (a *attestation) keyUnapproved() *objection {
 	switch fingerprint := a.evidence.Device.Fingerprint(); {
 	case slices.Contains(a.admission.Fingerprints, fingerprint):
 		return nil
@@ -86,25 +132,54 @@ func (a *attestation) keyUnapproved(time.Time) *objection {
 	}
 }
 
+// pinBroken keeps a node that was enrolled with quotes from going back to the TA's own word.
+func (a *attestation) pinBroken() *objection {
+	switch q := a.evidence.Quote; {
+	case len(a.admission.AttestationKeys) == 0:
+		return nil
+	case q == nil:
+		return &objection{wire.NodeRefused, "QuoteMissing", "the node has a pinned attestation key, and gives no quote"}
+	case !slices.Contains(a.admission.AttestationKeys, q.KeyFingerprint()):
+		return &objection{wire.NodeRefused, "AttestationKeyChanged", "the node shows the attestation key " + q.KeyFingerprint() + ", which is not the pinned one"}
+	}
+	return nil
+}
+
 func (a *attestation) overdue(now time.Time) *objection {
 	if now.Sub(a.at) <= 2*a.admission.AttestEvery {
 		return nil
 	}
-	return &objection{wire.NodeStale, "EvidenceOverdue", "the node last attested at " + a.at.UTC().Format(time.RFC3339)}
+	message := "the node last attested at " + a.at.UTC().Format(time.RFC3339)
+	if a.discarded != nil {
+		return &objection{wire.NodeStale, a.discarded.reason, message + ", and its last attempt was refused: " + a.discarded.message}
+	}
+	return &objection{wire.NodeStale, "EvidenceOverdue", message}
 }
 
-// trust never says hardware: a node's own claim cannot show that its keys are secret.
+// trust is hardware only on a person's word: no evidence can show that its own keys are secret.
 func (a *attestation) trust() wire.Trust {
-	if a.evidence.Backend == wire.OPTEE {
-		return wire.TrustDevelopment
+	if a.evidence.Backend != wire.OPTEE {
+		return wire.TrustSimulated
 	}
-	return wire.TrustSimulated
+	fingerprint := a.evidence.Device.Fingerprint()
+	if slices.Contains(a.admission.Hardware, fingerprint) && !wire.PubliclyKnown(fingerprint) && a.inadmissible() == nil {
+		return wire.TrustHardware
+	}
+	return wire.TrustDevelopment
+}
+
+// measured needs both lists. Anybody can make a key that is not pinned, and a digest that is not listed may be of anything.
+func (a *attestation) measured() bool {
+	return len(a.admission.AttestationKeys) > 0 && len(a.admission.Measurements) > 0 && a.inadmissible() == nil
 }
 
 func (a *attestation) report(now time.Time) wire.NodeReport {
 	report := wire.NodeReport{
 		Node: a.admission.Node, State: wire.NodeAttested, Fingerprint: a.evidence.Device.Fingerprint(), Backend: a.evidence.Backend,
 		Build: a.evidence.Build, Trust: a.trust(), AttestedAt: a.at, ValidUntil: now.Add(a.admission.QuietAfter), Evidence: a.document,
+	}
+	if q := a.evidence.Quote; q != nil && a.quoteFault == nil {
+		report.AttestationKey, report.Measurement, report.Measured = q.KeyFingerprint(), q.Digest, a.measured()
 	}
 	if found := a.appraise(now); found != nil {
 		report.State, report.Reason, report.Message = found.state, found.reason, found.message

@@ -48,6 +48,25 @@ func (s *service) certify(ctx context.Context, n *node) error {
 	return nil
 }
 
+// demote takes hardware out of a node's certificates as soon as nobody vouches for it. A node that would rather keep it need only not attest.
+func (s *service) demote(ctx context.Context, n *node, trust wire.Trust) error {
+	for key, certificate := range n.certificates {
+		if certificate.Trust != wire.TrustHardware || trust == wire.TrustHardware {
+			continue
+		}
+		// A ledger takes only a later certificate, and with no new evidence this one must not live longer.
+		certificate.Trust, certificate.Issued = trust, certificate.Issued.Add(time.Nanosecond)
+		if err := s.logCertificate(ctx, certificate); err != nil {
+			return err
+		}
+		if _, err := s.buckets[bus.Certificates].Put(ctx, key, wire.Sign(s.fleet, certificate)); err != nil {
+			return fmt.Errorf("storing the certificate %s: %w", key, err)
+		}
+		n.certificates[key] = certificate
+	}
+	return nil
+}
+
 // revoke withdraws all of a node's certificates. From that point of each log, no result is judged.
 func (s *service) revoke(ctx context.Context, n *node) error {
 	for key, certificate := range n.certificates {

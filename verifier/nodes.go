@@ -70,7 +70,7 @@ func (s *service) recoverNode(key string, value []byte) (kept bool) {
 	}
 	evidence, err := wire.OpenEvidence(report.Evidence)
 	if err == nil {
-		n.evidence, n.document, n.at = evidence, report.Evidence, report.AttestedAt
+		n.take(evidence, report.Evidence, report.AttestedAt)
 	}
 	return err == nil
 }
@@ -111,14 +111,15 @@ func (s *service) answer(ctx context.Context, request *nats.Msg) error {
 func (s *service) takeEvidence(ctx context.Context, n *node, document []byte) (*objection, error) {
 	asked, now := n.challenge, time.Now()
 	n.challenge = challenge{}
-	evidence, err := wire.OpenEvidence(document)
-	if err != nil {
-		return &objection{wire.NodeRefused, "EvidenceInvalid", err.Error()}, nil
-	}
-	if objected := unrelated(evidence, n.admission.Node, s.fleet.Public(), asked, now); objected != nil {
+	evidence, objected := asked.open(document, n.admission.Node, s.fleet.Public(), now)
+	if objected != nil {
+		if n.discarded == nil { // one line for each run of them, however hard the node tries
+			s.log.Warn("discarding evidence", "node", n.admission.Node, "reason", objected.reason, "message", objected.message)
+		}
+		n.discarded = objected
 		return objected, nil
 	}
-	n.evidence, n.document, n.at = evidence, document, now
+	n.take(evidence, document, now)
 	if err := s.review(ctx, n, now); err != nil {
 		return nil, err
 	}
@@ -152,8 +153,11 @@ func (s *service) review(ctx context.Context, n *node, now time.Time) error {
 			return err
 		}
 	}
+	if err := s.demote(ctx, n, report.Trust); err != nil {
+		return err
+	}
 	last := n.published.Load()
-	changed := last == nil || last.State != report.State || last.Reason != report.Reason
+	changed := last == nil || last.State != report.State || last.Reason != report.Reason || last.Trust != report.Trust || last.Measured != report.Measured
 	if !changed && last.AttestedAt.Equal(report.AttestedAt) && !renewalDue(last.ValidUntil, report.ValidUntil, n.admission.Timing) {
 		return nil
 	}
@@ -161,7 +165,7 @@ func (s *service) review(ctx context.Context, n *node, now time.Time) error {
 		return fmt.Errorf("reporting on node %s: %w", report.Node, err)
 	}
 	if n.published.Store(&report); changed {
-		s.log.Info("node", "name", report.Node, "state", report.State, "reason", report.Reason)
+		s.log.Info("node", "name", report.Node, "state", report.State, "reason", report.Reason, "trust", report.Trust)
 	}
 	return nil
 }

@@ -70,6 +70,13 @@ var sampleStatements = []sampleStatement{
 	sample("login", login{Fleet: fleetKey.Public(), At: noon}),
 	sample("admission-revoked", Admission{Node: "edge-1.lab", Backends: []Backend{OPTEE}, Revoked: true, Timing: sampleTiming}),
 	sample("instance-report-failing", InstanceReport{Instance: sampleInstance, State: Stale, Failure: &sampleFailure, ValidUntil: noon}),
+	sample("admission-measured", Admission{
+		Node: "edge-1.lab", Backends: []Backend{OPTEE}, Hardware: []string{deviceKey.Public().Fingerprint()},
+		AttestationKeys: []string{readerKey1.Public().Fingerprint()}, Measurements: []string{Digest(counting(6)).String()}, Timing: sampleTiming,
+	}),
+	sample("node-report-measured", NodeReport{
+		Node: "edge-1.lab", State: NodeAttested, AttestationKey: readerKey1.Public().Fingerprint(), Measurement: counting(6), Measured: true,
+	}),
 	sample("archive", Archive{Fleet: fleetKey.Public(), Saved: noon, Instances: []ArchivedInstance{{
 		Instance: sampleInstance, File: "instance-1.log", Digest: counting(5), AuditKeys: map[ID][]byte{countingID(3): []byte("sixteen byte key")},
 	}}}),

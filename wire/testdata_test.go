@@ -22,7 +22,7 @@ const vectorFolder = "testdata/v1"
 // vectorLines holds the lines of every file of vectors. Their names are unique across the files.
 var vectorLines = sync.OnceValue(func() map[string]string {
 	lines := map[string]string{}
-	for _, path := range must(filepath.Glob(vectorFolder + "/*.txt")) {
+	for _, path := range must(filepath.Glob("testdata/v*/*.txt")) {
 		for line := range strings.Lines(string(must(os.ReadFile(path)))) {
 			if name, value, ok := strings.Cut(strings.TrimSpace(line), " "); ok && name[0] != '#' {
 				lines[name] = value
