@@ -1,7 +1,6 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -18,7 +17,8 @@ import (
 
 func approveCommand() *cobra.Command {
 	var fingerprint string
-	var all, yes bool
+	var all, yes, hardware bool
+	var said terms
 	cmd := &cobra.Command{
 		Use:   "approve NAME | --all",
 		Short: "Approve a node's device key",
@@ -28,14 +28,21 @@ Take the fingerprint from the node itself. It must be that of the key which the 
 verifier. Without --fingerprint, approve shows that key and asks, if there is a terminal to ask on.
 Approving a revoked node takes it back.
 
+A node is "hardware" only if you say so with --hardware, since no evidence can show that a board
+has secure boot, secure memory and a secret hardware key. --hardware=false takes that word back.
+If the node gives quotes, approve also pins their attestation key.
+
 --all approves every node that is Waiting with its first key, as for a new fleet. It leaves out
 nodes that are revoked or whose key has changed: approve those by name.`,
 		Example: `  tidelock node approve edge-1 --fingerprint sha256:…
+  tidelock node approve edge-1 --fingerprint sha256:… --hardware
   tidelock node approve --all`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			switch {
 			case all && (len(args) > 0 || cmd.Flags().Changed("fingerprint")):
 				return exit.Usagef("--all takes no name and no --fingerprint")
+			case all && (cmd.Flags().Changed("hardware") || said.repin):
+				return exit.Usagef("--hardware and --repin are for one node at a time; an AttestationPolicy can list many")
 			case all:
 				return nil
 			case yes:
@@ -48,6 +55,8 @@ nodes that are revoked or whose key has changed: approve those by name.`,
 	cmd.Flags().StringVar(&fingerprint, "fingerprint", "", "The device key's `fingerprint`: sha256: and 64 hex digits")
 	cmd.Flags().BoolVar(&all, "all", false, "Approve every node that is Waiting with its first key")
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "With --all, do not ask")
+	cmd.Flags().BoolVar(&hardware, "hardware", false, "Vouch that this key is secret, and on a board with secure boot")
+	cmd.Flags().BoolVar(&said.repin, "repin", false, "Accept that the node's attestation key has changed or gone")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		given := cmd.Flags().Changed("fingerprint")
@@ -55,6 +64,9 @@ nodes that are revoked or whose key has changed: approve those by name.`,
 			if fingerprint, err = parseFingerprint(fingerprint); err != nil {
 				return err
 			}
+		}
+		if cmd.Flags().Changed("hardware") {
+			said.hardware = &hardware
 		}
 		cluster, _, err := flags.Connect()
 		if err != nil {
@@ -67,23 +79,19 @@ nodes that are revoked or whose key has changed: approve those by name.`,
 		if err != nil {
 			return err
 		}
-		shown, outcome := node.Status.Fingerprint, "approved"
-		switch {
-		case given && fingerprint != shown:
+		if given && fingerprint != node.Status.Fingerprint {
 			return exit.Usagef("node %s showed the device key %s, and not %s: nothing was approved. "+
-				"Check the name, and whether another machine is using it", node.Name, shown, fingerprint)
-		case node.Spec.ApprovedFingerprint == shown && !node.Spec.Revoked:
-			outcome = "is already approved"
-		case !given:
-			err = ask(cmd, node)
+				"Check the name, and whether another machine is using it", node.Name, node.Status.Fingerprint, fingerprint)
 		}
-		if err == nil {
-			err = approve(cmd.Context(), cluster, node)
+		if err := said.check(cmd.Context(), cluster, node); err != nil {
+			return err
 		}
-		if err == nil {
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Node %s %s: %s\n%s\n", node.Name, outcome, shown, trustOf(node))
+		if !given && said.spec(node) != node.Spec {
+			if err := ask(cmd, node, said); err != nil {
+				return err
+			}
 		}
-		return err
+		return approve(cmd, cluster, node, said)
 	}
 	return cmd
 }
@@ -112,15 +120,8 @@ func shownBy(ctx context.Context, cluster client.Reader, name string) (*v1alpha1
 	return &node, nil
 }
 
-func trustOf(node *v1alpha1.SecureNode) string {
-	if node.Status.Trust == v1alpha1.TrustHardware {
-		return "Its trust is `hardware`."
-	}
-	return fmt.Sprintf("Its trust is `%s`, and only `hardware` protects anything.", cmp.Or(node.Status.Trust, "unknown"))
-}
-
-func ask(cmd *cobra.Command, node *v1alpha1.SecureNode) error {
-	shown := fmt.Sprintf("showed the device key %s (back end %s).\n%s\n", node.Status.Fingerprint, kube.Printable(node.Status.Backend), trustOf(node))
+func ask(cmd *cobra.Command, node *v1alpha1.SecureNode, said terms) error {
+	shown := fmt.Sprintf("showed the device key %s (back end %s).\n%s\n", node.Status.Fingerprint, kube.Printable(node.Status.Backend), said.trust(node))
 	if earlier := node.Spec.ApprovedFingerprint; earlier != "" && earlier != node.Status.Fingerprint {
 		shown += fmt.Sprintf("The key has CHANGED: the one approved before is %s.\n", earlier)
 	}
@@ -128,7 +129,7 @@ func ask(cmd *cobra.Command, node *v1alpha1.SecureNode) error {
 		shown += "The node is REVOKED, and approving it takes it back.\n"
 	}
 	if !onTerminal(cmd) {
-		again := commandFor(cmd, node.Name, "--fingerprint", node.Status.Fingerprint)
+		again := commandFor(cmd, append([]string{node.Name, "--fingerprint", node.Status.Fingerprint}, said.flags()...)...)
 		return exit.Usagef("node %s %sIf the node itself gives the same fingerprint, run:\n  %s", node.Name, shown, again)
 	}
 	return confirm(cmd, fmt.Sprintf("Node %s %sDoes the node itself give the same fingerprint? Approve it?", node.Name, shown))
@@ -136,11 +137,18 @@ func ask(cmd *cobra.Command, node *v1alpha1.SecureNode) error {
 
 // approve writes the fingerprint that the user saw, so it needs no lock: a key that changed meanwhile
 // stays unapproved. The patch names revoked only if the user saw it, so a node that was revoked meanwhile stays so.
-func approve(ctx context.Context, cluster client.Writer, node *v1alpha1.SecureNode) error {
-	approved := node.DeepCopy()
-	approved.Spec.ApprovedFingerprint, approved.Spec.Revoked = node.Status.Fingerprint, false
-	if err := cluster.Patch(ctx, approved, client.MergeFrom(node)); err != nil {
+func approve(cmd *cobra.Command, cluster client.Writer, node *v1alpha1.SecureNode, said terms) error {
+	approved, outcome := node.DeepCopy(), "approved"
+	if approved.Spec = said.spec(node); approved.Spec == node.Spec {
+		outcome = "is already approved"
+	}
+	if err := cluster.Patch(cmd.Context(), approved, client.MergeFrom(node)); err != nil {
 		return fmt.Errorf("approving node %s: %w", node.Name, err)
 	}
-	return nil
+	text := fmt.Sprintf("Node %s %s: %s\n%s\n", node.Name, outcome, node.Status.Fingerprint, said.trust(node))
+	if pinned := node.Status.AttestationKey; pinned != "" {
+		text += fmt.Sprintf("Its attestation key is pinned: %s\n", pinned)
+	}
+	_, err := fmt.Fprint(cmd.OutOrStdout(), text)
+	return err
 }

@@ -38,10 +38,7 @@ func approveAll(cmd *cobra.Command, cluster client.Client, yes bool) error {
 		}
 	}
 	for _, node := range waiting {
-		if err := approve(cmd.Context(), cluster, node); err != nil {
-			return err
-		}
-		if _, err := fmt.Fprintf(cmd.OutOrStdout(), "Node %s approved: %s\n%s\n", node.Name, node.Status.Fingerprint, trustOf(node)); err != nil {
+		if err := approve(cmd, cluster, node, terms{}); err != nil {
 			return err
 		}
 	}
@@ -67,6 +64,8 @@ func firstKeys(cmd *cobra.Command, cluster client.Reader) (waiting []*v1alpha1.S
 		case node.Status.Fingerprint == "" || slices.Contains(approved, node.Status.Fingerprint):
 		case len(approved) > 0:
 			cmd.PrintErrf("Node %s is left out: its device key has CHANGED. Find out why, and then approve it by name.\n", node.Name)
+		case node.Spec.AttestationKey != "" && node.Spec.AttestationKey != node.Status.AttestationKey:
+			cmd.PrintErrf("Node %s is left out: it does not show its pinned attestation key.\n", node.Name)
 		case node.Status.State == v1alpha1.NodeWaiting:
 			waiting = append(waiting, node)
 		}

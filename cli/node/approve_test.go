@@ -46,6 +46,7 @@ func TestApprove(t *testing.T) {
 	t.Cleanup(func() { must(t, cluster.Stop()) })
 	shown, other := "sha256:"+strings.Repeat("ab", 32), "sha256:"+strings.Repeat("cd", 32)
 
+	t.Run("hardware and quotes", func(t *testing.T) { testTerms(t, cluster) })
 	t.Run("a fleet", func(t *testing.T) { testAFleet(t, cluster) })
 	for name, test := range map[string]struct {
 		args, typed, before string
