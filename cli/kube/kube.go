@@ -8,6 +8,7 @@ import (
 	"unicode"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -22,14 +23,17 @@ import (
 // Flags are --kubeconfig, --context, --namespace and the rest.
 type Flags struct {
 	config *genericclioptions.ConfigFlags
+	set    *pflag.FlagSet
 }
 
 // AddFlags adds the flags to a command.
 func AddFlags(cmd *cobra.Command) *Flags {
 	config := genericclioptions.NewConfigFlags(true)
 	config.CacheDir = nil // nothing is cached
-	config.AddFlags(cmd.Flags())
-	return &Flags{config}
+	set := pflag.NewFlagSet("kubectl", pflag.ContinueOnError)
+	config.AddFlags(set)
+	cmd.Flags().AddFlagSet(set)
+	return &Flags{config, set}
 }
 
 // Connect returns a client for Tidelock's resources, and the namespace of the flag or the context.

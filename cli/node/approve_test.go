@@ -48,6 +48,7 @@ func TestApprove(t *testing.T) {
 
 	t.Run("hardware and quotes", func(t *testing.T) { testTerms(t, cluster) })
 	t.Run("a fleet", func(t *testing.T) { testAFleet(t, cluster) })
+	t.Run("probes", func(t *testing.T) { testProbe(t, cluster) })
 	for name, test := range map[string]struct {
 		args, typed, before string
 		status              int

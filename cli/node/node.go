@@ -1,4 +1,4 @@
-// Package node is `tidelock node`, which approves and revokes nodes. It runs on the user's own machine, and is trusted.
+// Package node is `tidelock node`, which approves, revokes and probes nodes. It runs on the user's own machine, and is trusted.
 package node
 
 import (
@@ -12,11 +12,11 @@ import (
 func Command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "node",
-		Short: "Approve and revoke nodes",
+		Short: "Approve, revoke and probe nodes",
 		Args:  func(cmd *cobra.Command, args []string) error { return exit.Usage(cobra.NoArgs(cmd, args)) },
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(approveCommand(), revokeCommand())
+	cmd.AddCommand(approveCommand(), revokeCommand(), probeCommand())
 	return cmd
 }
 

@@ -31,6 +31,9 @@ type options struct {
 }
 
 func main() {
+	if len(os.Args) > 1 && os.Args[1] == "probe" {
+		os.Exit(probeMain(os.Args[2:]))
+	}
 	var o options
 	flags := o.Flags()
 	flags.Init(program, flag.ExitOnError)
