@@ -156,4 +156,17 @@ Start with: tidelock explain climate@c -n plant
 			}
 		})
 	}
+
+	t.Run("a cluster without the CRDs is told so", func(t *testing.T) {
+		must(t, cluster.Kubectl("delete", "crd", "--all").Run())
+		for deadline := time.Now().Add(time.Minute); ; time.Sleep(50 * time.Millisecond) {
+			got, err := run()
+			if exit.Status(err) == 1 && strings.Contains(err.Error(), "lacks Tidelock's CRDs") {
+				return
+			}
+			if time.Now().After(deadline) {
+				t.Fatalf("got %v and\n%s", err, got)
+			}
+		}
+	})
 }

@@ -73,6 +73,7 @@ func testGreenEnds(t *testing.T, cluster *operatortest.Cluster) {
 		}
 	}
 	allGreen()
+	shoot(t, page, "well")
 
 	// Nothing is written when these run out: only the clock can tell.
 	expiring := verified("edge-2")
@@ -92,11 +93,13 @@ func testGreenEnds(t *testing.T, cluster *operatortest.Cluster) {
 
 	cable.pulled.Store(true)
 	noneGreen("The API server is lost", "Stale")
+	shoot(t, page, "cluster-lost")
 	cable.reset()
 	allGreen()
 
 	web.Signal(syscall.SIGSTOP)
 	noneGreen("lost tidelock web (no answer", "Unknown")
+	shoot(t, page, "server-lost")
 	web.Signal(syscall.SIGCONT)
 	allGreen()
 
@@ -153,6 +156,7 @@ func testAFindingWithHTML(t *testing.T, cluster *operatortest.Cluster) {
 		}
 	}
 	stayedText()
+	shoot(t, page, "html")
 
 	// A link can carry text too.
 	page.Go(address + "#" + url.Values{"open": {html}, "text": {html}, "pipeline": {html}}.Encode())

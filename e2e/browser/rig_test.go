@@ -1,6 +1,7 @@
 package browser
 
 import (
+	"flag"
 	"io"
 	"net"
 	"net/url"
@@ -14,6 +15,14 @@ import (
 	"tidelock.dev/tidelock/e2e/program"
 	"tidelock.dev/tidelock/operator/operatortest"
 )
+
+var screenshots = flag.String("screenshots", "", "a `folder` in which to save pictures of the page")
+
+func shoot(t *testing.T, page *Page, name string) {
+	if *screenshots != "" {
+		must(t, os.WriteFile(filepath.Join(*screenshots, name+".png"), page.Screenshot(), 0o644))
+	}
+}
 
 // serve starts `tidelock web`, and returns the address that it prints.
 func serve(t *testing.T, kubeconfig string, flags ...string) (*program.Process, string) {

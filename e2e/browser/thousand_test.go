@@ -1,10 +1,8 @@
 package browser
 
 import (
-	"flag"
 	"fmt"
-	"os"
-	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -18,8 +16,6 @@ import (
 	"tidelock.dev/tidelock/e2e/program"
 	"tidelock.dev/tidelock/operator/operatortest"
 )
-
-var screenshots = flag.String("screenshots", "", "a `folder` in which to save pictures of the page")
 
 // thousand is a made-up fleet. Nodes 1 to 960 run climate, and every tenth of those also runs pumps.
 func thousand(climate, pumps *v1alpha1.StreamPipeline) (objects []client.Object) {
@@ -74,11 +70,6 @@ func testAThousandNodes(t *testing.T, cluster *operatortest.Cluster) {
 	viewtest.Store(t, cluster.Client, thousand(climate, pumps)...)
 	_, address := serve(t, cluster.Kubeconfig, "-n", viewtest.Namespace)
 	page := Open(t, address)
-	shoot := func(name string) {
-		if *screenshots != "" {
-			must(t, os.WriteFile(filepath.Join(*screenshots, name+".png"), page.Screenshot(), 0o644))
-		}
-	}
 	expect := func(bands, instances string) {
 		t.Helper()
 		program.Eventually(t, "the page has "+bands+" and "+instances, func() (string, bool) {
@@ -108,13 +99,13 @@ func testAThousandNodes(t *testing.T, cluster *operatortest.Cluster) {
 	if diff := cmp.Diff("climate@edge-417\nclimate@edge-731\nclimate@edge-88", page.Text("#instances tr:nth-child(-n+3) .name")); diff != "" {
 		t.Error("the worst are not first:", diff)
 	}
-	var spells []string
-	page.Eval(`[...document.querySelector("#instances .timeline").children].map(i => i.dataset.state + " " + Math.round(parseFloat(i.style.width) / 20))`, &spells)
-	if diff := cmp.Diff([]string{"Verified 2", "Stale 0", "Verified 2", "Incorrect 1"}, spells); diff != "" {
-		t.Error("the timeline, in fifths of an hour:", diff)
+	var spells string // the first and the last change their widths as time passes
+	page.Eval(`[...document.querySelector("#instances .timeline").children].map(i => i.dataset.state + " " + Math.round(parseFloat(i.style.width))).join()`, &spells)
+	if !regexp.MustCompile(`^Verified \d+,Stale 8,Verified 45,Incorrect [1-4]\d$`).MatchString(spells) {
+		t.Errorf("the timeline, in hundredths of an hour, is %s", spells)
 	}
 	page.Prefer("light")
-	shoot("fleet")
+	shoot(t, page, "fleet")
 
 	page.Click("#instances .more a")
 	expect(all, "100 of 1,056")
@@ -148,19 +139,20 @@ func testAThousandNodes(t *testing.T, cluster *operatortest.Cluster) {
 
 	page.Click("[data-node=edge-417]")
 	page.Await(`document.querySelector("#explanation h2")?.innerText == "edge-417"`)
-	shoot("node")
+	shoot(t, page, "node")
 	page.Click("#explanation .names a")
 	page.Await(`document.querySelector("#explanation .faulty")`)
+	page.Resize(1440, 1120)
 	page.Eval(`scrollTo(0, 0)`, nil)
 	const dark = `getComputedStyle(document.body).backgroundColor.match(/\d+/)[0] < 64`
 	holds("the page is light", "!("+dark+")")
-	shoot("light")
+	shoot(t, page, "light")
 	page.Prefer("dark")
 	holds("the page follows the system into the dark", dark)
 	if green := page.Fleet().GreenNodes; len(green) != 939 {
 		t.Errorf("in the dark, %d nodes are green", len(green))
 	}
-	shoot("dark")
+	shoot(t, page, "dark")
 	page.Eval(`theme.value = "light", theme.dispatchEvent(new Event("input"))`, nil)
 	page.Go(address + "?again")
 	expect(all, "25 of 1,056")
@@ -168,5 +160,5 @@ func testAThousandNodes(t *testing.T, cluster *operatortest.Cluster) {
 
 	page.Resize(390, 844)
 	holds("a phone need not scroll sideways", `document.documentElement.scrollWidth <= innerWidth`)
-	shoot("phone")
+	shoot(t, page, "phone")
 }

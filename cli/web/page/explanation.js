@@ -2,7 +2,7 @@
 
 import { link, linkTo, nameOf } from "./address.js";
 import { h } from "./dom.js";
-import { axis, badge, mark, number, stamp, timeline, trust } from "./parts.js";
+import { axis, badge, mark, number, period, stamp, timeline, trust } from "./parts.js";
 
 export function explanation({ explanation: e, missing, now }) {
   const close = h("a", { class: "close", href: link({ open: "", namespace: "" }), "aria-label": "Close", title: "Close (Esc)" }, "×");
@@ -15,7 +15,7 @@ export function explanation({ explanation: e, missing, now }) {
         ? [h("a", { href: linkTo({ ...e, node: "" }) }, e.pipeline), "@", h("a", { href: linkTo({ node: e.node }) }, e.node)]
         : e.pipeline ?? e.node),
       h("p", { class: "standing" }, badge(e.state), e.reason !== e.state && h("code", {}, e.reason), e.trust && trust(e.trust)),
-      e.message && h("p", {}, e.message),
+      e.message && e.message !== e.findings?.[0].message && h("p", {}, e.message),
       h("p", { class: "quiet" }, e.meaning),
       e.last && h("p", {}, "Last said ", badge(e.last.state), ` ${e.last.reason}: ${e.last.message}`)),
     section("Instances", e.groups?.map(group)),
@@ -50,7 +50,7 @@ function finding(f, e) {
     h("p", { class: "message" }, f.message),
     f.meaning && f.meaning !== e.meaning && h("p", { class: "quiet" }, f.meaning),
     facts([
-      ["Window", f.windowStart && [f.windowStart, f.windowEnd].filter(Boolean).map(stamp).join(" to ")],
+      ["Window", f.windowStart && f.windowEnd && period(f.windowStart, f.windowEnd)],
       ["Step", !f.faulty && f.step], ["Sender", f.sender], ["Frames", f.frames],
       ["Note", f.earlier && "This is about an earlier computation."],
     ]),

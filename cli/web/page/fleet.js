@@ -10,7 +10,7 @@ export function headline({ headline: { text, outage, worst }, summary, warnings 
     h("div", {},
       h("h1", {}, text),
       outage && h("p", { class: "outage" }, outage),
-      summary && h("p", { class: "quiet" }, summary),
+      summary && h("p", { class: "quiet summary" }, summary.split(/(?<=\. )/).map(sentence => h("span", {}, sentence))),
       warnings?.map(warning => h("p", { class: "warning" }, warning))),
     worst && !outage && h("a", { class: "button", href: linkTo(worst), title: nameOf(worst) }, "Explain the worst"),
   ];

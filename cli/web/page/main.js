@@ -22,7 +22,7 @@ function show(screen) {
 
   fill($("#scope"), screen.namespace ? `Namespace ${screen.namespace}` : "All namespaces");
   fill($("#clock"), `As of ${stamp(screen.now)}`);
-  fill($("#hardware"), !outage && screen.nodes > 0 && `${number(screen.hardware)} of ${number(screen.nodes)} nodes attested with hardware trust.`);
+  fill($("#hardware"), !outage && screen.nodes > 0 && `Nodes that have it: ${number(screen.hardware)} of ${number(screen.nodes)}.`);
   fill($("#grid"), grid(screen));
   fill($("#pipelines"), pipelines(screen));
   fill($("#instances"), instances(screen));

@@ -7,6 +7,11 @@ export const number = n => n.toLocaleString("en");
 
 export const stamp = time => new Date(time).toISOString().slice(0, 19).replace("T", " ") + " UTC";
 
+export function period(start, end) {
+  const [day, time] = stamp(start).split(" ");
+  return `${day} ${time} to ${stamp(end).replace(day + " ", "")}`;
+}
+
 export const mark = () => h("i", { class: "mark", "aria-hidden": "true" });
 
 export const badge = (state, text = state) => h("span", { class: "badge", "data-state": state }, mark(), text);
