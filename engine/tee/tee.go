@@ -75,6 +75,9 @@ func Open(device Device, fleet wire.Public, plan []byte, budgetBytes int) (*Lane
 	if errors.Is(err, wire.StatusFull) && budgetBytes >= wire.MinLaneBytes && budgetBytes <= wire.MaxLaneBytes {
 		err = fmt.Errorf("%w: %w", err, ErrNoRoom)
 	}
+	if errors.Is(err, wire.StatusUnauthentic) {
+		err = fmt.Errorf("the plan is not as the fleet key signed it: %w", err)
+	}
 	var start wire.LaneStart
 	if err == nil {
 		start, err = wire.DecodeLaneStart(document)
