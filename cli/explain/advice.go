@@ -76,7 +76,9 @@ var commonAdvice = map[string]Advice{
 	"NoStatus":       advise("The resource is new, or no operator runs.", checkOperator),
 	"VerifierSilent": advise("The verifier has stopped renewing its reports. Nodes go on, and readers wait for verdicts.", checkVerifier),
 	"UnknownState":   advise("The verifier is newer than the operator.", do("Upgrade the operator to the verifier's version.")),
-	"Suspended":      advise("The pipeline is stopped on purpose, and its nodes prove nothing meanwhile.", resume),
+	"SecureMemoryFull": advise("A node says that its other pipelines leave too little secure memory for this one. Nothing proves that.",
+		Action{"Lower spec.secureMemory, here or in another pipeline of that node, or deselect the node.", editPipeline}),
+	"Suspended": advise("The pipeline is stopped on purpose, and its nodes prove nothing meanwhile.", resume),
 }
 
 var pipelineAdvice = map[string]Advice{

@@ -1,6 +1,10 @@
 package explain
 
-var approve = Action{"Read the device key's fingerprint on the node itself. This shows the one that the centre got, and asks.", "tidelock node approve {node}"}
+var (
+	approve = Action{"Read the device key's fingerprint on the node itself. This shows the one that the centre got, and asks.", "tidelock node approve {node}"}
+	repin   = Action{"If you know why, accept the change. A key that the policy pins is changed there.", "tidelock node approve {node} --repin"}
+	suspect = Action{"If you find no cause, revoke the node.", "tidelock node revoke {node}"}
+)
 
 var nodeAdvice = map[string]Advice{
 	"Attested":          advise("The node has shown an approved key, and a back end and build that the policy accepts."),
@@ -15,10 +19,21 @@ var nodeAdvice = map[string]Advice{
 	"Revoked": advise("Someone revoked this node, so it has no instances, whatever key it shows.",
 		Action{"To take it back, approve it again.", "tidelock node approve {node}"}),
 	"DeviceKeyChanged": advise("The node's TEE was reset or replaced, or another machine uses its name.",
-		Action{"If you know why, read the new fingerprint on the node itself, and approve it.", "tidelock node approve {node}"},
-		Action{"If you do not, revoke the node.", "tidelock node revoke {node}"}),
+		Action{"If you know why, read the new fingerprint on the node itself, and approve it.", "tidelock node approve {node}"}, suspect),
 	"BackendNotAccepted": advise("The node runs a kind of TEE that the policy does not list.",
 		Action{"Have its agent use a back end of the policy, or add this one to spec.backends.", editPolicy}),
 	"BuildNotAccepted": advise("The node runs a build of the TA that the policy does not list.",
 		Action{"Install a listed build. If this one is yours, add it to spec.builds.", editPolicy}),
+	"MeasurementNotAccepted": advise("The node's quote has a digest that the policy does not list.",
+		Action{"Install a listed build. If this one is yours, add its digest to spec.measurements: take it from the build, never from the node.", editPolicy}),
+	"QuoteInvalid": advise("The quote was altered or made for other evidence, or its key is too short.",
+		do("Check that OP-TEE's CFG_ATTESTATION_PTA_KEY_SIZE is 2048 or more."), suspect),
+	"QuoteOfWrongKind":      advise("The quote does not measure the TA's memory, and Tidelock's TA asks for no other kind.", revoke),
+	"QuoteMissing":          advise("The node has a pinned attestation key, and gave no quote. OP-TEE may have been rebuilt without its pseudo-TA.", repin, suspect),
+	"AttestationKeyChanged": advise("The quote is not under the pinned key. OP-TEE may have lost its secure storage.", repin, suspect),
+
+	"EvidenceInvalid": advise("The node's last good evidence is overdue. What came since is malformed, or not signed by its own device key.", checkAgent, suspect),
+	"NonceNotFresh":   advise("The node's last good evidence is overdue. What came since was late, or a replay.", checkAgent, suspect),
+	"WrongNode":       advise("The node's last good evidence is overdue. What came since is another node's.", checkAgent, suspect),
+	"WrongFleet":      advise("The node's agent has another fleet's key.", do("Give the agent this fleet's fleet.pub, and restart it."), checkAgent),
 }

@@ -44,8 +44,9 @@ func TestExplain(t *testing.T) {
 	f.Message, f.Step, f.Sender, f.Frames, f.At = "left out\x1b[2J\nWhat to do", viewtest.FirstStage, "gateway", "3-4", minute(6)
 	i.Status.Findings, i.Status.Frontier, i.Status.History[0].Since = []v1alpha1.Finding{f}, minute(9), *minute(6)
 	i.Status.Results, i.Status.Rows = v1alpha1.ResultCounts{Verified: 8, Incorrect: 1}, v1alpha1.RowCounts{Read: 90, Late: 2}
-	viewtest.Store(t, cluster.Client, i, viewtest.Instance(p, "edge-2", "Verified", "Verified"),
-		viewtest.Node("edge-1", "Attested", "Attested"), viewtest.Node("edge-3", "Waiting", "NotApproved"))
+	node := viewtest.Node("edge-1", "Attested", "Attested")
+	node.Status.Evidence = "signer"
+	viewtest.Store(t, cluster.Client, i, viewtest.Instance(p, "edge-2", "Verified", "Verified"), node, viewtest.Node("edge-3", "Waiting", "NotApproved"))
 	run := func(args string) (string, error) {
 		var stdout bytes.Buffer
 		cmd := Command()
@@ -72,6 +73,7 @@ func TestExplain(t *testing.T) {
 		{"climate", "1 Verified   Verified      climate@edge-2", 0},
 		{"pipeline/climate", "tidelock explain climate@edge-1 -n plant", 0},
 		{"node/edge-1", "1 Incorrect  FrameMissing  climate@edge-1\n\n", 0},
+		{"node/edge-1", "Evidence:  signer", 0},
 		{"node/edge-3", "tidelock node approve edge-3", 0},
 		{"climate@edge-1 -o json", "\"faulty\": [\n        2,\n        3\n", 0},
 		{"climate@edge-1 --window 2026-03-02T10:04:30+01:00", "on node edge-1 is Incorrect", 0},
@@ -157,21 +159,33 @@ func TestAnEarlierComputationsFindingMarksNoStep(t *testing.T) {
 	}
 }
 
-func TestEachDocumentedFindingHasItsVerdictAndAdvice(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/verdicts.md")
+// documented returns the second cell of each reason's row, in the tables of one section of the manual.
+func documented(t *testing.T, page, heading string) map[string]string {
+	text, err := os.ReadFile(filepath.Join("../../docs", page))
 	must(t, err)
-	_, section, _ := strings.Cut(string(manual), "\n## Findings")
+	_, section, _ := strings.Cut(string(text), "\n## "+heading)
 	section, _, _ = strings.Cut(section, "\n## ")
-	documented := 0
-	for _, row := range regexp.MustCompile("(?m)^\\| `(.+?)` \\| (?:`(\\w+)`|none) \\|").FindAllStringSubmatch(section, -1) {
+	reasons := map[string]string{}
+	for _, row := range regexp.MustCompile("(?m)^\\| `(.+?)` \\| (.*?) \\|").FindAllStringSubmatch(section, -1) {
 		for reason := range strings.SplitSeq(row[1], "`, `") {
-			documented++
-			if kind := findingAdvice[reason]; string(kind.verdict) != row[2] || len(kind.Next) == 0 {
-				t.Errorf("the manual has %s as %q, and explain has %+v", reason, row[2], kind)
-			}
+			reasons[reason] = strings.Trim(row[2], "`")
 		}
 	}
-	if documented != len(findingAdvice) {
-		t.Errorf("the manual has %d findings, and explain %d", documented, len(findingAdvice))
+	if len(reasons) == 0 {
+		t.Fatalf("%s has no table under %s", page, heading)
+	}
+	return reasons
+}
+
+func TestEachDocumentedReasonHasAdvice(t *testing.T) {
+	for reason, verdict := range documented(t, "verdicts.md", "Findings") {
+		if kind := findingAdvice[reason]; string(kind.verdict) != strings.TrimPrefix(verdict, "none") || len(kind.Next) == 0 {
+			t.Errorf("the manual has %s as %s, and explain has %+v", reason, verdict, kind)
+		}
+	}
+	for reason := range documented(t, "attestation.md", "Refusals") {
+		if len(nodeAdvice[reason].Next) == 0 {
+			t.Errorf("explain has no advice for a node that is %s", reason)
+		}
 	}
 }

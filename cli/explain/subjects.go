@@ -28,6 +28,9 @@ func ofNode(v *view.View, s view.Subject) (*Explanation, error) {
 	e.fact("Back end", n.Backend)
 	e.fact("Device key", n.Fingerprint)
 	e.fact("Build", n.Build)
+	e.fact("Evidence", n.Evidence)
+	e.fact("Measurement", n.Measurement)
+	e.fact("Attestation key", n.AttestationKey)
 	e.fact("Last attested", view.Stamp(n.AttestedAt))
 	e.group(v, func(i *view.Instance) bool { return i.Node == s.Node })
 	return e, nil

@@ -20,7 +20,7 @@ func (b belief) node(object *v1alpha1.SecureNode) Node {
 	n := Node{
 		Name: object.Name, Standing: standingOf(status.Progress, v1alpha1.ConditionReady, status.Trust, status.Validity),
 		Backend: kube.Printable(status.Backend), Build: status.Build, Fingerprint: status.Fingerprint, AttestedAt: status.AttestedAt,
-		Revoked: object.Spec.Revoked,
+		Revoked: object.Spec.Revoked, Evidence: string(status.Evidence), Measurement: status.Measurement, AttestationKey: status.AttestationKey,
 	}
 	if n.Revoked { // the user's own word, which needs no operator and does not expire
 		if n.Reason != reasonRevoked {

@@ -61,6 +61,11 @@ type Node struct {
 	Fingerprint string       `json:"fingerprint,omitempty"`
 	AttestedAt  *metav1.Time `json:"attestedAt,omitempty"`
 	Revoked     bool         `json:"revoked,omitempty"`
+
+	// Evidence is signer or measured. The other two are those of the node's quote.
+	Evidence       string `json:"evidence,omitempty"`
+	Measurement    string `json:"measurement,omitempty"`
+	AttestationKey string `json:"attestationKey,omitempty"`
 }
 
 // A Pipeline is a StreamPipeline. The instances explain its verdict, so its reason is that of its rollout.

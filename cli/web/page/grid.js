@@ -13,7 +13,7 @@ export function grid(screen) {
   return screen.grid.map(({ state, cells }) => {
     const named = cells.length <= maxNamed;
     return h("div", { class: "band", "data-key": state },
-      h("a", { class: "label", href: link({ state }), title: `Show only what is ${state}` }, badge(state), h("b", {}, number(cells.length))),
+      h("a", { class: "label", href: link({ state: state !== "Unknown" && state }) }, badge(state), h("b", {}, number(cells.length))),
       h("div", { class: named ? "cells named" : "cells", role: "group", "aria-label": state }, cells.map(({ node, reason }, i) =>
         h("a", {
           "data-key": node, "data-node": node, "data-state": state, "aria-current": node === open, href: linkTo({ node }),
