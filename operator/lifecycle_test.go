@@ -69,7 +69,7 @@ func TestARollingUpdateGoesOnWhenItsNodeLeavesOrIsRelabelled(t *testing.T) {
 
 func TestAPipelineIsDeletedWithANodeOfflineAndItsNameStartsClean(t *testing.T) {
 	f := newFleet(t, "a", "offline")
-	f.setState("offline", wire.NodeStale)
+	f.makeStale("offline")
 	f.apply("X")
 	f.await("X-", rolling)
 	f.reportInstance(instanceReport(f.planOf("a"), wire.Incorrect))

@@ -74,9 +74,9 @@ func (f *fleet) fail(node string, proved uint64) {
 	f.reportInstance(report)
 }
 
-func (f *fleet) setState(node string, state wire.NodeState) {
-	f.reportNode(nodeReport(node, state))
-	f.eventually("the state of "+node, string(state), func() any { return get[v1alpha1.SecureNode](f.rig, node).Status.State })
+func (f *fleet) makeStale(node string) {
+	f.reportNode(nodeReport(node, wire.NodeStale))
+	f.eventually("the state of "+node, string(wire.NodeStale), func() any { return get[v1alpha1.SecureNode](f.rig, node).Status.State })
 }
 
 func (f *fleet) awaitEvents(eventType string, reasons ...string) {
@@ -101,7 +101,7 @@ const (
 
 func TestARollingUpdateGoesNodeByNodeWhileClientsChangeAtOnce(t *testing.T) {
 	f := newFleet(t, "a", "b", "c", "d")
-	f.setState("b", wire.NodeStale)
+	f.makeStale("b")
 	f.apply("X")
 	status := f.await("X---", rolling).Status
 	if spec := status.SpecOf(f.instance(f.pipeline, "c")); len(spec.Steps) != 0 || len(status.SpecOf(f.instance(f.pipeline, "a")).Steps) != 1 {
@@ -147,7 +147,7 @@ func TestARollingUpdateGoesNodeByNodeWhileClientsChangeAtOnce(t *testing.T) {
 
 func TestAHaltLastsUntilTheSpecChanges(t *testing.T) {
 	f := newFleet(t, "a", "b", "c", "d")
-	f.setState("d", wire.NodeStale)
+	f.makeStale("d")
 	f.apply("X")
 	f.await("X---", rolling)
 	f.prove("a")
@@ -196,7 +196,7 @@ func TestANodeThatProvesNothingHaltsUnlessItIsOffline(t *testing.T) {
 	f := newFleet(t, "a", "b", "c")
 	f.apply("X")
 	f.await("X--", rolling)
-	f.setState("a", wire.NodeStale)
+	f.makeStale("a")
 	f.await("-X-", rolling) // or a would find the unproven spec when it came back
 
 	f.patch(f.pipeline, `{"spec":{"rollout":{"progressDeadline":"1s"}}}`)
@@ -242,7 +242,7 @@ func TestTooManyUnfinishedRolloutsStallAndLoseNoSpec(t *testing.T) {
 		f.awaitVerdict(f.pipeline, f.nodes[i], "Verified Verified")
 		f.patch(f.pipeline, `{"spec":{"suspend":true}}`)
 		f.await(f.specs(), "Ready Suspended")
-		f.setState(f.nodes[i], wire.NodeStale)
+		f.makeStale(f.nodes[i])
 	}
 	f.apply("Z")
 	f.await(specs+"H", "Stalled TooManySpecs") // the last spec stays in force

@@ -18,7 +18,7 @@ import (
 // sendRaw logs in as a node, and sends lines that the client library would not. It returns once NATS has taken them.
 func (r *rig) sendRaw(node, lines string) {
 	plain := must(net.Dial("tcp", r.nats.Addr().String()))
-	defer plain.Close()
+	defer func() { _ = plain.Close() }()
 	r.check(plain.SetDeadline(time.Now().Add(patience)))
 	must(bufio.NewReader(plain).ReadString('\n'))
 	conn := tls.Client(plain, &tls.Config{InsecureSkipVerify: true})

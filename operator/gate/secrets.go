@@ -20,10 +20,13 @@ type Secrets map[string][]byte
 
 // The names of the files. Only the three keys are secret.
 const (
-	ServerCertificate, ServerKey, RootCertificate = "tls.crt", "tls.key", "ca.crt"
+	ServerCertificate = "tls.crt"
+	ServerKey         = "tls.key"
+	RootCertificate   = "ca.crt"
+	CentreKey         = "centre.nk"
+	IssuerKey         = "issuer.nk"
 	// ServerConfig is for NATS's configuration to include.
-	ServerConfig         = "auth.conf"
-	CentreKey, IssuerKey = "centre.nk", "issuer.nk"
+	ServerConfig = "auth.conf"
 )
 
 const serverConfig = `# Tidelock's centre logs in with its key. Its gate vouches for everybody else.
