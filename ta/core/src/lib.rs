@@ -30,7 +30,7 @@ mod platform;
 mod sink;
 mod table;
 
-pub use platform::{Input, Output, Platform};
+pub use platform::{Input, Output, Platform, Quote};
 
 /// Why the TA refused. None of these depends on the values in rows, except that they take memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -18,6 +18,11 @@ pub trait Platform {
     /// Secure memory for the rest of the instance's life. Later requests may be refused.
     fn memory(words: usize) -> Option<&'static mut [u64]>;
 
+    /// Has the TEE sign `nonce` with a hash of this TA's code, if it can. `room` has 4 KiB or more.
+    fn quote<'a>(_nonce: &[u8; 32], _room: &'a mut [u8]) -> Result<Option<Quote<'a>>> {
+        Ok(None)
+    }
+
     /// AES-128-GCM. A platform with a faster one overrides this and `open`.
     fn seal(key: &[u8; 16], nonce: &[u8; 12], aad: &[u8], data: &mut [u8]) -> Result<[u8; 16]> {
         let tag = Aes128Gcm::new(key.into()).encrypt_inout_detached(nonce.into(), aad, data.into());
@@ -28,6 +33,14 @@ pub trait Platform {
         let opened = Aes128Gcm::new(key.into()).decrypt_inout_detached(nonce.into(), aad, data.into(), tag.into());
         opened.map_err(|_| Refusal::Unauthentic)
     }
+}
+
+/// The answers of OP-TEE's attestation pseudo-TA: its public key, and what `command` gave.
+pub struct Quote<'a> {
+    pub command: u8,
+    pub exponent: &'a [u8],
+    pub modulus: &'a [u8],
+    pub digest_and_signature: &'a [u8],
 }
 
 /// Memory that the host can change at any moment. It can only be copied from, so nothing is ever

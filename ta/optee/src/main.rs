@@ -7,9 +7,11 @@
 
 extern crate alloc;
 
+mod quote;
+
 use optee_utee::prelude::*;
 use optee_utee::{Error, ParamIndex, Random, TaSessionBuilder, TeeParams, Time, Uuid};
-use tidelock_core::{Input, Output, Platform, Refusal, Result, Ta};
+use tidelock_core::{Input, Output, Platform, Quote, Refusal, Result, Ta};
 
 /// OP-TEE's system pseudo-TA, 3a2f8978-5dc0-11e8-9c2d-fa7ae01bbebc, and its command that we use.
 const SYSTEM: u128 = 0x3a2f8978_5dc0_11e8_9c2d_fa7ae01bbebc;
@@ -36,6 +38,10 @@ impl Platform for Optee {
             .and_then(|mut system| system.invoke_command(DERIVE_TA_UNIQUE_KEY, &mut parameters))
             .map_err(|_| Refusal::Platform)?;
         Ok(secret)
+    }
+
+    fn quote<'a>(nonce: &[u8; 32], room: &'a mut [u8]) -> Result<Option<Quote<'a>>> {
+        quote::of_this_ta(nonce, room).map_err(|_| Refusal::Platform)
     }
 
     fn random(into: &mut [u8]) {

@@ -8,6 +8,7 @@ mod heap;
 mod lane;
 mod plans;
 mod platform;
+mod quotes;
 mod random;
 mod refusals;
 mod script;

@@ -11,7 +11,7 @@ const NEW_YEAR: i64 = 1_704_067_200_000_000;
 /// The sender's index in the frozen plans.
 const GATEWAY: u16 = 1;
 /// Where evidence has the build: after the header, the nonce and the back end.
-const BUILD: std::ops::Range<usize> = 49..81;
+pub const BUILD: std::ops::Range<usize> = 49..81;
 
 /// The lines of a file whose values are in hex.
 pub fn frozen(file: &str) -> BTreeMap<String, Vec<u8>> {
