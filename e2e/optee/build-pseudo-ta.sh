@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# usage: build.sh FOLDER
+# usage: build-pseudo-ta.sh FOLDER
 # Writes FOLDER/pseudo-ta.signed. It is not named *.ta, as the guest would then install it for every test.
 set -euo pipefail
-# shellcheck source-path=SCRIPTDIR source=../common.sh
-. "$(dirname "${BASH_SOURCE[0]}")/../common.sh"
+# shellcheck source-path=SCRIPTDIR source=common.sh
+. "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
 attestation=39800861-182a-4720-9b67-2bcd622bc0b5
 objects=$(mktemp -d)
