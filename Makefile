@@ -7,6 +7,7 @@ REGISTRY :=
 export GOFLAGS := -buildvcs=false -trimpath
 
 .PHONY: build services images install demo test lint generate e2e-cases e2e-optee ta-optee ta tools clean
+.PHONY: tcb ta-reproduce ta-check fuzz
 
 ## bin/tidelock, with the simulated TA inside it
 build: ta
@@ -52,6 +53,22 @@ e2e-optee:
 ## dist/ta/UUID.ta for OP-TEE, signed with TA_KEY, and its reference values. See docs/ta.md
 ta-optee:
 	@scripts/ta/build.sh dist/ta "$$TA_KEY"
+
+## The size of what must be trusted. It fails past the aims
+tcb:
+	@scripts/ta/tcb.sh
+
+## Builds the TA twice, and compares
+ta-reproduce:
+	@scripts/ta/reproduce.sh
+
+## The TA's size, its reproducibility and its signing
+ta-check: tcb ta-reproduce
+	@scripts/ta/test-signing.sh
+
+## Fuzzes the TA's entries for FUZZ_SECONDS
+fuzz:
+	scripts/ta/fuzz.sh run $(FUZZ_SECONDS)
 
 ta: tools
 	cargo build --locked --release --target-dir target --package tidelock-simulated

@@ -33,9 +33,11 @@ echo "Wrote $folder/$uuid.ta, $(stat -c %s "$folder/$uuid.ta") bytes" >&2
 # ta/core/build.rs left the digest where the core includes it from.
 generated=$(sed -n "s|.*\"out_dir\":\"\([^\"]*/$rust_target/[^\"]*/tidelock-core-[^\"]*\)\".*|\1|p" <<<"$messages")
 build=$(od -An -v -tx1 "$generated/build" | tr -d ' \n')
+measurement=$(env -u GOOS -u GOARCH go run -C "$repository" ./scripts/ta/measure "$(realpath "$folder/$uuid.ta")")
 tee "$folder/reference-values.yaml" <<END
 # For an AttestationPolicy. The ELF file's SHA-256 is $(sha256sum <"$elf" | cut -d' ' -f1).
 spec:
   builds: ["$build"]
+  measurements: ["$measurement"]
 END
 [[ -z $warning ]] || echo "$warning" >&2
