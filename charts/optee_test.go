@@ -73,3 +73,13 @@ func TestTheAgentKeepsTheUsersLimits(t *testing.T) {
 		}
 	}
 }
+
+func TestTheNodesSecureMemoryIsTheAgentsDefaultUnlessGiven(t *testing.T) {
+	w := newWorkspace(t)
+	for _, size := range []string{"", "0", "28Mi"} {
+		args := strings.Join(w.render("--set", "agent.nodeSecureMemory="+size).pods()["agent"].Spec.Containers[0].Args, " ")
+		if given := strings.Contains(args, "--node-secure-memory="+size); given != (size != "") {
+			t.Errorf("with %q, the agent has %s", size, args)
+		}
+	}
+}

@@ -49,6 +49,8 @@ func TestWrongValuesAreRefused(t *testing.T) {
 		"agent.stateDir=/var/lib/tidelock/..":       "/agent/stateDir",
 		"agent.natsURL=tls://user:secret@nats:4222": "/agent/natsURL",
 		"host.device=/dev/teepriv0":                 "tee-supplicant's device",
+		"agent.nodeSecureMemory=28":                 "/agent/nodeSecureMemory",
+		"agent.nodeSecureMemory=28MB":               "/agent/nodeSecureMemory",
 		"host.device=tee0":                          "/host/device",
 		"host.ta.dir=optee_armtz":                   "/host/ta/dir",
 		"verifier.replicas=2":                       "replicas",

@@ -18,6 +18,7 @@ nats:
 agent:
   tee: optee
   lanes: 2
+  nodeSecureMemory: 28Mi
   natsURL: tls://centre.example.com:30422
   stateDir: /data/tidelock
   nodeSelector: {site: edge}

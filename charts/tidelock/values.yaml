@@ -139,8 +139,11 @@ agent:
   tee: simulated
   # TA instances for each pipeline. 0 means one for each core, as far as the secure memory allows.
   lanes: 0
-  # Secure memory for all lanes of a pipeline together.
+  # The budget of a pipeline that states none, for all its lanes together.
   secureMemory: 12Mi
+  # The secure memory that a node's pipelines share, such as 28Mi; 0 is no limit. Empty means what stock OP-TEE has,
+  # and no limit for a simulated TEE.
+  nodeSecureMemory: ""
   # The node's port that senders connect to. 0 opens none, and leaves only the pod's own address.
   hostPort: 7447
   # The node's folder for checkpoints. It is given to the agent's user, so its name must contain "tidelock".

@@ -26,6 +26,9 @@ spec:
             - --tee={{ .Values.agent.tee }}
             - --lanes={{ int .Values.agent.lanes }}
             - --secure-memory={{ .Values.agent.secureMemory }}
+            {{- with toString .Values.agent.nodeSecureMemory }}
+            - --node-secure-memory={{ . }}
+            {{- end }}
             {{- range .Values.agent.extraArgs }}
             - {{ quote . }}
             {{- end }}
