@@ -6,7 +6,7 @@ ARCHS ?= amd64 arm64
 REGISTRY :=
 export GOFLAGS := -buildvcs=false -trimpath
 
-.PHONY: build services images install demo test lint generate e2e-cases e2e-optee ta-optee ta tools clean
+.PHONY: build services images install demo test lint generate e2e-cases e2e-cluster e2e-optee ta-optee ta tools clean
 .PHONY: tcb ta-reproduce ta-check fuzz
 
 ## bin/tidelock, with the simulated TA inside it
@@ -45,6 +45,10 @@ generate:
 ## The cases over real data in ../shared
 e2e-cases: build
 	e2e/cases.sh
+
+## The chart on real kubelets: three of the lab's, or with E2E_KUBECONFIG those of that cluster
+e2e-cluster: build
+	e2e/cluster/run.sh
 
 ## The TA under OP-TEE on QEMU
 e2e-optee:

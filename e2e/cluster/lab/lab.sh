@@ -76,11 +76,18 @@ cmd_start() {
   await 180 node_ready "$1"
 }
 
+cmd_restart-kubelet() { # its pods go on running
+  local old
+  old=$(cmd_on "$1" cat /run/kubelet.pid)
+  on "$1" bash -c "kill $old"
+  await 60 on "$1" grep -vx "$old" /run/kubelet.pid
+}
+
 case ${1:-}:$# in
-  up:[12] | down:1 | load:2 | stop:2 | start:2) ;;
+  up:[12] | down:1 | load:2 | stop:2 | start:2 | restart-kubelet:2) ;;
   exec:*) (($# > 1)) || die "usage: lab.sh exec CMD..." ;;
   on:*) (($# > 2)) || die "usage: lab.sh on NODE CMD..." ;;
-  *) die "usage: lab.sh up [N] | down | exec CMD... | on NODE CMD... | load IMAGES.tar | stop NODE | start NODE" ;;
+  *) die "usage: lab.sh up [N] | down | exec CMD... | on NODE CMD... | load IMAGES.tar | stop NODE | start NODE | restart-kubelet NODE" ;;
 esac
 ((EUID == 0)) || die "the lab makes namespaces, mounts and cgroups: run it as root"
 "cmd_$1" "${@:2}"
