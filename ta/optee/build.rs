@@ -7,6 +7,10 @@ use tidelock_core::limits::HEAP_BYTES;
 const STACK_BYTES: u32 = 64 << 10;
 
 fn main() -> Result<(), Error> {
+    // Of two linker scripts that name a section, the first wins. See src/lean.rs for the wraps.
+    println!("cargo::rustc-link-arg=-T{}/lean.ld", env!("CARGO_MANIFEST_DIR"));
+    println!("cargo::rustc-link-arg=-Wl,--no-eh-frame-hdr,--wrap=_TEE_MathAPI_Init,--wrap=rand");
+
     // With no flags, each session gets an instance of its own, which takes one call at a time.
     // The device secret follows the UUID: a new one means approving every node again.
     let config = TaConfig::new_default_with_cargo_env(include_str!("uuid.txt").trim())?

@@ -56,6 +56,10 @@ fn main() {
         LINE.store(line, Relaxed);
         host.play(&hex::decode(script).unwrap());
     }
-    host.assert_depth();
+    if every == "1" {
+        host.assert_depth();
+    }
+    // Even a sample must take rows all the way through: open, session, ingest, run, export and emit.
+    assert!([0, 1, 2, 4, 5, 7].iter().all(|&kind| host.tally.contains_key(&(kind, lane::DONE))), "{:?}", host.tally);
     eprintln!("(command, status): {:?}", host.tally);
 }

@@ -7,10 +7,11 @@
 
 extern crate alloc;
 
+mod lean;
 mod quote;
 
 use optee_utee::prelude::*;
-use optee_utee::{Error, ParamIndex, Random, TaSessionBuilder, TeeParams, Time, Uuid};
+use optee_utee::{Error, ParamIndex, TaSessionBuilder, TeeParams, Time, Uuid};
 use tidelock_core::{Input, Output, Platform, Quote, Refusal, Result, Ta};
 
 /// OP-TEE's system pseudo-TA, 3a2f8978-5dc0-11e8-9c2d-fa7ae01bbebc, and its command that we use.
@@ -45,7 +46,7 @@ impl Platform for Optee {
     }
 
     fn random(into: &mut [u8]) {
-        Random::generate(into);
+        lean::random(into);
     }
 
     fn uptime_ms() -> u64 {
