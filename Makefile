@@ -6,7 +6,7 @@ ARCHS ?= amd64 arm64
 REGISTRY :=
 export GOFLAGS := -buildvcs=false -trimpath
 
-.PHONY: build services images install demo test lint generate e2e-cases e2e-cluster e2e-optee ta-optee ta tools clean
+.PHONY: build services images install demo test lint generate e2e-cases e2e-cluster e2e-optee e2e-optee-quick ta-optee ta tools clean
 .PHONY: tcb ta-reproduce ta-check fuzz
 
 ## bin/tidelock, with the simulated TA inside it
@@ -50,9 +50,12 @@ e2e-cases: build
 e2e-cluster: build
 	e2e/cluster/run.sh
 
-## The TA under OP-TEE on QEMU
-e2e-optee:
+## The TA, the cases and an agent under OP-TEE on QEMU. The quick one leaves out the large cases
+e2e-optee: build services
 	e2e/optee/test.sh
+
+e2e-optee-quick: build services
+	e2e/optee/test.sh -short
 
 ## dist/ta/UUID.ta for OP-TEE, signed with TA_KEY, and its reference values. See docs/ta.md
 ta-optee:

@@ -1,4 +1,5 @@
 #!/usr/bin/env bash
+# usage: cases.sh [TIDELOCK FLAGS [CASE]...]
 # Runs the cases over real data that lie in ../shared, beside the repository. That data is not ours to ship.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
@@ -9,10 +10,12 @@ if [[ ! -x $cases/check ]]; then
   exit
 fi
 
+tidelock=${1:-bin/tidelock} settings=("${@:2:1}") names=("${@:3}")
+((${#settings[@]})) || settings=("--lanes 1" "--lanes 2" "--lanes 1 --batch-rows 100" "--lanes 4 --secure-memory 4Mi")
 # The other cases need steps that are not built yet.
-built=("$cases"/{flights-delayed,lab-climate,lab-dirty,lab-filter,lab-winsum,mqtt-motion,taxi-late})
-for flags in "--lanes 1" "--lanes 2" "--lanes 1 --batch-rows 100" "--lanes 4 --secure-memory 4Mi"; do
+((${#names[@]})) || names=(flights-delayed lab-climate lab-dirty lab-filter lab-winsum mqtt-motion taxi-late)
+for flags in "${settings[@]}"; do
   echo "with $flags"
   # shellcheck disable=SC2086 # the flags are meant to split
-  "$cases/check" bin/tidelock "${built[@]}" -- $flags
+  "$cases/check" "$tidelock" "${names[@]/#/$cases/}" -- $flags
 done

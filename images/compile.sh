@@ -25,9 +25,8 @@ prepare_arm64() {
   aarch64-linux-gnu-strip -o "$ta" "target/optee/$rust_target/release/tidelock-simulated"
 
   images/sysroot.sh "$out/sysroot" arm64
-  export GOARCH=arm64 CGO_ENABLED=1 CC=aarch64-linux-gnu-gcc PKG_CONFIG_PATH='' PKG_CONFIG_LIBDIR=$out/sysroot/pkgconfig
-  # libzmq's own libraries are the loader's business, and the packer checks that each is there.
-  export CGO_LDFLAGS=-Wl,--allow-shlib-undefined
+  # shellcheck source=images/arm64.sh
+  . images/arm64.sh
 }
 
 case $(go env GOHOSTARCH)/$arch in

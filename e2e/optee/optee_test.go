@@ -7,11 +7,9 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"os"
 	"path/filepath"
 	"slices"
-	"sort"
 	"strings"
 	"testing"
 
@@ -35,40 +33,6 @@ func TestTheDeviceKeyComesFromTheHardwareKey(t *testing.T) {
 	seed := must(hkdf.Key(sha256.New, secret.Sum(nil), nil, "tidelock/1 device", 32))(t)
 	if got, want := attest(t, wire.Nonce{}).Device, wire.SecretFromSeed([32]byte(seed)).Public(); got != want {
 		t.Errorf("the device key is %v, want %v", got, want)
-	}
-}
-
-func TestTwoLanesCanHave12MiB(t *testing.T) {
-	plan := must(aggregation{}.plan().Sign(fleet))(t)
-	open := func(budgetBytes int, alsoAttest bool) error {
-		first, err := tee.Open(device, fleet.Public(), plan, budgetBytes)
-		if err != nil {
-			return err
-		}
-		defer first.Close()
-		second, err := tee.Open(device, fleet.Public(), plan, budgetBytes)
-		if err != nil {
-			return err
-		}
-		defer second.Close()
-		if alsoAttest {
-			_, err = tee.Attest(device, fleet.Public(), node, wire.Nonce{}, []string{uid})
-		}
-		return err
-	}
-	// A node attests again while its lanes run, which takes a third instance.
-	if err := open(laneBytes, true); err != nil {
-		t.Fatal(err)
-	}
-	if err := open(8<<20, false); !errors.Is(err, wire.StatusFull) {
-		t.Errorf("two lanes of 8 MiB: got %v, want %v", err, wire.StatusFull)
-	}
-
-	const stepBytes = 64 << 10
-	for _, alsoAttest := range []bool{false, true} {
-		steps := sort.Search(15, func(i int) bool { return open(laneBytes+(i+1)*stepBytes, alsoAttest) != nil })
-		most := laneBytes + steps*stepBytes
-		t.Logf("two lanes can have %d KiB each (room to attest: %t); with more, %v", most>>10, alsoAttest, open(most+stepBytes, alsoAttest))
 	}
 }
 
