@@ -52,11 +52,12 @@ The figures are then the node's own word: nothing attests them. Under an emulato
 			return exit.Usage(err)
 		}
 		var result probed
-		if len(args) == 0 {
+		switch {
+		case len(args) == 0:
 			result.Report, err = probe.Run(cmd.Context(), options)
-		} else if cmd.Flags().Changed("tee") {
+		case cmd.Flags().Changed("tee"):
 			return exit.Usagef("--tee is for this machine: node %s is probed with its agent's back end", args[0])
-		} else {
+		default:
 			result.Node = args[0]
 			if result.Report, err = probeNode(cmd.Context(), flags, result.Node, options.Time); err != nil {
 				err = fmt.Errorf("probing node %s: %w", result.Node, err)

@@ -29,7 +29,7 @@ func TestThePrintedValuesAreThoseOfTheTAThatRuns(t *testing.T) {
 func TestTheFirmwareRefusesATASignedWithAnotherKey(t *testing.T) {
 	installed := installedTA(t)
 	ours, theirs := must(os.ReadFile(installed))(t), must(os.ReadFile("other-key.signed"))(t)
-	if elf := []byte("\x7fELF"); !bytes.Equal(ours[bytes.Index(ours, elf):], theirs[bytes.Index(theirs, elf):]) {
+	if _, elf, found := bytes.Cut(ours, []byte("\x7fELF")); !found || !bytes.HasSuffix(theirs, elf) {
 		t.Fatal("the two files differ in more than their signatures")
 	}
 	t.Cleanup(func() { must(0, os.WriteFile(installed, ours, 0o644))(t) })
