@@ -7,7 +7,7 @@ REGISTRY :=
 export GOFLAGS := -buildvcs=false -trimpath
 
 .PHONY: build services images install demo test lint generate e2e-cases e2e-cluster e2e-optee e2e-optee-quick ta-optee ta tools clean
-.PHONY: tcb ta-reproduce ta-check fuzz
+.PHONY: lint-generated lint-sources bench-fleet tcb ta-reproduce ta-check fuzz
 
 ## bin/tidelock, with the simulated TA inside it
 build: ta
@@ -35,7 +35,12 @@ test: build services
 	cargo test --locked --package tidelock-core
 	assets=$$(scripts/envtest.sh) && KUBEBUILDER_ASSETS=$$assets go test -timeout 20m ./...
 
-lint: ta
+lint: lint-generated lint-sources
+
+lint-generated:
+	scripts/check-generated.sh
+
+lint-sources: ta
 	scripts/lint.sh
 
 ## Deep-copy functions, CRDs and RBAC, from the Go types, and the chart's copies of them
@@ -56,6 +61,10 @@ e2e-optee: build services
 
 e2e-optee-quick: build services
 	e2e/optee/test.sh -short
+
+## A thousand agents on a real API server, for half an hour. See docs/performance.md
+bench-fleet: build services
+	assets=$$(scripts/envtest.sh) && KUBEBUILDER_ASSETS=$$assets go test ./bench/fleet -run '^$$' -bench Fleet -benchtime 1x -timeout 1h
 
 ## dist/ta/UUID.ta for OP-TEE, signed with TA_KEY, and its reference values. See docs/ta.md
 ta-optee:

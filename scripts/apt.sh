@@ -13,6 +13,8 @@ for package; do
 done
 ((${#missing[@]})) || exit 0
 
+exec 9<"${BASH_SOURCE[0]}"
+flock 9 # apt-get update does not wait for another
 echo "Installing ${missing[*]}" >&2
 as_root=()
 ((EUID == 0)) || as_root=(sudo)

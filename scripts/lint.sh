@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Lints all Go, Rust and shell and the chart, and checks that generated files are up to date.
+# Lints all Go, Rust and shell, and the chart. It writes nothing in the tree.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
@@ -29,11 +29,3 @@ helm=$(scripts/helm.sh)
 for values in charts/tidelock/values.yaml charts/testdata/{everything,external}.yaml; do
   "$helm" lint --strict --quiet charts/tidelock --values "$values"
 done
-
-generated() { find api config charts/tidelock/generated -type f -exec sha256sum {} + | sort; }
-before=$(generated)
-scripts/generate.sh
-[[ $(generated) == "$before" ]] || {
-  echo "Generated files were out of date: commit what make generate has changed" >&2
-  exit 1
-}
