@@ -16,6 +16,7 @@ fi
 command -v shellcheck >/dev/null || scripts/apt.sh shellcheck
 
 "$tools/bin/golangci-lint" run ./...
+"$tools/bin/golangci-lint" run --build-tags optee ./e2e/guest/... ./e2e/optee/...
 go mod tidy -diff
 
 cargo fmt --all --check

@@ -56,8 +56,7 @@ func check(t *testing.T, err error) {
 
 func freePort() int {
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port
+	return must(listener.Addr().(*net.TCPAddr).Port, listener.Close())
 }
 
 // boot starts the guest unless it is on. Jobs wait for it, and end with it.
