@@ -23,7 +23,7 @@ fi
 
 find /host -maxdepth 1 -name '*.ta' -exec cp {} /lib/optee_armtz/ \;
 # The loader looks in /usr/lib last, so the guest's own C library comes first.
-[ ! -d /host/lib ] || ln -s /host/lib/* /usr/lib/
+[ ! -d /host/lib ] || cp -P /host/lib/* /usr/lib/
 mkdir -p /var/lib/optee-client/data/tee
 tee-supplicant -d
 

@@ -1,7 +1,8 @@
 #!/bin/busybox sh
 # shellcheck shell=dash
 # Runs in the guest, and starts each job that in-guest.sh leaves in the shared folder, so that one boot serves many commands.
-export PATH=/host:$PATH
+# A program that runs from the shared folder is now and then many times slower than one in the guest's memory.
+cp core.test optee.test tidelock tidelock-agent /bin/ || exit
 while sleep 0.5; do
   for job in jobs/*/waiting; do
     [ -e "$job" ] || continue
