@@ -95,6 +95,6 @@ func (s *service) recoverCertificate(key string, value []byte) (kept bool) {
 	if err != nil || s.followers[key] == nil || bus.InstanceKey(certificate.Instance) != key {
 		return false
 	}
-	s.node(bus.NodeKey(certificate.Node)).certificates[key] = certificate
+	s.node(certificate.Node).certificates[key] = certificate
 	return true
 }

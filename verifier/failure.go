@@ -16,13 +16,12 @@ type failure struct {
 	at time.Time
 }
 
-// takeFailure goes by the subject for the node, which is what NATS has authenticated.
-func (s *service) takeFailure(n *node, request *nats.Msg) error {
+func (s *service) takeFailure(node string, request *nats.Msg) error {
 	notice, err := wire.DecodeFailure(request.Data)
 	if err != nil {
-		return fmt.Errorf("node %s: %w", n.admission.Node, err)
+		return fmt.Errorf("node %s: %w", node, err)
 	}
-	if f := s.followers[bus.InstanceKey(wire.Instance{UID: notice.UID, Node: n.admission.Node})]; f != nil {
+	if f := s.followers[bus.InstanceKey(wire.Instance{UID: notice.UID, Node: node})]; f != nil {
 		f.failure.Store(&failure{notice, time.Now()})
 	}
 	return request.Respond(nil)

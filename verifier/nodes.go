@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -17,49 +18,55 @@ import (
 
 // A node is known to the verifier once the operator names it, so no stranger can make it hold one.
 type node struct {
+	name string
+	// admissions holds the newest one that the node's clerk has yet to take, which is nil if it was withdrawn.
+	admissions chan *wire.Admission
+	requests   chan *nats.Msg
+	// published is the last report that was stored. The followers of the node's instances read it and timing.
+	published atomic.Pointer[wire.NodeReport]
+	timing    atomic.Pointer[wire.Timing]
+
+	// lock guards the rest. The clerk holds it for each piece of work.
+	lock sync.Mutex
 	attestation
 	admitted  bool
 	challenge challenge
 	// certificates are the current ones, by bus.InstanceKey.
 	certificates map[string]wire.Certificate
-	// published is the last report that was stored. The followers of the node's instances read it and timing.
-	published atomic.Pointer[wire.NodeReport]
-	timing    atomic.Pointer[wire.Timing]
 }
 
-func (s *service) node(key string) *node {
-	if s.nodes[key] == nil {
-		s.nodes[key] = &node{certificates: map[string]wire.Certificate{}}
-		s.nodes[key].timing.Store(&wire.DefaultTiming)
+func (s *service) openAdmission(entry jetstream.KeyValueEntry) (*wire.Admission, error) {
+	admission, err := wire.Open[wire.Admission](s.fleet.Public(), entry.Value())
+	if err != nil {
+		return nil, err
 	}
-	return s.nodes[key]
+	if bus.NodeKey(admission.Node) != entry.Key() {
+		return nil, fmt.Errorf("the admission of node %q is under another node's key", admission.Node)
+	}
+	return &admission, nil
 }
 
-func (s *service) onAdmission(ctx context.Context, entry jetstream.KeyValueEntry) error {
-	if entry.Operation() == jetstream.KeyValuePut {
-		return s.admit(entry)
+// lookUp is for a node that attests as soon as it sees a change, which may be before this service's own watch does.
+func (s *service) lookUp(ctx context.Context, key string) (*wire.Admission, error) {
+	entry, err := s.buckets[bus.Admissions].Get(ctx, key)
+	if err != nil {
+		return nil, fmt.Errorf("looking up the admission of node %q: %w", key, err)
 	}
-	n := s.nodes[entry.Key()]
-	if n == nil || !n.admitted {
+	return s.openAdmission(entry)
+}
+
+func (s *service) admit(ctx context.Context, n *node, admission *wire.Admission) error {
+	if admission != nil {
+		n.admission, n.admitted = *admission, true
+		n.timing.Store(&admission.Timing)
+		return nil
+	}
+	if !n.admitted {
 		return nil
 	}
 	n.attestation, n.admitted = attestation{}, false
 	n.published.Store(nil)
-	return s.buckets[bus.NodeReports].Delete(ctx, entry.Key()) // the next review revokes its certificates
-}
-
-func (s *service) admit(entry jetstream.KeyValueEntry) error {
-	admission, err := wire.Open[wire.Admission](s.fleet.Public(), entry.Value())
-	if err != nil {
-		return err
-	}
-	if bus.NodeKey(admission.Node) != entry.Key() {
-		return fmt.Errorf("the admission of node %q is under another node's key", admission.Node)
-	}
-	n := s.node(entry.Key())
-	n.admission, n.admitted = admission, true
-	n.timing.Store(&admission.Timing)
-	return nil
+	return s.buckets[bus.NodeReports].Delete(ctx, bus.NodeKey(n.name)) // the next review revokes its certificates
 }
 
 func (s *service) recoverNode(key string, value []byte) (kept bool) {
@@ -75,20 +82,14 @@ func (s *service) recoverNode(key string, value []byte) (kept bool) {
 	return err == nil
 }
 
-// answer serves a request for a challenge, or one that brings evidence or a notice of failure.
-func (s *service) answer(ctx context.Context, request *nats.Msg) error {
-	key := request.Subject[strings.LastIndexByte(request.Subject, '.')+1:]
-	// The node attests as soon as it sees a change, which may be before this service's own watch does.
-	entry, err := s.buckets[bus.Admissions].Get(ctx, key)
+// answer serves a request for a challenge, or one that brings evidence.
+func (s *service) answer(ctx context.Context, n *node, request *nats.Msg) error {
+	admission, err := s.lookUp(ctx, bus.NodeKey(n.name))
 	if err == nil {
-		err = s.admit(entry)
+		err = s.admit(ctx, n, admission)
 	}
 	if err != nil {
-		return fmt.Errorf("looking up the admission of node %q: %w", key, err)
-	}
-	n := s.nodes[key]
-	if strings.HasPrefix(request.Subject, bus.FailurePrefix) {
-		return s.takeFailure(n, request)
+		return err
 	}
 	if strings.HasPrefix(request.Subject, bus.ChallengePrefix) {
 		n.challenge.issued = time.Now()
@@ -127,15 +128,6 @@ func (s *service) takeEvidence(ctx context.Context, n *node, document []byte) (*
 		return objected, nil
 	}
 	return nil, s.certify(ctx, n)
-}
-
-func (s *service) reviewAll(ctx context.Context, now time.Time) error {
-	for _, n := range s.nodes {
-		if err := s.review(ctx, n, now); err != nil {
-			return err // NATS is away, and the next tick tries again
-		}
-	}
-	return nil
 }
 
 // review stores a node's report when it has changed or is getting old, and revokes what the node may no longer hold.

@@ -9,11 +9,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	program "tidelock.dev/tidelock/internal/service"
 	"tidelock.dev/tidelock/wire"
 	"tidelock.dev/tidelock/wire/bus"
 )
@@ -25,7 +27,7 @@ const (
 	maxQueuedRequests = 4096
 )
 
-// One goroutine owns the service's maps; each instance has a follower of its own.
+// One goroutine owns the service's maps; each node has a clerk of its own, and each instance a follower.
 type service struct {
 	bus     *bus.Bus
 	fleet   *wire.Secret
@@ -36,18 +38,24 @@ type service struct {
 	followers map[string]*follower
 	// pipelines counts the followers of each "namespace/name".
 	pipelines map[string]int
+	// startClerk is nil until the service has recovered its state.
+	startClerk func(*node)
+	clerks     sync.WaitGroup
+	// complain is for the clerks, which all fail at once when NATS is away.
+	complain func(error)
 }
 
 // Run verifies until ctx ends.
 func Run(ctx context.Context, b *bus.Bus, fleet *wire.Secret, log *slog.Logger) error {
 	s := &service{
-		bus: b, fleet: fleet, log: log, pipelines: map[string]int{},
+		bus: b, fleet: fleet, log: log, complain: program.Complainer(log, "verifying"), pipelines: map[string]int{},
 		buckets: map[bus.Bucket]jetstream.KeyValue{}, nodes: map[string]*node{}, followers: map[string]*follower{},
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	err := s.run(ctx)
 	stopped := ctx.Err() != nil
 	cancel()
+	s.clerks.Wait()
 	for _, f := range s.followers {
 		f.stop()
 	}
@@ -79,6 +87,10 @@ func (s *service) run(ctx context.Context) error {
 	if err := s.recover(ctx); err != nil {
 		return err
 	}
+	s.startClerk = func(n *node) { s.clerks.Go(func() { s.clerk(ctx, n) }) }
+	for _, n := range s.nodes {
+		s.startClerk(n)
+	}
 
 	requests := make(chan *nats.Msg, maxQueuedRequests)
 	for _, prefix := range []string{bus.ChallengePrefix, bus.EvidencePrefix, bus.FailurePrefix} {
@@ -93,8 +105,6 @@ func (s *service) run(ctx context.Context) error {
 }
 
 func (s *service) serve(ctx context.Context, admissions, plans <-chan jetstream.KeyValueEntry, requests <-chan *nats.Msg) error {
-	ticker := time.NewTicker(tick)
-	defer ticker.Stop()
 	for {
 		var err error
 		select {
@@ -111,9 +121,7 @@ func (s *service) serve(ctx context.Context, admissions, plans <-chan jetstream.
 			}
 			err = s.onPlan(ctx, entry)
 		case request := <-requests:
-			err = s.answer(ctx, request)
-		case now := <-ticker.C:
-			err = s.reviewAll(ctx, now)
+			err = s.onRequest(ctx, request)
 		}
 		if err != nil && ctx.Err() == nil {
 			s.log.Warn("verifying", "error", err)
@@ -168,7 +176,7 @@ func (s *service) onPlan(ctx context.Context, entry jetstream.KeyValueEntry) err
 		return err
 	}
 	if s.followers[key] == nil && key == bus.InstanceKey(plan.Instance) {
-		s.followers[key] = s.follow(ctx, plan, s.node(bus.NodeKey(plan.Node)))
+		s.followers[key] = s.follow(ctx, plan, s.node(plan.Node))
 		if s.pipelines[plan.Manifest.Pipeline()]++; s.pipelines[plan.Manifest.Pipeline()] == 1 {
 			startCounting(plan.Manifest.Pipeline())
 		}
@@ -182,6 +190,8 @@ func (s *service) unfollow(ctx context.Context, key string) error {
 		return nil
 	}
 	f.stop()
+	f.node.lock.Lock() // to the end, or the clerk could store a certificate that this then deletes
+	defer f.node.lock.Unlock()
 	delete(f.node.certificates, key)
 	delete(s.followers, key)
 	if s.pipelines[f.pipeline]--; s.pipelines[f.pipeline] == 0 {

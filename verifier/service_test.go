@@ -1,7 +1,10 @@
 package verifier
 
 import (
+	"slices"
 	"testing"
+
+	"github.com/nats-io/nats.go"
 
 	"tidelock.dev/tidelock/engine/tee"
 	"tidelock.dev/tidelock/wire"
@@ -118,4 +121,17 @@ func TestARestartKeepsAnAttestedNodesCertificate(t *testing.T) {
 	r.eventually("the new verifier reports", func() bool { return r.report().ValidUntil.After(report.ValidUntil) })
 	r.equal("the state", r.report().State, wire.NodeAttested)
 	r.equal("the certificate", r.certificate(), certificate)
+}
+
+func TestANodeThatWaitsHoldsUpNoOther(t *testing.T) {
+	s := &service{nodes: map[string]*node{}}
+	stuck, other := s.node("stuck"), s.node("other") // with no clerks, so nothing leaves a queue
+	for _, name := range append(slices.Repeat([]string{"stuck"}, 100), "other") {
+		if err := s.onRequest(t.Context(), &nats.Msg{Subject: bus.ChallengePrefix + name}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if len(stuck.requests) != maxNodeRequests || len(other.requests) != 1 {
+		t.Errorf("%d and %d requests wait, want %d and 1", len(stuck.requests), len(other.requests), maxNodeRequests)
+	}
 }
