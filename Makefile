@@ -62,9 +62,9 @@ e2e-optee: build services
 e2e-optee-quick: build services
 	e2e/optee/test.sh -short
 
-## A thousand agents on a real API server, for half an hour. See docs/performance.md
+## Large fleets on a real API server, for an hour. See docs/performance.md
 bench-fleet: build services
-	assets=$$(scripts/envtest.sh) && KUBEBUILDER_ASSETS=$$assets go test ./bench/fleet -run '^$$' -bench Fleet -benchtime 1x -timeout 1h
+	assets=$$(scripts/envtest.sh) && KUBEBUILDER_ASSETS=$$assets go test ./bench/fleet -run '^$$' -bench . -benchtime 1x -timeout 90m
 
 ## dist/ta/UUID.ta for OP-TEE, signed with TA_KEY, and its reference values. See docs/ta.md
 ta-optee:

@@ -17,9 +17,10 @@ import (
 )
 
 var (
-	nodeCount = flag.Int("nodes", 1000, "how many agents to run; each takes about 12 MB")
-	steady    = flag.Duration("steady", 20*time.Minute, "how long to count writes, which should cover a renewal of every status")
-	pipelines = []string{"one", "two", "three"}
+	nodeCount  = flag.Int("nodes", 1000, "how many nodes BenchmarkStandIns has")
+	agentCount = flag.Int("agents", 200, "how many agents BenchmarkAgents runs; each takes about 15 MB")
+	steady     = flag.Duration("steady", 23*time.Minute, "how long to count writes, which should cover a renewal of every status")
+	pipelines  = []string{"one", "two", "three"}
 )
 
 // One node in liveShare gets rows all the time, so that counters keep changing.
@@ -37,18 +38,15 @@ spec:
   freshness: 1m
 ---`
 
-func BenchmarkFleet(b *testing.B) {
+// BenchmarkAgents has every part real. All agents and their TAs share this machine with the centre.
+func BenchmarkAgents(b *testing.B) {
 	r := newRig(b)
+	r.startVerifierAndGate()
 	r.measureIdleAgent()
 
-	nodes := make([]*node, *nodeCount)
+	nodes := make([]*node, *agentCount)
 	each(len(nodes), func(i int) { nodes[i] = r.join(fmt.Sprintf("edge-%04d", i), "fleet", pipelines) })
-	r.awaitAttested()
-
-	began := time.Now()
-	r.apply("fleet", pipelines...)
-	r.awaitAll("running", pipelines, len(nodes), func(c v1alpha1.InstanceCounts) int32 { return c.Running })
-	r.report(time.Since(began).Seconds(), "rollout-s")
+	r.measureRollout(len(nodes))
 
 	ctx, stop := context.WithCancel(b.Context())
 	var senders sync.WaitGroup
@@ -61,17 +59,26 @@ func BenchmarkFleet(b *testing.B) {
 			r.send(n, pipeline, nil)
 		}
 	})
-	r.awaitAll("verified", pipelines, len(nodes), func(c v1alpha1.InstanceCounts) int32 { return c.Verified })
-	r.measureSteady()
-	r.measureStatus()
-	for name, service := range r.services() {
-		r.report(megabytes(service, "VmHWM"), name+"-peak-MB")
-	}
-	b.ReportMetric(0, "ns/op")
+	r.measureRunning(len(nodes))
 }
 
-func (r *rig) services() map[string]*program.Process {
-	return map[string]*program.Process{"operator": r.operator, "verifier": r.verifier, "gate": r.gate}
+func (r *rig) measureRollout(nodes int) {
+	r.awaitAttested()
+	began := time.Now()
+	r.apply("fleet", pipelines...)
+	r.awaitAll("running", pipelines, nodes, func(c v1alpha1.InstanceCounts) int32 { return c.Running })
+	r.report(time.Since(began).Seconds(), "rollout-s")
+}
+
+func (r *rig) measureRunning(nodes int) {
+	r.awaitAll("verified", pipelines, nodes, func(c v1alpha1.InstanceCounts) int32 { return c.Verified })
+	r.measureStatus()
+	r.measureSteady()
+	r.start("tidelock", "status", "--check").Expect(0)
+	for name, service := range r.services {
+		r.report(megabytes(service, "VmHWM"), name+"-peak-MB")
+	}
+	r.ReportMetric(0, "ns/op")
 }
 
 // report also prints at once, since a run is long.
@@ -133,7 +140,7 @@ func (r *rig) measureIdleAgent() {
 
 func (r *rig) measureSteady() {
 	used := map[string]time.Duration{}
-	for name, service := range r.services() {
+	for name, service := range r.services {
 		used[name] = busy(service)
 	}
 	const period = 30 * time.Second
@@ -146,12 +153,12 @@ func (r *rig) measureSteady() {
 	}
 	r.report((last-first)/time.Since(began).Seconds(), "writes/s")
 	r.report(worst, "worst-30s-writes/s")
-	for name, service := range r.services() {
+	for name, service := range r.services {
 		r.report((busy(service)-used[name]).Seconds()/time.Since(began).Seconds(), name+"-cores")
 	}
 }
 
-// measureStatus passes only if the whole fleet is still green.
+// measureStatus passes only if the whole fleet is green.
 func (r *rig) measureStatus() {
 	var seconds [5]float64
 	for i := range seconds {

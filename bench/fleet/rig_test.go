@@ -31,9 +31,10 @@ const (
 type rig struct {
 	*testing.B
 	*operatortest.Cluster
-	folder, url              string
-	fleet                    wire.Public
-	operator, verifier, gate *program.Process
+	folder, url string
+	fleet       wire.Public
+	secret      *wire.Secret
+	services    map[string]*program.Process
 }
 
 func must[T any](value T, err error) T {
@@ -51,23 +52,26 @@ func (r *rig) check(err error) {
 }
 
 func newRig(b *testing.B) *rig {
-	r := &rig{B: b, Cluster: must(operatortest.Start()), folder: b.TempDir()}
+	r := &rig{B: b, Cluster: must(operatortest.Start()), folder: b.TempDir(), services: map[string]*program.Process{}}
 	b.Cleanup(func() { r.check(r.Stop()) })
 	free := must(net.Listen("tcp", "127.0.0.1:0"))
 	r.url = "tls://" + free.Addr().String()
 	r.check(free.Close())
 
-	r.operator = r.serve("tidelock-operator", "--namespace", namespace, "--nats-secret", "tidelock-nats", "--leader-elect")
+	r.services["operator"] = r.serve("tidelock-operator", "--namespace", namespace, "--nats-secret", "tidelock-nats", "--leader-elect")
 	var secrets, key corev1.Secret
 	r.await("the operator has made its secrets", func() bool { return r.get("tidelock-nats", &secrets) == nil })
 	r.check(r.get("tidelock-fleet-key", &key))
 	r.check(os.WriteFile(filepath.Join(r.folder, "fleet.key"), key.Data["fleet.key"], 0o600))
-	r.fleet = must(wire.ParseSecret(key.Data["fleet.key"])).Public()
+	r.secret = must(wire.ParseSecret(key.Data["fleet.key"]))
+	r.fleet = r.secret.Public()
 	b.Cleanup(must(gatetest.StartNATS(r.folder, free.Addr().(*net.TCPAddr).Port, secrets.Data)).Shutdown)
-
-	r.verifier = r.serve("tidelock-verifier", "--fleet-secret", "fleet.key", "--nats-key", gate.CentreKey)
-	r.gate = r.serve("tidelock-gate", "--fleet-key", r.fleet.String(), "--nats-key", gate.CentreKey, "--issuer-key", gate.IssuerKey, "--agent-account", namespace+"/agent")
 	return r
+}
+
+func (r *rig) startVerifierAndGate() {
+	r.services["verifier"] = r.serve("tidelock-verifier", "--fleet-secret", "fleet.key", "--nats-key", gate.CentreKey)
+	r.services["gate"] = r.serve("tidelock-gate", "--fleet-key", r.fleet.String(), "--nats-key", gate.CentreKey, "--issuer-key", gate.IssuerKey, "--agent-account", namespace+"/agent")
 }
 
 func (r *rig) get(name string, into client.Object) error {
@@ -104,7 +108,7 @@ var started = regexp.MustCompile(`fingerprint=(\S+) endpoint=(\S+)\n`)
 
 // join starts an agent, and approves it.
 func (r *rig) join(name, site string, pipelines []string) *node {
-	r.check(r.Client.Create(r.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"site": site}}}))
+	r.addNode(name, site)
 	token := must(gatetest.Token(r.Context(), r.Client, client.ObjectKey{Namespace: namespace, Name: "agent"}, name, gatetest.Audience))
 	r.check(os.WriteFile(filepath.Join(r.folder, name+".token"), []byte(token), 0o600))
 	n := &node{name: name, sender: wire.NewSecret(), Process: r.serve("tidelock-agent", "--node", name, "--token-file", name+".token",
@@ -112,17 +116,25 @@ func (r *rig) join(name, site string, pipelines []string) *node {
 	r.await(name+" has started", func() bool { return started.MatchString(n.Stderr()) })
 	found := started.FindStringSubmatch(n.Stderr())
 	n.endpoint = found[2]
+	r.approve(name, found[1], n.sender, pipelines)
+	return n
+}
 
+func (r *rig) addNode(name, site string) {
+	r.check(r.Client.Create(r.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"site": site}}}))
+}
+
+// approve also lets the node's own sender feed its pipelines.
+func (r *rig) approve(name, fingerprint string, key *wire.Secret, pipelines []string) {
 	secure := &v1alpha1.SecureNode{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	r.check(client.IgnoreAlreadyExists(r.Client.Create(r.Context(), secure)))
-	r.check(r.Client.Patch(r.Context(), secure, client.RawPatch("application/merge-patch+json", fmt.Appendf(nil, `{"spec":{"approvedFingerprint":%q}}`, found[1]))))
+	r.check(r.Client.Patch(r.Context(), secure, client.RawPatch("application/merge-patch+json", fmt.Appendf(nil, `{"spec":{"approvedFingerprint":%q}}`, fingerprint))))
 	sender := &v1alpha1.StreamClient{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
-	sender.Spec.PublicKey = n.sender.Public().String()
+	sender.Spec.PublicKey = key.Public().String()
 	for _, pipeline := range pipelines {
 		sender.Spec.Send = append(sender.Spec.Send, v1alpha1.SendGrant{Pipeline: pipeline, Node: name})
 	}
 	r.check(r.Client.Create(r.Context(), sender))
-	return n
 }
 
 // each does something for the numbers below a count, several at a time.
