@@ -68,10 +68,22 @@ func (r *rig) measureRollout(nodes int) {
 	r.apply("fleet", pipelines...)
 	r.awaitAll("running", pipelines, nodes, func(c v1alpha1.InstanceCounts) int32 { return c.Running })
 	r.report(time.Since(began).Seconds(), "rollout-s")
+	r.awaitEach("running", func(i v1alpha1.PipelineInstance) bool { return i.Status.RunningRevision > 0 })
+	r.report(time.Since(began).Seconds(), "all-statuses-s")
+}
+
+// awaitEach waits for the instances' own statuses, which are written after the counts of their pipelines.
+func (r *rig) awaitEach(what string, holds func(v1alpha1.PipelineInstance) bool) {
+	r.await("every PipelineInstance is "+what, func() bool {
+		var all v1alpha1.PipelineInstanceList
+		r.check(r.Client.List(r.Context(), &all))
+		return !slices.ContainsFunc(all.Items, func(i v1alpha1.PipelineInstance) bool { return !holds(i) })
+	})
 }
 
 func (r *rig) measureRunning(nodes int) {
 	r.awaitAll("verified", pipelines, nodes, func(c v1alpha1.InstanceCounts) int32 { return c.Verified })
+	r.awaitEach("verified", func(i v1alpha1.PipelineInstance) bool { return i.Status.Verdict == v1alpha1.VerdictVerified })
 	r.measureStatus()
 	r.measureSteady()
 	r.start("tidelock", "status", "--check").Expect(0)
