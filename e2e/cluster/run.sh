@@ -14,7 +14,7 @@ fi
 
 arch=$(go env GOARCH) lab=$PWD/e2e/cluster/lab/lab.sh
 make images ARCHS="$arch" REGISTRY=
-e2e/optee/build-ta.sh dist/e2e-cluster # under the development key, so not where make ta-optee puts the user's
+scripts/ta/build.sh dist/e2e-cluster # under the development key, so not where make ta-optee puts the user's
 ta=$PWD/dist/e2e-cluster/$(<ta/optee/uuid.txt).ta
 
 "$lab" up 3
