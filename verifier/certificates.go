@@ -41,8 +41,8 @@ func (s *service) certify(ctx context.Context, n *node) error {
 			}
 		}
 		n.certificates[key] = certificate
-		if _, err := s.buckets[bus.Certificates].Put(ctx, key, wire.Sign(s.fleet, certificate)); err != nil {
-			return fmt.Errorf("storing the certificate %s: %w", key, err)
+		if err := s.storeCertificate(ctx, key, certificate); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -59,8 +59,8 @@ func (s *service) demote(ctx context.Context, n *node, trust wire.Trust) error {
 		if err := s.logCertificate(ctx, certificate); err != nil {
 			return err
 		}
-		if _, err := s.buckets[bus.Certificates].Put(ctx, key, wire.Sign(s.fleet, certificate)); err != nil {
-			return fmt.Errorf("storing the certificate %s: %w", key, err)
+		if err := s.storeCertificate(ctx, key, certificate); err != nil {
+			return err
 		}
 		n.certificates[key] = certificate
 	}
@@ -78,6 +78,13 @@ func (s *service) revoke(ctx context.Context, n *node) error {
 			return fmt.Errorf("removing the certificate %s: %w", key, err)
 		}
 		delete(n.certificates, key)
+	}
+	return nil
+}
+
+func (s *service) storeCertificate(ctx context.Context, key string, certificate wire.Certificate) error {
+	if _, err := s.buckets[bus.Certificates].Put(ctx, key, wire.Sign(s.fleet, certificate)); err != nil {
+		return fmt.Errorf("storing the certificate %s: %w", key, err)
 	}
 	return nil
 }
