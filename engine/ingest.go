@@ -133,7 +133,7 @@ func (l *lane) ingest(jobs []*job) error {
 func (l *lane) note(job *job, reply wire.Reply) {
 	var outputs []wire.PaneReference
 	job.status = reply.Status
-	job.watermark, outputs = reply.Ingested()
+	job.watermark, outputs = reply.Ingested(1)
 	for _, output := range outputs {
 		p := l.resident[output.Array]
 		if p == nil {

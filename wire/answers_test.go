@@ -180,11 +180,11 @@ func TestCommandsAndRepliesOfVersion1(t *testing.T) {
 	var watermarks [3]int64
 	var outputs [3][]PaneReference
 	for i, reply := range replies[1:] {
-		watermarks[i], outputs[i] = reply.Ingested()
+		watermarks[i], outputs[i] = reply.Ingested(1)
 	}
 	first, second := outputs[1][0].Array, outputs[1][1].Array
 	equal(t, "watermarks", watermarks, [3]int64{newYear - hour, newYear + hour, Dusk})
-	equal(t, "panes", outputs, [3][]PaneReference{{{newYear, first}}, {{newYear, first}, {newYear + hour, second}}, nil})
+	equal(t, "panes", outputs, [3][]PaneReference{{{Pane: newYear, Array: first}}, {{Pane: newYear, Array: first}, {Pane: newYear + hour, Array: second}}, nil})
 
 	replies, _ = replay(t, "merge", Command{Kind: CommandMerge, From: first})
 	window := replies[0].Reference()

@@ -44,7 +44,7 @@ func DecodeSegment(document []byte) (*Segment, error) {
 	return segment, d.end(KindSegment)
 }
 
-// RecordKind says what a lane did. A command has the number of the record that it leaves.
+// RecordKind says what a lane did.
 type RecordKind uint8
 
 // The kinds of record, with the fields of Record that each sets.
@@ -56,12 +56,13 @@ const (
 	// RecordMerge added the rows of array From to Array, which may be new.
 	RecordMerge
 	// RecordRun made Array by running Stage over From, for the window that starts at Window.
+	// From may be Scanned. So may Array: then the RecordSpill before it names all of the output.
 	RecordRun
-	// RecordExport sealed a copy of Array, as this lane's export Number.
+	// RecordExport sealed a copy of Array, which may be Scanned, as this lane's export Number.
 	RecordExport
 	// RecordImport made Array from export Number of lane ID.
 	RecordImport
-	// RecordEmit added Array to this lane's result Number, for Window. Parts and Digest are set if that completed it.
+	// RecordEmit added Array, which may be Scanned, to this lane's result Number, for Window. Parts and Digest are set if that completed it.
 	RecordEmit
 	// RecordRelease freed Array.
 	RecordRelease
@@ -71,10 +72,21 @@ const (
 	RecordGap
 	// RecordForget is the engine's word that it will not import export Number of lane ID again.
 	RecordForget
+	// RecordScan began to read Inputs, and freed those that are Spent. If the scan is not abandoned, the
+	// lane's next record that names Scanned says what it made. An export says so at once, but its last
+	// chunk exists only when all is read.
+	RecordScan
+	// RecordSpill comes just before a RecordRun, whose output is also in Parts exports from Number on.
+	RecordSpill
+	// RecordSettle is the engine's word that it will not compute or read a window that starts before Window again.
+	RecordSettle
 )
 
 // MaxLaneArrays is how many arrays a lane holds at once. Records name an array by its slot among them.
 const MaxLaneArrays = 1024
+
+// Scanned stands in a record, in place of a slot, for what the lane's latest RecordScan read.
+const Scanned = MaxLaneArrays
 
 // A Record is one thing that a lane did.
 type Record struct {
@@ -91,6 +103,14 @@ type Record struct {
 	Digest       Digest
 	Session      *SessionRecord
 	Ingest       *IngestRecord
+	Inputs       []Input
+}
+
+// An Input is an array that a scan reads: Export if it is Sealed, and otherwise Array.
+type Input struct {
+	Right, Sealed, Spent bool
+	Array                int
+	Export               ExportID
 }
 
 // A SessionRecord repeats the Hello, with the floor that the engine chose: rows before it count as late.
@@ -101,7 +121,12 @@ type SessionRecord struct {
 
 // An IngestRecord covers a frame's rows from FromRow to its end or, if memory ran out, to ToRow.
 // A lane that stopped goes on from that row, or starts again at 0.
+//
+// Each stage that reads the source has records of its own. A lane begins a stage only when it has
+// finished the one before, so a frame is wholly in once the last is Finished.
 type IngestRecord struct {
+	// Stage is 0 in a program of version 1, which has no other that reads a source.
+	Stage          int
 	FromRow, ToRow int
 	Finished, End  bool
 	// Carried says that the frame was sealed before this computation began.
@@ -162,6 +187,8 @@ func (d *recordDecoder) below(limit int) int {
 
 func (d *recordDecoder) array() int { return d.below(MaxLaneArrays) }
 
+func (d *recordDecoder) arrayOrScanned() int { return d.below(Scanned + 1) }
+
 func (d *recordDecoder) record() Record {
 	r := Record{Kind: RecordKind(d.u8()), UptimeMillis: d.next(&d.uptime)}
 	switch r.Kind {
@@ -175,11 +202,11 @@ func (d *recordDecoder) record() Record {
 	case RecordMerge:
 		r.Array, r.From = d.array(), d.array()
 	case RecordRun:
-		r.Stage, r.Window, r.From, r.Array = d.below(MaxStages), d.next(&d.pane), d.array(), d.array()
+		r.Stage, r.Window, r.From, r.Array = d.below(MaxStages), d.next(&d.pane), d.arrayOrScanned(), d.arrayOrScanned()
 	case RecordExport:
-		r.Array, r.Number = d.array(), uint64(d.next(&d.export))
+		r.Array, r.Number = d.arrayOrScanned(), uint64(d.next(&d.export))
 	case RecordEmit:
-		r.Number, r.Window, r.Array, r.Parts = uint64(d.next(&d.result)), d.next(&d.pane), d.array(), uint32(d.varint())
+		r.Number, r.Window, r.Array, r.Parts = uint64(d.next(&d.result)), d.next(&d.pane), d.arrayOrScanned(), uint32(d.varint())
 		if r.Parts > 0 {
 			d.fill(r.Digest[:])
 		}
@@ -193,10 +220,29 @@ func (d *recordDecoder) record() Record {
 		r.ID, r.Number = d.numbered()
 	case RecordCite, RecordForget:
 		r.ID, r.Number = d.numbered()
+	case RecordScan:
+		for count := d.below(MaxScanInputs + 1); count > 0 && d.fault == ""; count-- {
+			r.Inputs = append(r.Inputs, d.input())
+		}
+	case RecordSpill:
+		r.Number, r.Parts = uint64(d.next(&d.export)), uint32(d.varint())
+	case RecordSettle:
+		r.Window = d.next(&d.pane)
 	default:
 		d.fail("an unknown record")
 	}
 	return r
+}
+
+func (d *recordDecoder) input() Input {
+	flags := d.below(8)
+	input := Input{Right: flags&1 != 0, Sealed: flags&2 != 0, Spent: flags&4 != 0}
+	if input.Sealed {
+		input.Export.Lane, input.Export.Number = d.numbered()
+	} else {
+		input.Array = d.array()
+	}
+	return input
 }
 
 func (d *recordDecoder) numbered() (id ID, number uint64) {
@@ -206,7 +252,8 @@ func (d *recordDecoder) numbered() (id ID, number uint64) {
 
 func (d *recordDecoder) ingest() *IngestRecord {
 	ingest := &IngestRecord{FromRow: d.below(MaxFrameRows)}
-	flags := d.below(8)
+	flags := d.below(8 * MaxStages)
+	ingest.Stage = flags / 8
 	ingest.Finished, ingest.End, ingest.Carried = flags&1 != 0, flags&2 != 0, flags&4 != 0
 	if ingest.Finished {
 		ingest.Watermark, ingest.Stamp = d.next(&d.watermark), d.next(&d.stamp)

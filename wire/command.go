@@ -47,6 +47,17 @@ type Reference uint64
 type CommandKind uint8
 
 // The commands, with the fields of Command that each reads, and what it answers.
+//
+// A run, an export or an emit whose reference is 0 is a scan: it reads the inputs that were given just
+// before it, merged in their sink's order, a chunk at a time. It goes on with CommandNext after each
+// StatusMore, which brings a document, and with CommandSupply after each StatusWants. Any other
+// command, and any refusal, abandons it and its inputs.
+//
+//   - An export takes arrays of one stage and window, and gives one packed sealed array.
+//   - An emit gives their rows one array after another. Without a window, both take only one array.
+//   - A run takes all that its stage reads, which may be nothing. Once it has begun it cannot be short
+//     of memory, for it seals what it has made as packed arrays, whose chunks come with StatusMore.
+//     It ends with the reference of the rest, or 0. A plain sink gives exactly one array, sealed or not.
 const (
 	CommandSession CommandKind = iota + 1 // Sender, Time (the floor), Document (a hello)
 	CommandIngest                         // Sender, Document (a frame); see Reply.Ingested
@@ -61,6 +72,10 @@ const (
 	CommandForget                         // ID, Number
 	CommandFlush                          // a segment, even if it is empty
 	CommandNext                           // the next chunk or part, after StatusMore
+	CommandInput                          // Array and Spent, or Document (chunk 0 of a packed array); Right
+	CommandSupply                         // Document (the chunk that is wanted); as the scan goes on
+	CommandSettle                         // Time: no window that starts before it will be computed or read again
+	CommandUsage                          // see Reply.PeakBytes
 )
 
 // A Command names a step and its inputs. It has no room for a constant, a column or code.
@@ -71,9 +86,14 @@ type Command struct {
 	Time        int64
 	Array, From Reference
 	Last        bool
-	ID          ID
-	Number      uint64
-	Document    []byte
+	// Right puts an input on the right of a join. Those on the left must come first.
+	Right bool
+	// Spent is the hint that nothing else will read the array. It is gone once the scan has begun, which a
+	// refusal of the scan's own command has not, and the lane reuses its memory as the scan passes it.
+	Spent    bool
+	ID       ID
+	Number   uint64
+	Document []byte
 }
 
 const commandBytes = 32
@@ -101,6 +121,12 @@ func (c *Command) Append(input []byte) []byte {
 		e.i64(c.Time)
 		e.u64(uint64(c.Array))
 		e.flag(c.Last)
+	case CommandInput:
+		e.u64(uint64(c.Array))
+		e.flag(c.Right)
+		e.flag(c.Spent)
+	case CommandSettle:
+		e.i64(c.Time)
 	case CommandGap:
 		e.count(c.Sender)
 		fallthrough
@@ -112,7 +138,7 @@ func (c *Command) Append(input []byte) []byte {
 	return append(e, c.Document...)
 }
 
-// Status is the outcome of a command or an entry. All but the first two are refusals.
+// Status is the outcome of a command or an entry. All but Done, More and Wants are refusals.
 type Status uint8
 
 // The statuses.
@@ -129,6 +155,8 @@ const (
 	StatusOutdated
 	StatusOutOfOrder
 	StatusPlatform
+	// StatusWants means that a scan needs a chunk. See Reply.Wanted.
+	StatusWants
 
 	statusSegment Status = 0xff
 )
@@ -152,7 +180,7 @@ func (s Status) Error() string {
 }
 
 // Refused reports whether the status is a refusal.
-func (s Status) Refused() bool { return s > StatusMore }
+func (s Status) Refused() bool { return s > StatusMore && s != StatusWants }
 
 // A Reply is the outcome of one command.
 type Reply struct {
@@ -164,8 +192,8 @@ type replyFormat struct{}
 
 func (replyFormat) String() string { return "reply of the TA" }
 
-// DecodeReplies splits the output of EntryCall. A call stops at the first status that is not
-// StatusDone, and when its output is nearly full, so there may be fewer replies than commands.
+// DecodeReplies splits the output of EntryCall. A call stops after a refusal, a StatusWants or an ingest's
+// StatusMore, and when its output is nearly full, so there may be fewer replies than commands.
 func DecodeReplies(output []byte) (replies []Reply, segments [][]byte, err error) {
 	d := &decoder{rest: output}
 	for len(d.rest) > 0 {
@@ -181,35 +209,35 @@ func DecodeReplies(output []byte) (replies []Reply, segments [][]byte, err error
 // Reference reads the answer of a merge, a run or an import.
 func (r Reply) Reference() Reference { return Reference((&decoder{rest: r.Answer}).u64()) }
 
+// Wanted reads the answer that comes with StatusWants. Inputs count from 0 in the order given.
+// A join may want a chunk again, and need not want them all.
+func (r Reply) Wanted() (input, chunk int) {
+	d := &decoder{rest: r.Answer}
+	return int(d.u16()), int(d.u32())
+}
+
+// PeakBytes reads the answer of CommandUsage: the most that the lane's arrays and scans have held at once.
+func (r Reply) PeakBytes() int { return int((&decoder{rest: r.Answer}).u64()) }
+
 // A PaneReference is an array that an ingest added to.
 type PaneReference struct {
 	Pane  int64
 	Array Reference
+	Stage int
 }
 
 // Ingested reads the answer of an ingest: the sender's watermark after the frame, rounded down to
 // a pane, and the arrays that got rows. Without a window there is one pane, at 0.
-func (r Reply) Ingested() (watermark int64, outputs []PaneReference) {
+// version is the program's.
+func (r Reply) Ingested(version int) (watermark int64, outputs []PaneReference) {
 	d := &decoder{rest: r.Answer}
 	watermark = d.i64()
 	for len(d.rest) > 0 {
-		outputs = append(outputs, PaneReference{Pane: d.i64(), Array: Reference(d.u64())})
+		output := PaneReference{Pane: d.i64(), Array: Reference(d.u64())}
+		if version > 1 {
+			output.Stage = int(d.u16())
+		}
+		outputs = append(outputs, output)
 	}
 	return watermark, outputs
-}
-
-// An ExportID names a sealed array.
-type ExportID struct {
-	Lane   ID
-	Number uint64
-}
-
-// ChunkOrigin returns the sealed array that a chunk belongs to.
-func ChunkOrigin(chunk []byte) (ExportID, error) {
-	d := body(KindChunk, chunk)
-	var origin ExportID
-	d.fill(origin.Lane[:])
-	origin.Number = d.u64()
-	d.take(len(d.rest))
-	return origin, d.end(KindChunk)
 }

@@ -161,7 +161,7 @@ func TestADigestLeavesOutTheSignature(t *testing.T) {
 func TestAuditRecordsThatThisReleaseCannotRead(t *testing.T) {
 	for message, plain := range map[string][]byte{
 		"does not know codec 1":    {1},
-		"an unknown record":        {0, 12, 0},
+		"an unknown record":        {0, 200, 0},
 		"an index is out of range": {0, byte(RecordRelease), 0, 0x80, 0x10}, // slot 1024
 		"a bad varint":             {0, byte(RecordRelease), 0, 0x80},
 		"cut short":                {0, byte(RecordCite), 0, 1, 2, 3},

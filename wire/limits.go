@@ -15,10 +15,16 @@ const (
 	MaxSenders     = 256      // of one instance
 	MaxReaders     = 32
 	MaxWindowPanes = 4096
-	MaxInstances   = 64 // of one node
+	MaxShifts      = 1024 // each by at most two days
+	MaxInstances   = 64   // of one node
 
 	MaxFrameBytes = 256 << 10
 	MaxFrameRows  = 1<<16 - 1
+
+	// MaxScanInputs bounds the arrays that one scan reads. A lane that is short of memory takes fewer.
+	MaxScanInputs = 256
+	// PackedChunkBytes bounds the rows in a packed chunk, unless it has only one. A scan holds one chunk of each input.
+	PackedChunkBytes = 16 << 10
 
 	// MaxResultBytes bounds the sealed parts of an instance that wait for their verdicts, and so one result.
 	MaxResultBytes = 512 << 20

@@ -47,6 +47,8 @@ type Manifest struct {
 	Sources   []Source      `json:"sources"`
 	// Columns are those of the last stage, in the order in which they print.
 	Columns []Column `json:"columns"`
+	// Ordered says that the pipeline gives each window's rows an order, which a reader must keep.
+	Ordered bool `json:"ordered,omitempty"`
 	// Steps label the user's steps, such as "steps[1] (aggregate)".
 	Steps []string `json:"steps"`
 	// Stages label each stage by the steps that it fuses.

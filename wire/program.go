@@ -1,13 +1,22 @@
 package wire
 
-// A Program is the computation that a TA runs: a chain of stages.
+import (
+	"iter"
+	"math/bits"
+	"slices"
+)
+
+// A Program is the computation that a TA runs: stages, each of which reads a source or other stages.
 type Program struct {
 	// Size and Every are the window and the pane in microseconds, or both 0 without a window.
 	Size, Every int64
-	Sources     []Layout
+	// Shifts make the panes local days. See Grid.
+	Shifts  []Shift
+	Sources []Layout
 	// Text holds the bytes of all string constants.
 	Text []byte
-	// The last stage is the output, and its sink does not group.
+	// With a window the last stage is the output. Without one, every stage reads a source and is
+	// an output, and all have one layout. An output neither groups nor orders.
 	Stages []Stage
 }
 
@@ -28,22 +37,80 @@ type FieldLayout struct {
 // A Stage runs its ops over each row of its input, and puts the rows that remain into its sink.
 //
 // A stage that reads a source runs as each frame is opened and yields one array for each pane;
-// those arrays can be merged. A stage that reads an earlier stage runs once for each whole window.
+// those arrays can be merged. Every source has at least one. Any other stage runs once for each
+// window that has rows, even if its own input has none, and reads all that its inputs gave for it.
 type Stage struct {
 	FromSource bool
 	From       uint16
+	// Also are further earlier stages, whose sinks have the layout of From's. The stage reads them
+	// as if they had all filled one sink: groups are combined, and the order and the limit span them.
+	Also StageSet
+	// Previous says that the stage reads what From gave for the last window before this one that had
+	// rows, without its failure. From is then a later stage, whose sink neither groups nor orders.
+	Previous bool
+	// Join, unless it is empty, pairs each row with every row of these earlier stages, which share
+	// a layout, that is equal in the first Keys columns. Null equals null here. Both sinks must
+	// order those columns ascending, with the same types. Join's has no limit, and if it groups,
+	// no other columns. The input's columns are the left row's, the right row's, and then the left
+	// row's rank from 0 among those with its key.
+	Join StageSet
+	Keys int
 	// Op i writes register i, and reads only earlier registers.
 	Ops  []Op
 	Sink Sink
 }
 
+// A StageSet has bit i set for stage i.
+type StageSet uint64
+
+// Has reports whether the stage is in the set.
+func (s StageSet) Has(stage int) bool { return s>>stage&1 == 1 }
+
+// All yields the stages in order.
+func (s StageSet) All() iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for rest := uint64(s); rest != 0 && yield(bits.TrailingZeros64(rest)); {
+			rest &= rest - 1
+		}
+	}
+}
+
+// Left returns the stages that give the stage its rows, or the left ones of its pairs.
+func (s *Stage) Left() StageSet {
+	if s.FromSource {
+		return 0
+	}
+	return 1<<s.From | s.Also
+}
+
 // A Sink stores what a stage keeps. Its output columns are its Columns followed by its Folds.
+// Two sinks have one layout if they differ only in their registers.
+//
+// A sink that neither groups nor orders keeps its rows in the order in which the stage read them.
 type Sink struct {
 	// Grouped sinks keep one row for each distinct value of Columns. Only they have Folds.
+	// They have no Order, but a join reads them as if all their columns were Ascending.
 	Grouped bool
 	Columns []Cell
 	Folds   []Fold
+	// Order has an entry for each of the first Columns. The rows are read in that order, with nulls last.
+	Order []Direction
+	// Limit, unless it is 0, keeps only so many of the rows that are equal in the first Per columns of the order.
+	Limit uint32
+	Per   int
 }
+
+// Direction says which way a column is ordered.
+type Direction bool
+
+// The directions.
+const (
+	Ascending  Direction = false
+	Descending Direction = true
+)
+
+// Plain reports whether the sink neither groups nor orders.
+func (s *Sink) Plain() bool { return !s.Grouped && len(s.Order) == 0 }
 
 // A Cell stores a register in a column. Type is Bool, Int64, Float64, String or Time.
 type Cell struct {
@@ -57,12 +124,14 @@ type Cell struct {
 type Fold struct {
 	Function Function
 	Cell
+	// By is the integer register that First and Last go by. They skip a row in which it is null.
+	By uint16
 }
 
 // Function is an aggregate function. Over no values Count gives 0, and the others null.
 type Function uint8
 
-// The aggregate functions. Sum and Avg take Int64 or Float64; a total that overflows reads as
+// The aggregate functions. Sum, Avg and Stddev take Int64 or Float64; one that overflows reads as
 // failed in the next stage, which must therefore OpCheck that column.
 const (
 	Count Function = iota + 1 // count() is Count of a constant
@@ -70,83 +139,36 @@ const (
 	Avg
 	Min
 	Max
-)
-
-// An Op is one vectorised instruction. A, B and C are registers unless the code says otherwise.
-type Op struct {
-	Code    OpCode
-	A, B, C uint16
-	Value   uint64
-}
-
-// OpCode says what an Op does.
-//
-// Each row of a register is a value, null, or failed (it overflowed). Unless noted, an op with a
-// failed operand fails, and otherwise an op with a null operand gives null. Booleans are the
-// integers 0 and 1, times are integers, and floats are always finite: an op that would leave that range fails.
-type OpCode uint8
-
-// The op codes. The values are part of the format.
-const (
-	OpColumn OpCode = iota + 1 // input column A, widened to 64 bits
-	OpConst                    // Value, the bits of an integer or a float
-	OpText                     // Program.Text[Value>>32:][:uint32(Value)]
-	OpNull
-	OpFilter // drops the rows where A is not true; gives no value
-	OpCheck  // fails the window, blaming Manifest.Steps[Value], if A failed in a row not yet dropped; gives no value
-
-	OpAddInt
-	OpSubInt
-	OpMulInt
-	OpDivInt // truncates; null for a zero divisor
-	OpModInt // has the sign of A; null for a zero divisor
-	OpAbsInt
-
-	OpAddFloat
-	OpSubFloat
-	OpMulFloat
-	OpDivFloat // null for a zero divisor
-	OpModFloat // null for a zero divisor
-	OpAbsFloat
-	OpSqrt  // null below zero
-	OpFloor // float to float
-	OpRound // float to float, halves away from zero
-	OpToFloat
-	OpToInt // truncates
-
-	OpEqInt
-	OpLtInt
-	OpLeInt
-	OpEqFloat
-	OpLtFloat
-	OpLeFloat
-	OpEqText
-	OpLtText
-	OpLeText
-	OpStartsWith
-	OpEndsWith
-	OpContains
-
-	OpNot
-	OpAnd    // false if either is false, even if the other is null or failed
-	OpOr     // true if either is true, even if the other is null or failed
-	OpIsNull // never null
-	OpChoose // B if A is true, C if it is false or null; the branch not taken cannot fail it
+	First  // the value of the least pair (By, value)
+	Last   // the value of the greatest
+	Stddev // of a sample, so null for one value
 )
 
 // Windowed reports whether the program has a window.
 func (p *Program) Windowed() bool { return p.Size > 0 }
 
-// Floor returns the start of the pane that holds t. Dawn and Dusk stay as they are.
-func (p *Program) Floor(t int64) int64 {
-	if !p.Windowed() || t <= Dawn || t >= Dusk {
-		return t
+// IsOutput reports whether results are made of the stage's rows.
+func (p *Program) IsOutput(stage int) bool { return !p.Windowed() || stage == len(p.Stages)-1 }
+
+// Fed returns the stages that read a source. A frame goes through them in order.
+func (p *Program) Fed(source uint16) (stages StageSet) {
+	for i := range p.Stages {
+		if p.Stages[i].FromSource && p.Stages[i].From == source {
+			stages |= 1 << i
+		}
 	}
-	return t - (t%p.Every+p.Every)%p.Every
+	return stages
 }
 
-// FirstWindow returns the start of the earliest window that holds the pane.
-func (p *Program) FirstWindow(pane int64) int64 { return pane + p.Every - p.Size }
+// Carried returns the stages whose rows cross from one window to the next.
+func (p *Program) Carried() (stages StageSet) {
+	for i := range p.Stages {
+		if p.Stages[i].Previous {
+			stages |= 1 << p.Stages[i].From
+		}
+	}
+	return stages
+}
 
 // MaxRowBytes is the most secure memory that one row of the sink takes.
 func (s *Sink) MaxRowBytes() int {
@@ -162,93 +184,24 @@ func (s *Sink) MaxRowBytes() int {
 			words += 3
 		case Min, Max:
 			words += 2 + wordsFor(int(fold.MaxBytes))
+		case First, Last:
+			words += 3 + wordsFor(int(fold.MaxBytes))
+		case Stddev:
+			words += 4
 		}
 	}
 	return 8 * words
 }
 
-// Encode returns the bytes that a plan carries. Equal bytes mean the same computation.
-func (p *Program) Encode() []byte {
-	var e encoder
-	e.i64(p.Size)
-	e.i64(p.Every)
-	e.count(len(p.Sources))
-	for _, source := range p.Sources {
-		e.raw(source.Schema[:])
-		e.i64(source.MaxDelay)
-		e.count(len(source.Fields))
-		for _, field := range source.Fields {
-			e.u8(uint8(field.Type))
-			e.u16(field.MaxBytes)
+// Version returns the first version of the format that can hold the program. Encode uses that one,
+// so a pipeline keeps its bytes, and with them its state, when a later version is added.
+func (p *Program) Version() int {
+	for i, stage := range p.Stages {
+		chained := stage.FromSource == (i == 0) && int(stage.From) == max(0, i-1) && stage.Also|stage.Join == 0 && !stage.Previous
+		if !chained || len(stage.Sink.Order) > 0 || len(p.Shifts) > 0 ||
+			slices.ContainsFunc(stage.Sink.Folds, func(f Fold) bool { return f.Function > Max }) {
+			return 2
 		}
 	}
-	e.blob(p.Text)
-	e.count(len(p.Stages))
-	for _, stage := range p.Stages {
-		e.stage(stage)
-	}
-	return e
-}
-
-func (e *encoder) stage(stage Stage) {
-	cell := func(c Cell) {
-		e.u16(c.Register)
-		e.u8(uint8(c.Type))
-		e.u16(c.MaxBytes)
-	}
-	e.flag(stage.FromSource)
-	e.u16(stage.From)
-	e.count(len(stage.Ops))
-	for _, op := range stage.Ops {
-		e.u8(uint8(op.Code))
-		e.u16(op.A)
-		e.u16(op.B)
-		e.u16(op.C)
-		e.u64(op.Value)
-	}
-	e.flag(stage.Sink.Grouped)
-	e.count(len(stage.Sink.Columns))
-	for _, column := range stage.Sink.Columns {
-		cell(column)
-	}
-	e.count(len(stage.Sink.Folds))
-	for _, fold := range stage.Sink.Folds {
-		e.u8(uint8(fold.Function))
-		cell(fold.Cell)
-	}
-}
-
-func decodeProgram(encoded []byte) (Program, error) {
-	d := &decoder{rest: encoded}
-	p := Program{Size: d.i64(), Every: d.i64()}
-	p.Sources = list(d, MaxSources, func() (source Layout) {
-		d.fill(source.Schema[:])
-		source.MaxDelay = d.i64()
-		source.Fields = list(d, MaxColumns, func() FieldLayout { return FieldLayout{Type(d.u8()), d.u16()} })
-		return source
-	})
-	if text := d.blob(); len(text) > 0 {
-		p.Text = text
-	}
-	p.Stages = list(d, MaxStages, d.stage)
-	if len(p.Stages) == 0 || (p.Size != 0 && (p.Every <= 0 || p.Size < p.Every || p.Size%p.Every != 0)) {
-		d.fail("no stages, or a window that its panes do not divide")
-	}
-	return p, d.end(KindPlan)
-}
-
-func (d *decoder) stage() Stage {
-	cell := func() Cell { return Cell{Register: d.u16(), Type: Type(d.u8()), MaxBytes: d.u16()} }
-	return Stage{
-		FromSource: d.flag(),
-		From:       d.u16(),
-		Ops: list(d, MaxStageOps, func() Op {
-			return Op{Code: OpCode(d.u8()), A: d.u16(), B: d.u16(), C: d.u16(), Value: d.u64()}
-		}),
-		Sink: Sink{
-			Grouped: d.flag(),
-			Columns: list(d, MaxColumns, cell),
-			Folds:   list(d, MaxColumns, func() Fold { return Fold{Function: Function(d.u8()), Cell: cell()} }),
-		},
-	}
+	return 1
 }

@@ -130,11 +130,11 @@ func foldsPlan() *Plan {
 		Op{Code: OpConst, Value: 1},           // 13
 	)
 	aggregate.Sink = Sink{Grouped: true, Columns: []Cell{{room, String, 16}}, Folds: []Fold{
-		{Count, Cell{13, Int64, 0}}, {Count, Cell{celsius, Float64, 0}},
-		{Sum, Cell{total, Int64, 0}}, {Sum, Cell{ratio, Float64, 0}},
-		{Avg, Cell{level, Int64, 0}}, {Avg, Cell{celsius, Float64, 0}},
-		{Min, Cell{celsius, Float64, 0}}, {Min, Cell{room, String, 16}},
-		{Max, Cell{when, Time, 0}}, {Max, Cell{ok, Bool, 0}},
+		{Count, Cell{13, Int64, 0}, 0}, {Count, Cell{celsius, Float64, 0}, 0},
+		{Sum, Cell{total, Int64, 0}, 0}, {Sum, Cell{ratio, Float64, 0}, 0},
+		{Avg, Cell{level, Int64, 0}, 0}, {Avg, Cell{celsius, Float64, 0}, 0},
+		{Min, Cell{celsius, Float64, 0}, 0}, {Min, Cell{room, String, 16}, 0},
+		{Max, Cell{when, Time, 0}, 0}, {Max, Cell{ok, Bool, 0}, 0},
 	}}
 
 	var output Stage

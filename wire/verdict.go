@@ -117,6 +117,7 @@ type ResultRef struct {
 	Digest  Digest   `json:"digest"`
 	Columns []Column `json:"columns"`
 	Steps   []string `json:"steps,omitempty"`
+	Ordered bool     `json:"ordered,omitempty"`
 }
 
 func (Verdict) kind() Kind { return KindVerdict }
