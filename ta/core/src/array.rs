@@ -52,27 +52,6 @@ impl Cursor {
         self.at += row_words(words[row]);
         Some(row)
     }
-
-    /// Copies whole rows for as long as they fit and `wanted` allows, which is told where each goes.
-    /// Returns the number of words copied.
-    pub fn copy(&mut self, words: &[u64], into: &mut [u64], mut wanted: impl FnMut(usize) -> bool) -> usize {
-        let mut filled = 0;
-        loop {
-            let mut ahead = *self;
-            let Some(row) = ahead.next(words) else { return filled };
-            let row = &words[row..ahead.at];
-            if filled + row.len() > into.len() || !wanted(filled) {
-                return filled;
-            }
-            into[filled..][..row.len()].copy_from_slice(row);
-            filled += row.len();
-            *self = ahead;
-        }
-    }
-
-    pub fn at_end(mut self, words: &[u64]) -> bool {
-        self.next(words).is_none()
-    }
 }
 
 /// The end of an array at some moment.
@@ -106,11 +85,27 @@ impl Array {
         Cursor { block: self.first as usize, at: self.first as usize + BLOCK_HEADER }
     }
 
+    pub fn rows(&self) -> usize {
+        self.rows as usize
+    }
+
+    /// Whether an empty array could take a row of this size, and index it.
+    pub fn fits(arena: &mut Arena, row_size: usize) -> bool {
+        let mut trial = Self::default();
+        let fits =
+            trial.index(arena, Grouping { fold_words: 0, seed: 0 }).and_then(|()| trial.add_block(arena, row_size));
+        trial.release(arena);
+        fits.is_some()
+    }
+
     /// Adds a row that starts with `start` and is zero after it. Returns its offset.
     #[inline(always)]
     pub fn push(&mut self, arena: &mut Arena, start: &[u64]) -> Option<usize> {
         let size = row_words(start[0]);
         let block = self.last as usize;
+        if self.rows() >= arena.max_rows {
+            return None;
+        }
         if block == 0 || arena.words[block + END] + size as u64 > arena.words[block + LIMIT] {
             self.add_block(arena, size)?;
         }
@@ -251,6 +246,16 @@ impl Array {
             block = arena.words[block + NEXT] as usize;
         }
         (self.last, self.rows) = (mark.last, mark.rows);
+    }
+
+    /// Frees the index, and the blocks before a cursor's. After this the array can only be read on, and released.
+    pub fn shed(&mut self, arena: &mut Arena, cursor: Cursor) {
+        self.drop_index(arena);
+        while self.first != 0 && self.first as usize != cursor.block {
+            let block = self.first as usize;
+            arena.give_back(block, arena.words[block + LIMIT] as usize - block);
+            self.first = arena.words[block + NEXT] as u32;
+        }
     }
 
     pub fn release(mut self, arena: &mut Arena) {

@@ -9,7 +9,8 @@ use crate::{Platform, Result};
 
 /// A segment is cut before the next command once it holds this much.
 const CUT_BYTES: usize = 16 << 10;
-/// The rest holds the largest record: an ingest that touches every array, at 12 bytes for each.
+/// The rest holds the most that a command records: an ingest that touches every array, at 12 bytes for
+/// each, through every stage, at 56.
 pub const BUFFER_BYTES: usize = 2 * CUT_BYTES;
 
 /// The records are not compressed further.
@@ -28,6 +29,9 @@ pub enum Record {
     Cite,
     Gap,
     Forget,
+    Scan,
+    Spill,
+    Settle,
 }
 
 #[derive(Clone, Copy)]

@@ -1,4 +1,4 @@
-//! Runs a stage's ops over a batch of rows, one column at a time. `wire/program.go` defines each op.
+//! Runs a stage's ops over a batch of rows, one column at a time. `wire/op.go` defines each op.
 //!
 //! Every op runs on every row, live or not, so loops have no branches and vectorise. A value that
 //! overflows only marks its row; it fails the window if it reaches a `Check` while the row is live.
@@ -29,17 +29,17 @@ enum Code {
     AddInt, SubInt, MulInt, DivInt, ModInt, AbsInt,
     AddFloat, SubFloat, MulFloat, DivFloat, ModFloat, AbsFloat, Sqrt, Floor, Round, ToFloat, ToInt,
     EqInt, LtInt, LeInt, EqFloat, LtFloat, LeFloat, EqText, LtText, LeText, StartsWith, EndsWith, Contains,
-    Not, And, Or, IsNull, Choose,
+    Not, And, Or, IsNull, Choose, Intact,
 }
 use Code::*;
 
 #[rustfmt::skip]
-const CODES: [Code; 40] = [
+const CODES: [Code; 41] = [
     Column, Const, Text, Null, Filter, Check,
     AddInt, SubInt, MulInt, DivInt, ModInt, AbsInt,
     AddFloat, SubFloat, MulFloat, DivFloat, ModFloat, AbsFloat, Sqrt, Floor, Round, ToFloat, ToInt,
     EqInt, LtInt, LeInt, EqFloat, LtFloat, LeFloat, EqText, LtText, LeText, StartsWith, EndsWith, Contains,
-    Not, And, Or, IsNull, Choose,
+    Not, And, Or, IsNull, Choose, Intact,
 ];
 
 pub struct Op {
@@ -64,7 +64,7 @@ impl Op {
     }
 
     fn is_leaf(&self) -> bool {
-        matches!(self.code, Column | Const | Text | Null)
+        matches!(self.code, Column | Const | Text | Null | Intact)
     }
 }
 
@@ -163,13 +163,14 @@ pub struct Registers<'a> {
     /// For each row that failed a check, one more than the step.
     pub failures: [u16; BATCH_ROWS],
     pub any_failure: bool,
+    intact: bool,
 }
 
 impl<'a> Registers<'a> {
     pub fn new(memory: &'a mut [u64]) -> Self {
         let (values, states) = memory.split_at_mut(CELLS);
         let (live, failures) = ([0; BATCH_ROWS], [0; BATCH_ROWS]);
-        Self { values, states: cast_slice_mut(states), rows: 0, live, failures, any_failure: false }
+        Self { values, states: cast_slice_mut(states), rows: 0, live, failures, any_failure: false, intact: true }
     }
 
     /// The most rows that a batch for these ops may have.
@@ -177,9 +178,9 @@ impl<'a> Registers<'a> {
         (CELLS / ops.len().max(1)).min(BATCH_ROWS)
     }
 
-    /// Starts a batch in which every row is live.
-    pub fn begin(&mut self, rows: usize) {
-        self.rows = rows;
+    /// Starts a batch in which every row is live. `intact` says that nothing has overflowed in its input.
+    pub fn begin(&mut self, rows: usize, intact: bool) {
+        (self.rows, self.intact) = (rows, intact);
         self.live[..rows].fill(1);
         if core::mem::take(&mut self.any_failure) {
             self.failures.fill(0);
@@ -219,6 +220,7 @@ impl<'a> Registers<'a> {
         match op.code {
             Column => load(usize::from(op.operands[0]), &mut out),
             Const | Text => out.fill(op.value, VALUE),
+            Intact => out.fill(self.intact.into(), VALUE),
             Null => out.fill(0, NULL),
             Filter => self.live.iter_mut().zip(a.data()).for_each(|(live, a)| *live &= u8::from(a == (1, VALUE))),
             Check if a.states.iter().fold(0, |any, state| any | state) & FAILED == 0 => {}

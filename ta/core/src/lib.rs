@@ -21,14 +21,20 @@ mod eval;
 mod evidence;
 mod fold;
 mod frame;
+mod join;
 mod kernel;
 mod keys;
 mod lane;
 pub mod limits;
+mod merger;
+mod order;
 mod plan;
 mod platform;
 mod sink;
+mod store;
 mod table;
+mod tape;
+mod window;
 
 pub use platform::{Input, Output, Platform, Quote};
 

@@ -16,11 +16,17 @@ pub(crate) const ROW_WORDS: usize = (32 << 10) / 8;
 pub(crate) const SENDERS: usize = 256;
 pub(crate) const READERS: usize = 32;
 pub(crate) const INSTANCES: usize = 64;
+pub(crate) const SHIFTS: usize = 1024;
 pub(crate) const FRAME_ROWS: usize = (1 << 16) - 1;
 /// The private buffer that takes a frame, a plan or a chunk.
 pub(crate) const BUFFER_BYTES: usize = 256 << 10;
 /// The rows in one chunk of a sealed array, or one part of a result.
 pub(crate) const CHUNK_BYTES: usize = 120 << 10;
+/// The rows in one chunk of a packed array, unless it has only one. A scan holds a chunk of each input.
+pub(crate) const PACKED_WORDS: usize = (16 << 10) / 8;
+/// The arrays that one scan reads, and how many it reads if the plan has left little heap.
+pub(crate) const INPUTS: usize = 256;
+pub(crate) const FEWER_INPUTS: usize = 64;
 /// Arrays alive in a lane at once.
 pub(crate) const ARRAYS: usize = 1024;
 /// Rows that go through a stage together, so that its registers stay in cache.

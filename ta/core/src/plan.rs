@@ -7,11 +7,17 @@ use crate::codec::{Kind, Reader, well_formed};
 use crate::eval::Op;
 use crate::keys::{self, Digest, Point, Public};
 use crate::sink::Sink;
+use crate::window::{Window, duration};
 use crate::{Refusal, Result, limits};
 use alloc::vec::Vec;
 use sha2::{Digest as _, Sha256};
 
+/// Stands where a program of version 1 has its window's size, which is never negative.
+const VERSION_2: [u8; 8] = (-2_i64).to_le_bytes();
+
 pub struct Plan {
+    /// The version of the program's format.
+    pub version: u8,
     pub digest: Digest,
     /// Covers the program and its epoch. Sealed arrays are bound to it.
     pub computation: Digest,
@@ -30,28 +36,7 @@ pub struct Preamble<'a> {
     pub uid: &'a [u8],
     pub node: &'a [u8],
     pub text: &'a [u8],
-}
-
-/// Both are 0 for a plan without a window, which has one endless pane, at 0.
-#[derive(Clone, Copy)]
-pub struct Window {
-    pub size: i64,
-    pub every: i64,
-}
-
-impl Window {
-    pub fn exists(self) -> bool {
-        self.size > 0
-    }
-
-    /// The start of the pane that holds `time`.
-    pub fn floor(self, time: i64) -> i64 {
-        match time {
-            _ if !self.exists() => 0,
-            limits::DAWN | limits::DUSK => time,
-            _ => time - time.rem_euclid(self.every),
-        }
-    }
+    pub shifts: &'a [u8],
 }
 
 pub struct Source {
@@ -60,7 +45,8 @@ pub struct Source {
     pub fields: Vec<Field>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
+#[repr(C, packed)]
 pub struct Field {
     pub kind: Type,
     pub max_bytes: u16,
@@ -92,10 +78,30 @@ pub enum Type {
     String,
 }
 
+/// A set of stages, with a bit for each.
+pub type Stages = u64;
+
+pub fn members(set: Stages) -> impl Iterator<Item = usize> {
+    (0..64 - set.leading_zeros() as usize).filter(move |stage| set >> stage & 1 == 1)
+}
+
+/// What a stage reads. `wire/program.go` defines each.
 #[derive(Clone, Copy, PartialEq)]
 pub enum From {
     Source(usize),
-    Stage(usize),
+    Stages(Stages),
+    Previous(Stages),
+    Join { left: Stages, right: Stages, keys: usize },
+}
+
+impl From {
+    pub fn sides(self) -> [Stages; 2] {
+        match self {
+            Self::Source(_) => [0, 0],
+            Self::Stages(left) | Self::Previous(left) => [left, 0],
+            Self::Join { left, right, .. } => [left, right],
+        }
+    }
 }
 
 pub struct Stage {
@@ -107,8 +113,6 @@ pub struct Stage {
 pub struct Sender {
     pub name: Digest,
     pub source: usize,
-    /// The stage that reads its source.
-    pub stage: usize,
     pub key: Point,
 }
 
@@ -120,23 +124,23 @@ impl Plan {
         let program = plan.blob()?;
         let computation = Sha256::new().chain_update(epoch.to_le_bytes()).chain_update(program).finalize().into();
 
+        let (version, program) = program.strip_prefix(&VERSION_2).map_or((1, program), |rest| (2, rest));
         let mut program = Reader::new(program);
-        let window = Window { size: duration(&mut program)?, every: duration(&mut program)? };
-        well_formed(window.exists() == (window.every > 0) && window.size % window.every.max(1) == 0)?;
+        let (window, shifts) = Window::read(&mut program, version)?;
         let sources = program.list(limits::SOURCES, |source| {
             let (schema, max_delay) = (source.array()?, duration(source)?);
             Ok(Source { schema, max_delay, fields: source.list(limits::COLUMNS, Field::read)? })
         })?;
         let text = program.blob()?;
-        let stages = program.list(limits::STAGES, read_stage)?;
+        let stages = program.list(limits::STAGES, |stage| read_stage(stage, version))?;
         program.end()?;
         well_formed(text.len() <= limits::TEXT_BYTES)?;
         check_stages(&stages, &sources, window)?;
 
         let senders = plan.list(limits::SENDERS, |sender| {
             let (name, source) = (keys::digest(sender.name()?), usize::from(sender.u16()?));
-            let stage = stages.iter().position(|stage| stage.from == From::Source(source));
-            Ok(Sender { name, source, stage: stage.ok_or(Refusal::Malformed)?, key: Public::read(sender)?.sign })
+            well_formed(stages.iter().any(|stage| stage.from == From::Source(source)))?;
+            Ok(Sender { name, source, key: Public::read(sender)?.sign })
         })?;
         let readers =
             plan.list(limits::READERS, |reader| reader.name().and_then(|_| Ok(Public::read(reader)?.seal)))?;
@@ -144,37 +148,67 @@ impl Plan {
         plan.end()?;
 
         let digest = keys::digest(signed);
-        let plan = Self { digest, computation, revision, epoch, window, sources, stages, senders, readers };
-        Ok((plan, Preamble { uid, node, text }))
+        let plan = Self { version, digest, computation, revision, epoch, window, sources, stages, senders, readers };
+        Ok((plan, Preamble { uid, node, text, shifts }))
+    }
+
+    /// The sink that stands for a set of stages that some stage reads.
+    pub fn sink(&self, set: Stages) -> &Sink {
+        &self.stages[set.trailing_zeros() as usize].sink
     }
 }
 
-fn duration(reader: &mut Reader) -> Result<i64> {
-    let micros = reader.i64()?;
-    well_formed(micros >= 0 && limits::TIME.contains(&micros))?;
-    Ok(micros)
-}
-
-fn read_stage(reader: &mut Reader) -> Result<Stage> {
+fn read_stage(reader: &mut Reader, version: u8) -> Result<Stage> {
     let (from_source, index) = (reader.flag()?, usize::from(reader.u16()?));
-    let from = if from_source { From::Source(index) } else { From::Stage(index) };
     let mut registers = 0;
     let ops = reader.list(limits::STAGE_OPS, |op| {
         registers += 1;
         Op::read(op, registers - 1)
     })?;
-    Ok(Stage { from, sink: Sink::read(reader, ops.len())?, ops })
+    let sink = Sink::read(reader, ops.len(), version)?;
+    let more =
+        if version > 1 { (reader.flag()?, reader.u64()?, reader.u64()?, reader.u16()?) } else { (false, 0, 0, 0) };
+    well_formed(index < limits::STAGES)?;
+    let from = match (from_source, more) {
+        (true, (false, 0, 0, 0)) => From::Source(index),
+        (false, (true, 0, 0, 0)) => From::Previous(1 << index),
+        (false, (false, also, 0, 0)) => From::Stages(1 << index | also),
+        (false, (false, also, right @ 1.., keys)) => From::Join { left: 1 << index | also, right, keys: keys.into() },
+        _ => return Err(Refusal::Malformed),
+    };
+    Ok(Stage { from, sink, ops })
+}
+
+/// The sink that stands for a set of stages, if they are all in `stages` and have one layout.
+fn shared_sink(stages: &[Stage], set: Stages) -> Option<&Sink> {
+    let first = &stages.get(members(set).next()?)?.sink;
+    members(set).all(|stage| stages.get(stage).is_some_and(|stage| stage.sink.has_layout_of(first))).then_some(first)
+}
+
+/// How many columns a stage reads, if it can read what it names.
+fn input_width(stages: &[Stage], sources: &[Source], index: usize) -> Option<usize> {
+    let earlier = &stages[..index];
+    match stages[index].from {
+        From::Source(source) => Some(1 + sources.get(source)?.fields.len()),
+        From::Stages(set) => Some(shared_sink(earlier, set)?.width()),
+        From::Previous(set) => shared_sink(stages, set).filter(|sink| sink.is_plain()).map(Sink::width),
+        From::Join { left, right, keys } => {
+            let (left, right) = (shared_sink(earlier, left)?, shared_sink(earlier, right)?);
+            let alike = left.columns.iter().zip(&right.columns).take(keys).all(|(a, b)| a.field.kind == b.field.kind);
+            // A join may read the right rows of a key again, and a merger that limits or combines cannot go back.
+            let steady = right.order.limit == 0 && (!right.grouped || right.columns.len() == keys);
+            let joins = alike && steady && left.order.ascends(keys) && right.order.ascends(keys);
+            joins.then(|| left.width() + right.width() + 1)
+        }
+    }
 }
 
 fn check_stages(stages: &[Stage], sources: &[Source], window: Window) -> Result<()> {
+    let output = &stages.last().ok_or(Refusal::Malformed)?.sink;
     for (index, stage) in stages.iter().enumerate() {
-        let columns = match stage.from {
-            From::Source(source) => sources.get(source).map(|source| 1 + source.fields.len()),
-            From::Stage(earlier) => stages[..index].get(earlier).map(|earlier| earlier.sink.width()),
-        };
-        let columns = columns.ok_or(Refusal::Malformed)?;
+        let columns = input_width(stages, sources, index).ok_or(Refusal::Malformed)?;
         well_formed(stage.ops.iter().filter_map(Op::column).all(|column| column < columns))?;
+        well_formed(window.exists() || (matches!(stage.from, From::Source(_)) && stage.sink.has_layout_of(output)))?;
     }
-    well_formed(stages.iter().map(|stage| stage.ops.len()).sum::<usize>() <= limits::PROGRAM_OPS)?;
-    well_formed(stages.last().is_some_and(|output| !output.sink.grouped) && (window.exists() || stages.len() == 1))
+    well_formed(output.is_plain() && stages.iter().map(|stage| stage.ops.len()).sum::<usize>() <= limits::PROGRAM_OPS)
 }

@@ -4,20 +4,22 @@
 //! column, and the state of each fold. A string's word is its length, and its bytes follow, padded
 //! with zeros. A null is zero. So equal keys are equal words, whatever their types.
 
-use crate::arena::Arena;
 use crate::array::{Array, Cursor, Grouping, row_words};
 use crate::codec::{Reader, well_formed};
 use crate::eval::{self, Datum, NULL, Registers, VALUE};
 use crate::fold::Fold;
 use crate::limits::{self, BATCH_ROWS};
+use crate::order::Order;
 use crate::plan::{Field, Type};
+use crate::store::Store;
 use crate::{Refusal, Result};
 use alloc::vec::Vec;
 use bytemuck::cast_slice_mut;
 
 const LENGTH_BITS: usize = 16;
 
-/// A register, and the type that it is stored as.
+/// A register, and the type that it is stored as. It is packed, as a plan can have thousands.
+#[repr(C, packed)]
 pub struct Cell {
     pub register: u16,
     pub field: Field,
@@ -32,6 +34,12 @@ impl Cell {
 
     pub fn max_words(&self) -> usize {
         1 + usize::from(self.field.max_bytes).div_ceil(8)
+    }
+
+    /// How many words the cell takes in a row, given its first.
+    #[inline(always)]
+    pub fn words(&self, first: u64) -> usize {
+        1 + if self.field.kind == Type::String { (first as usize).div_ceil(8) } else { 0 }
     }
 
     /// A compiled plan bounds every string by its inputs' bounds, so this cuts nothing from one.
@@ -49,35 +57,47 @@ impl Cell {
 
 pub struct Sink {
     pub grouped: bool,
-    columns: Vec<Cell>,
+    pub columns: Vec<Cell>,
+    pub order: Order,
     folds: Vec<Fold>,
     fold_words: usize,
 }
 
-/// What a sink works with, besides the array that it fills.
-pub struct Store {
-    pub arena: Arena<'static>,
-    /// Room to put one row together.
-    pub row: &'static mut [u64],
-    pub seed: u64,
-}
-
 impl Sink {
-    pub fn read(reader: &mut Reader, registers: usize) -> Result<Self> {
+    pub fn read(reader: &mut Reader, registers: usize, version: u8) -> Result<Self> {
         let grouped = reader.flag()?;
         let columns = reader.list(limits::COLUMNS, |cell| Cell::read(cell, registers))?;
         let folds = reader.list(limits::COLUMNS - columns.len(), |fold| Fold::read(fold, registers))?;
-        let sink = Self { grouped, fold_words: folds.iter().map(Fold::words).sum(), columns, folds };
-        let words = sink.header_words() + sink.columns.iter().map(Cell::max_words).sum::<usize>() + sink.fold_words;
-        well_formed(words <= limits::ROW_WORDS && (grouped || sink.folds.is_empty()))?;
+        let mut order = if version > 1 { Order::read(reader, columns.len())? } else { Order::default() };
+        well_formed(if grouped { order.columns == 0 } else { folds.is_empty() })?;
+        if grouped {
+            order.columns = columns.len();
+        }
+        let sink = Self { grouped, fold_words: folds.iter().map(Fold::words).sum(), columns, order, folds };
+        well_formed(sink.max_words() <= limits::ROW_WORDS)?;
         Ok(sink)
+    }
+
+    pub fn max_words(&self) -> usize {
+        self.header_words() + self.columns.iter().map(Cell::max_words).sum::<usize>() + self.fold_words
+    }
+
+    pub fn is_plain(&self) -> bool {
+        !self.grouped && self.order.columns == 0
+    }
+
+    /// Whether either sink can read the other's rows as its own.
+    pub fn has_layout_of(&self, other: &Self) -> bool {
+        (self.grouped, self.order) == (other.grouped, other.order)
+            && self.columns.iter().map(|cell| cell.field).eq(other.columns.iter().map(|cell| cell.field))
+            && self.folds.iter().map(Fold::layout).eq(other.folds.iter().map(Fold::layout))
     }
 
     pub fn width(&self) -> usize {
         self.columns.len() + self.folds.len()
     }
 
-    fn header_words(&self) -> usize {
+    pub fn header_words(&self) -> usize {
         (LENGTH_BITS + self.columns.len()).div_ceil(64)
     }
 
@@ -97,7 +117,7 @@ impl Sink {
                 && all_values(&input.states[span.clone()])
                 && fold.add_all(&mut words[places[0] as usize + offset..], &input.values[span.clone()]);
             if !at_once {
-                fold.add(words, places, offset, rows, input, text);
+                fold.add(words, places, offset, rows, registers, text);
             }
             offset += fold.words();
         }
@@ -114,7 +134,7 @@ impl Sink {
         text: &[u8],
         places: &mut [u32],
     ) -> usize {
-        let Store { arena, row: scratch, seed } = store;
+        let Store { arena, row: scratch, seed, .. } = store;
         let grouping = Grouping { fold_words: self.fold_words, seed: *seed };
         let header = |key_words: usize| (key_words + self.fold_words) as u64;
         match &self.columns[..] {
@@ -172,7 +192,7 @@ impl Sink {
 
     /// Adds the rows at `from` to an array of the same stage: all of them, or none.
     pub fn merge(&self, store: &mut Store, into: &mut Array, from: Cursor) -> Result<()> {
-        let Store { arena, row: scratch, seed } = store;
+        let Store { arena, row: scratch, seed, .. } = store;
         let grouping = Grouping { fold_words: self.fold_words, seed: *seed };
         let mark = into.mark(arena.words);
         // The first pass takes all the memory that is needed, and can be undone. The second cannot fail.
@@ -181,15 +201,14 @@ impl Sink {
             while let Some(at) = cursor.next(arena.words) {
                 let row = &mut scratch[..row_words(arena.words[at])];
                 row.copy_from_slice(&arena.words[at..][..row.len()]);
-                let (key, mut theirs) = row.split_at(row.len() - self.fold_words);
+                let (key, theirs) = row.split_at(row.len() - self.fold_words);
                 let place = if self.grouped { into.group(arena, grouping, key) } else { into.push(arena, key) };
-                let Some(mut ours) = place.map(|place| place + key.len()) else {
+                let Some(ours) = place.map(|place| place + key.len()) else {
                     into.rewind(arena, mark);
                     return Err(Refusal::Full);
                 };
-                for fold in self.folds.iter().filter(|_| folding) {
-                    fold.merge(&mut arena.words[ours..][..fold.words()], &theirs[..fold.words()]);
-                    (ours, theirs) = (ours + fold.words(), &theirs[fold.words()..]);
+                if folding {
+                    self.merge_folds(&mut arena.words[ours..], theirs);
                 }
             }
             if self.grouped && into.index(arena, grouping).is_none() {
@@ -200,6 +219,23 @@ impl Sink {
         Ok(())
     }
 
+    /// Adds the folds of one row to those of another with the same key.
+    pub fn combine(&self, words: &mut [u64], into: usize, from: usize) {
+        let size = row_words(words[from]);
+        let folds = |row: usize| row + size - self.fold_words..row + size;
+        if let Ok([ours, theirs]) = words.get_disjoint_mut([folds(into), folds(from)]) {
+            self.merge_folds(ours, theirs);
+        }
+    }
+
+    fn merge_folds(&self, ours: &mut [u64], theirs: &[u64]) {
+        let mut at = 0;
+        for fold in &self.folds {
+            fold.merge(&mut ours[at..][..fold.words()], &theirs[at..][..fold.words()]);
+            at += fold.words();
+        }
+    }
+
     /// Reads an output column of the row at word `row` of the lane's text.
     pub fn get(&self, text: &[u64], row: usize, column: usize) -> Datum {
         if let Some(fold) = column.checked_sub(self.columns.len()) {
@@ -207,17 +243,25 @@ impl Sink {
             let at = row + row_words(text[row]) - self.fold_words + before;
             return self.folds[fold].finish(&text[at..], 8 * at);
         }
-        let mut at = row + self.header_words();
-        for earlier in &self.columns[..column] {
-            at += 1 + if earlier.field.kind == Type::String { (text[at] as usize).div_ceil(8) } else { 0 };
-        }
-        let bit = LENGTH_BITS + column;
+        let at = row + self.offset(&text[row..], column);
         match self.columns[column].field.kind {
-            _ if text[row + bit / 64] >> (bit % 64) & 1 == 1 => (0, NULL),
+            _ if is_null(&text[row..], column) => (0, NULL),
             Type::String => (eval::string(8 * (at + 1), text[at] as usize), VALUE),
             _ => (text[at], VALUE),
         }
     }
+
+    /// Where a column starts in a row.
+    #[inline(always)]
+    pub fn offset(&self, row: &[u64], column: usize) -> usize {
+        self.columns[..column].iter().fold(self.header_words(), |at, earlier| at + earlier.words(row[at]))
+    }
+}
+
+#[inline(always)]
+pub fn is_null(row: &[u64], column: usize) -> bool {
+    let bit = LENGTH_BITS + column;
+    row[bit / 64] >> (bit % 64) & 1 == 1
 }
 
 fn all_values(states: &[u8]) -> bool {

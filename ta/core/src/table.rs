@@ -7,13 +7,14 @@ use crate::{Platform, Refusal, Result, platform};
 use alloc::vec::Vec;
 
 /// Which stage made an array, and from rows of which times.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Label {
     pub stage: usize,
     pub start: i64,
     pub end: i64,
 }
 
+#[derive(Default)]
 pub struct Entry {
     pub label: Label,
     pub array: Array,
@@ -26,23 +27,27 @@ impl Entry {
         Self { label, array: Array::default(), failure: 0 }
     }
 
-    /// Keeps the earliest step, so that the outcome does not depend on the order of frames.
     pub fn fail(&mut self, failure: u16) {
-        self.failure = self.failure.wrapping_sub(1).min(failure.wrapping_sub(1)).wrapping_add(1);
+        self.failure = earliest(self.failure, failure);
     }
+}
+
+/// Of two failures the earlier step stands, so that the outcome does not depend on the order of frames.
+pub fn earliest(a: u16, b: u16) -> u16 {
+    a.wrapping_sub(1).min(b.wrapping_sub(1)).wrapping_add(1)
 }
 
 /// The audit stream names an array by its slot. The engine names it by a reference: the slot, under random bits.
 pub struct Table {
     references: Vec<u64>,
-    entries: Vec<Option<Entry>>,
+    entries: Vec<Entry>,
     /// The arrays that frames are still folded into, as (stage, pane, slot), in order.
     open: Vec<(u16, i64, u16)>,
 }
 
 impl Table {
     pub fn new() -> Result<Self> {
-        Ok(Self { references: filled(ARRAYS, || 0)?, entries: filled(ARRAYS, || None)?, open: reserve(ARRAYS)? })
+        Ok(Self { references: filled(ARRAYS, || 0)?, entries: filled(ARRAYS, Entry::default)?, open: reserve(ARRAYS)? })
     }
 
     pub fn free_slot(&self) -> Result<usize> {
@@ -53,7 +58,7 @@ impl Table {
     pub fn insert<P: Platform>(&mut self, slot: usize, entry: Entry) {
         let random = u64::from_le_bytes(platform::random::<P, 8>()) | 1 << 63;
         self.references[slot] = random - random % ARRAYS as u64 + slot as u64;
-        self.entries[slot] = Some(entry);
+        self.entries[slot] = entry;
     }
 
     pub fn reference(&self, slot: usize) -> u64 {
@@ -65,14 +70,14 @@ impl Table {
         (reference != 0 && self.references[slot] == reference).then_some(slot).ok_or(Refusal::NoSuchArray)
     }
 
-    pub fn get(&mut self, slot: usize) -> Result<&mut Entry> {
-        self.entries[slot].as_mut().ok_or(Refusal::NoSuchArray)
+    pub fn get(&mut self, slot: usize) -> &mut Entry {
+        &mut self.entries[slot]
     }
 
-    pub fn remove(&mut self, slot: usize) -> Result<Entry> {
+    pub fn remove(&mut self, slot: usize) -> Array {
         self.close(slot);
         self.references[slot] = 0;
-        self.entries[slot].take().ok_or(Refusal::NoSuchArray)
+        core::mem::take(&mut self.entries[slot].array)
     }
 
     /// Returns the slot of the pane's open array, and opens one if there is none.

@@ -1,21 +1,46 @@
 //! What happens to arrays once their frames are in: they merge into a window, and go through the later stages.
 
-use super::{Lane, Replies, Step};
-use crate::array::Cursor;
+use super::chunk::Chunk;
+use super::egress::Outflow;
+use super::scan::{SCANNED, Task};
+use super::{BATCH, Lane, Replies, Step};
+use crate::array::Array;
 use crate::audit::{Record, Series};
 use crate::codec::ensure;
-use crate::eval::{Registers, VectorMut};
-use crate::limits::{BATCH_ROWS, TEXT_BYTES};
+use crate::eval::{Registers, VALUE, VectorMut};
+use crate::join::{Batch, Join};
+use crate::limits::{BATCH_ROWS, PACKED_WORDS};
+use crate::merger::Merger;
 use crate::plan::From;
 use crate::table::{Entry, Label};
+use crate::tape::{Flow, Place, Tape};
 use crate::{Platform, Refusal, Result, kernel};
 use bytemuck::cast_slice;
+use core::ops::Range;
+
+/// A later stage that is under way. When its output fills the lane, it *spills*: it seals that and goes on.
+pub struct Run {
+    pub output: Entry,
+    slot: usize,
+    left: Merger,
+    join: Option<Join>,
+    ended: bool,
+    /// The size of the batch in the registers, and which of its live rows are not yet in the output.
+    batch: usize,
+    waiting: Range<usize>,
+    /// The output while it is being sealed, and the count of keys in use before that.
+    spilling: Option<(Outflow, usize)>,
+    /// The next chunk of a sealed array that is not yet complete. A plain sink keeps its order
+    /// by putting all that it spills into one.
+    chunk: Option<Chunk>,
+    exports: Range<u64>,
+}
 
 impl<P: Platform> Lane<P> {
     /// Adds the rows of one array to another, or with `into` 0 to a new one. Answers with its reference.
     pub(super) fn merge(&mut self, into: u64, from: u64, reply: &mut Replies) -> Result<Step> {
         let from_slot = self.table.slot(from)?;
-        let source = self.table.get(from_slot)?;
+        let source = self.table.get(from_slot);
         let (label, failure, rows) = (source.label, source.failure, source.array.cursor());
         let stage = &self.plan.stages[label.stage];
         // A later stage has seen a whole window. Two halves of one would not add up to it.
@@ -24,7 +49,7 @@ impl<P: Platform> Lane<P> {
 
         let mut fresh = Entry::new(label);
         let slot = if into == 0 { self.table.free_slot()? } else { self.table.slot(into)? };
-        let target = if into == 0 { &mut fresh } else { self.table.get(slot)? };
+        let target = if into == 0 { &mut fresh } else { self.table.get(slot) };
         let (start, end) = (label.start.min(target.label.start), label.end.max(target.label.end));
         ensure(target.label.stage == label.stage && end - start <= self.plan.window.size, Refusal::NotInPlan)?;
         stage.sink.merge(&mut self.store, &mut target.array, rows)?;
@@ -38,59 +63,159 @@ impl<P: Platform> Lane<P> {
         self.answer_with(slot, reply)
     }
 
-    /// Runs a later stage over one window. Answers with the reference of its output.
-    pub(super) fn run(&mut self, stage: usize, window: i64, from: u64, reply: &mut Replies) -> Result<Step> {
-        let (from_slot, slot) = (self.table.slot(from)?, self.table.free_slot()?);
-        let source = self.table.get(from_slot)?;
-        let (label, failure, rows) = (source.label, source.failure, source.array.cursor());
-        let reads = self.plan.stages.get(stage).map(|stage| stage.from);
-        ensure(reads == Some(From::Stage(label.stage)) && self.within(label, window), Refusal::NotInPlan)?;
-
-        let mut output = Entry::new(Label { stage, start: window, end: window + self.plan.window.size });
-        output.fail(failure);
-        if let Err(refusal) = self.scan(label.stage, rows, &mut output) {
-            output.array.release(&mut self.store.arena);
-            return Err(refusal);
-        }
-        self.table.insert::<P>(slot, output);
-        self.audit.record::<P>(Record::Run).index(stage).next(Series::Pane, window).index(from_slot).index(slot);
-        self.answer_with(slot, reply)
-    }
-
-    /// Whether a window starts at `window`, and holds all that the label covers.
-    pub(super) fn within(&self, label: Label, window: i64) -> bool {
-        let grid = self.plan.window;
-        grid.floor(window) == window && window <= label.start && label.end <= window + grid.size
-    }
-
     pub(super) fn answer_with(&self, slot: usize, reply: &mut Replies) -> Result<Step> {
         reply.put(&self.table.reference(slot).to_le_bytes())?;
         Ok(Step::Done)
     }
 
-    /// Copies a batch of rows at a time to the buffer, where strings can point at them, and runs the stage on it.
-    fn scan(&mut self, input: usize, mut cursor: Cursor, output: &mut Entry) -> Result<()> {
-        let (input, stage) = (&self.plan.stages[input].sink, &self.plan.stages[output.label.stage]);
-        let (mut starts, mut rows) = ([0; BATCH_ROWS], [0; BATCH_ROWS]);
-        while !cursor.at_end(self.store.arena.words) {
-            let mut count = 0;
-            cursor.copy(self.store.arena.words, &mut self.text[TEXT_BYTES / 8..], |start| {
-                let wanted = count < Registers::capacity(&stage.ops);
-                if wanted {
-                    (starts[count], count) = (TEXT_BYTES / 8 + start, count + 1);
-                }
-                wanted
-            });
-            let (words, registers) = (&*self.text, &mut self.registers);
-            registers.begin(count);
-            registers.evaluate(&stage.ops, cast_slice(words), &|column, out: &mut VectorMut| {
-                out.set(starts[..count].iter().map(|&row| input.get(words, row, column)));
-            });
-            registers.failures[..count].iter().for_each(|&failure| output.fail(failure));
-            let live = kernel::select(&registers.live[..count], &mut rows);
-            let added = stage.sink.add(&mut self.store, &mut output.array, registers, &rows[..live], cast_slice(words));
-            ensure(added == live, Refusal::Full)?;
+    /// Starts a later stage over one window of the inputs, or of the one array that the command names.
+    pub(super) fn run(&mut self, stage: usize, start: i64, reference: u64, reply: &mut Replies) -> Result<Step> {
+        self.name_input(reference)?;
+        let (slot, window, span) = (self.table.free_slot()?, self.plan.window, self.inputs.span);
+        let from = self.plan.stages.get(stage).ok_or(Refusal::NotInPlan)?.from;
+        let timely = match from {
+            From::Source(_) => false,
+            From::Previous(_) => window.floor(start) == start && span.1 < start + window.size,
+            _ => window.holds(start, span),
+        };
+        let (sides, given) = (from.sides(), self.inputs.stages);
+        ensure(timely && given[0] & !sides[0] == 0 && given[1] & !sides[1] == 0, Refusal::NotInPlan)?;
+
+        // Half of the keys are kept for the output. One array of groups needs no order, but for a join.
+        let spare = self.store.keys.len() / 2;
+        let keys = if let From::Join { keys, .. } = from { Some(keys) } else { None };
+        let left = self.merger(0, sides[0], keys > Some(0) || !self.plan.sink(sides[0]).grouped, spare)?;
+        let join = keys.map(|keys| Ok(Join::new(self.merger(1, sides[1], true, spare)?, keys))).transpose()?;
+        let widest = self.plan.stages[stage].sink.max_words();
+        ensure(reference != 0 || Array::fits(&mut self.store.arena, widest), Refusal::Full)?;
+        self.begin_scan();
+
+        let output = Entry::new(Label { stage, start, end: start + window.size });
+        let exports = self.egress.exports..self.egress.exports;
+        let run = Run {
+            output,
+            slot,
+            left,
+            join,
+            ended: false,
+            batch: 0,
+            waiting: 0..0,
+            spilling: None,
+            chunk: None,
+            exports,
+        };
+        self.task = Some(Task::Run(run));
+        self.next(reply)
+    }
+
+    pub(super) fn advance_run(&mut self, run: &mut Run, reply: &mut Replies) -> Result<Flow<Step>> {
+        let stage = run.output.label.stage;
+        // State outlives a window that failed, so that one overflow does not fail all later windows.
+        if !matches!(self.plan.stages[stage].from, From::Previous(_)) {
+            run.output.fail(self.inputs.failure);
         }
-        Ok(())
+        while run.spilling.is_none() {
+            if !self.store_batch(run) {
+                // A run of a named array either fits or changes nothing.
+                ensure(self.inputs.name == SCANNED && run.output.array.rows() > 0, Refusal::Full)?;
+                self.begin_spill(run);
+            } else if !run.ended {
+                match self.evaluate_batch(run) {
+                    Err(wants) if run.batch == 0 => return Ok(Err(wants)),
+                    filled => run.ended = filled == Ok(true),
+                }
+            } else if run.chunk.is_some() {
+                self.begin_spill(run);
+            } else {
+                return self.finish_run(run, reply).map(Ok);
+            }
+        }
+        self.spill(run, reply).map(Ok)
+    }
+
+    /// Reads as many rows as are at hand, up to a batch, and runs the stage's ops on them.
+    fn evaluate_batch(&mut self, run: &mut Run) -> Flow<bool> {
+        let stage = &self.plan.stages[run.output.label.stage];
+        let [left, right] = stage.from.sides();
+        let sinks = [self.plan.sink(left), self.plan.sink(if right == 0 { left } else { right })];
+        let (capacity, lefts, rights, ranks) = (Registers::capacity(&stage.ops), [0; _], [0; _], [0; _]);
+        let mut batch = Batch { text: self.text, room: BATCH, capacity, count: 0, lefts, rights, ranks };
+        let filled = match &mut run.join {
+            Some(join) => join.fill(&mut batch, &mut self.store, &mut run.left, sinks),
+            None => batch.fill(&mut self.store, &mut run.left, sinks[0]),
+        };
+
+        let (text, count) = (&*batch.text, batch.count);
+        self.registers.begin(count, self.inputs.failure == 0);
+        self.registers.evaluate(&stage.ops, cast_slice(text), &|column, out: &mut VectorMut| {
+            let (sink, rows, column) = match column.checked_sub(sinks[0].width()) {
+                None => (sinks[0], &batch.lefts, column),
+                Some(column) if column < sinks[1].width() => (sinks[1], &batch.rights, column),
+                Some(_) => return out.set(batch.ranks.iter().map(|&rank| (rank, VALUE))),
+            };
+            out.set(rows[..count].iter().map(|&row| sink.get(text, row as usize, column)));
+        });
+        self.registers.failures[..count].iter().for_each(|&failure| run.output.fail(failure));
+        (run.batch, run.waiting) = (count, 0..self.registers.live[..count].iter().map(|&live| usize::from(live)).sum());
+        filled
+    }
+
+    /// Adds the rest of the evaluated batch to the output. Returns whether it all fitted.
+    fn store_batch(&mut self, run: &mut Run) -> bool {
+        let (sink, mut rows) = (&self.plan.stages[run.output.label.stage].sink, [0; BATCH_ROWS]);
+        if !run.waiting.is_empty() {
+            kernel::select(&self.registers.live[..run.batch], &mut rows);
+            let rest = &rows[run.waiting.clone()];
+            run.waiting.start +=
+                sink.add(&mut self.store, &mut run.output.array, &self.registers, rest, cast_slice(self.text));
+        }
+        run.waiting.is_empty()
+    }
+
+    fn begin_spill(&mut self, run: &mut Run) {
+        let (stage, array, store) = (run.output.label.stage, &run.output.array, &mut self.store);
+        let (sink, tape, keys_used) = (&self.plan.stages[stage].sink, store.tapes.len(), store.keys_used);
+        let place = if sink.order.columns > 0 { store.sort(sink, array) } else { Place::Stored(array.cursor()) };
+        store.tapes.push(Tape::new(place));
+        let rows = Merger::new(store, tape..tape + 1, sink, true, true, 0);
+        run.spilling = Some((Outflow { rows, stage, words: 0 }, keys_used));
+        if run.chunk.is_none() {
+            run.chunk = Some(self.first_chunk(run.output.label, true));
+            run.exports.end += 1;
+        }
+    }
+
+    /// Answers with the next chunk of the output. After the last of them the output is empty.
+    fn spill(&mut self, run: &mut Run, reply: &mut Replies) -> Result<Step> {
+        let finished = run.ended && run.waiting.is_empty();
+        let ((outflow, keys_used), chunk) = run.spilling.as_mut().zip(run.chunk.as_mut()).ok_or(Refusal::OutOfOrder)?;
+        let (words, emptied) = self.gather(outflow, PACKED_WORDS).map_err(|_| Refusal::OutOfOrder)?;
+        chunk.last = emptied && (finished || !self.plan.stages[outflow.stage].sink.is_plain());
+        chunk.failure = run.output.failure;
+        self.seal_chunk(chunk, words, reply)?;
+        if emptied {
+            self.store.tapes.pop();
+            self.store.use_keys(*keys_used);
+            core::mem::take(&mut run.output.array).release(&mut self.store.arena);
+            (run.spilling, run.chunk) = (None, run.chunk.filter(|chunk| !chunk.last));
+        }
+        Ok(Step::More)
+    }
+
+    /// Answers with the reference of what is not sealed of the output, or with 0 if all is.
+    fn finish_run(&mut self, run: &mut Run, reply: &mut Replies) -> Result<Step> {
+        let (label, spilled) = (run.output.label, !run.exports.is_empty());
+        if spilled {
+            let record = self.audit.record::<P>(Record::Spill).next(Series::Export, run.exports.start as i64);
+            record.int((run.exports.end - run.exports.start) as i64);
+        }
+        let all_sealed = spilled && self.plan.stages[label.stage].sink.is_plain();
+        let record = self.audit.record::<P>(Record::Run).index(label.stage).next(Series::Pane, label.start);
+        record.index(self.inputs.name).index(if all_sealed { SCANNED } else { run.slot });
+        if all_sealed {
+            return reply.put(&[0; 8]).map(|()| Step::Done);
+        }
+        self.table.insert::<P>(run.slot, core::mem::take(&mut run.output));
+        self.answer_with(run.slot, reply)
     }
 }

@@ -1,5 +1,6 @@
 //! The hot path. A frame is opened, and then each batch of its rows goes through lateness, the
 //! stage's ops and its sink while it is in cache. Rows land in the open array of their pane.
+//! A source that feeds several stages gets one such pass for each.
 //!
 //! If memory runs out, the ingest stops at that row and goes on when it is given the same frame
 //! again. The host never chooses or learns the row.
@@ -10,9 +11,10 @@ use crate::codec::{Kind, Reader, ensure};
 use crate::eval::{Registers, VALUE, VectorMut};
 use crate::frame::Frame;
 use crate::limits::{ARRAYS, BATCH_ROWS, DUSK, TEXT_BYTES};
-use crate::plan::{Stage, Window};
-use crate::sink::Store;
+use crate::plan::{From, Stage};
+use crate::store::Store;
 use crate::table::{Label, Table};
+use crate::window::Window;
 use crate::{Platform, Refusal, Result, kernel, keys};
 use bytemuck::cast_slice;
 
@@ -29,6 +31,7 @@ struct Progress {
 pub struct Suspended {
     sender: usize,
     sequence: u64,
+    stage: usize,
     progress: Progress,
 }
 
@@ -48,53 +51,62 @@ impl<P: Platform> Lane<P> {
         let source = &self.plan.sources[sender.source];
         let text = &cast_slice(self.text)[..TEXT_BYTES + clear + plain];
         let frame = Frame::read(text, TEXT_BYTES + clear, &source.fields)?;
-        let mut progress = match self.suspended.take() {
-            Some(suspended) if (suspended.sender, suspended.sequence) == (index, sequence) => suspended.progress,
-            _ => {
-                Progress { row: 0, batch: 0, cutoff: window.floor(frame.watermark_before).max(session.floor), late: 0 }
-            }
-        };
-        let from = progress.row;
-        let mut pass = Pass {
-            frame: &frame,
-            text,
-            window,
-            max_delay: source.max_delay,
-            stage_index: sender.stage,
-            stage: &self.plan.stages[sender.stage],
-            registers: &mut self.registers,
-            table: &mut self.table,
-            store: &mut self.store,
-            touched: [0; ARRAYS / 64],
-        };
-        let finished = pass.run::<P>(&mut progress);
-        let touched = pass.touched;
-
-        let watermark = window.floor(frame.watermark_after);
-        let record = self.audit.record::<P>(Record::Ingest).index(index).next(Series::Sequence, sequence as i64);
-        let carried = revision < self.plan.epoch;
-        record.index(from).index(usize::from(finished) | usize::from(end) << 1 | usize::from(carried) << 2);
-        if finished {
-            record.next(Series::Watermark, watermark).next(Series::Stamp, frame.stamp);
-            record.index(frame.rows).int(frame.rejected.into()).index(progress.late);
-        } else {
-            record.index(progress.row);
-            self.suspended = Some(Suspended { sender: index, sequence, progress });
-        }
-        record.index(slots(touched).count());
-        for slot in slots(touched) {
-            record.index(slot).next(Series::Pane, self.table.get(slot)?.label.start);
-            if !window.exists() {
-                self.table.close(slot); // each frame is a result of its own
-            }
-        }
-
+        let fresh =
+            Progress { row: 0, batch: 0, cutoff: window.pane(frame.watermark_before).max(session.floor), late: 0 };
+        let suspended = self.suspended.take().filter(|at| (at.sender, at.sequence) == (index, sequence));
+        let (first, mut progress) = suspended.map_or((0, fresh), |at| (at.stage, at.progress));
+        let watermark = window.pane(frame.watermark_after);
+        let flags = usize::from(end) << 1 | usize::from(revision < self.plan.epoch) << 2;
         reply.put(&if end { DUSK } else { watermark }.to_le_bytes())?;
-        for slot in slots(touched) {
-            reply.put(&self.table.get(slot)?.label.start.to_le_bytes())?;
-            reply.put(&self.table.reference(slot).to_le_bytes())?;
+
+        let stages = self.plan.stages.iter().enumerate().skip(first);
+        for (stage_index, stage) in stages.filter(|(_, stage)| stage.from == From::Source(sender.source)) {
+            let from = progress.row;
+            let mut pass = Pass {
+                frame: &frame,
+                text,
+                window,
+                max_delay: source.max_delay,
+                stage_index,
+                stage,
+                registers: &mut self.registers,
+                table: &mut self.table,
+                store: &mut self.store,
+                touched: [0; ARRAYS / 64],
+            };
+            let finished = pass.run::<P>(&mut progress);
+            let touched = pass.touched;
+
+            let record = self.audit.record::<P>(Record::Ingest).index(index).next(Series::Sequence, sequence as i64);
+            record.index(from).index(usize::from(finished) | flags | stage_index << 3);
+            if finished {
+                record.next(Series::Watermark, watermark).next(Series::Stamp, frame.stamp);
+                record.index(frame.rows).int(frame.rejected.into()).index(progress.late);
+            } else {
+                record.index(progress.row);
+            }
+            record.index(slots(touched).count());
+            for slot in slots(touched) {
+                record.index(slot).next(Series::Pane, self.table.get(slot).label.start);
+                if !window.exists() {
+                    self.table.close(slot); // each frame is a result of its own
+                }
+            }
+
+            for slot in slots(touched) {
+                reply.put(&self.table.get(slot).label.start.to_le_bytes())?;
+                reply.put(&self.table.reference(slot).to_le_bytes())?;
+                if self.plan.version > 1 {
+                    reply.put(&(stage_index as u16).to_le_bytes())?;
+                }
+            }
+            if !finished {
+                self.suspended = Some(Suspended { sender: index, sequence, stage: stage_index, progress });
+                return Ok(Step::More);
+            }
+            progress = fresh;
         }
-        Ok(if finished { Step::Done } else { Step::More })
+        Ok(Step::Done)
     }
 }
 
@@ -129,7 +141,7 @@ impl Pass<'_> {
             let times = &mut times[..Registers::capacity(&self.stage.ops).min(frame.rows - first)];
             frame.load_times(first, times);
             let bounds = kernel::bounds(times);
-            self.registers.begin(times.len());
+            self.registers.begin(times.len(), true);
             let (cutoff, late) = self.drop_late(times, bounds, progress.cutoff);
             self.registers.live[..progress.row - first].fill(0);
 
@@ -138,7 +150,7 @@ impl Pass<'_> {
                 _ => frame.load(column - 1, first, out),
             });
             let count = kernel::select(&self.registers.live[..times.len()], &mut rows);
-            let one_pane = self.window.floor(bounds.0) == self.window.floor(bounds.1);
+            let one_pane = self.window.pane(bounds.0) == self.window.pane(bounds.1);
             if let Err(row) = self.deliver::<P>(&rows[..count], times, one_pane) {
                 progress.row = first + row;
                 return false;
@@ -151,16 +163,17 @@ impl Pass<'_> {
 
     /// Returns the cutoff after these rows, and how many of them were late.
     fn drop_late(&mut self, times: &[i64], (earliest, latest): (i64, i64), mut cutoff: i64) -> (i64, usize) {
-        let last_cutoff = cutoff.max(self.window.floor(latest - self.max_delay));
-        if !self.window.exists() || earliest >= last_cutoff {
+        let window = self.window;
+        let last_cutoff = cutoff.max(window.pane(latest - self.max_delay));
+        if !window.exists() || window.grid(earliest) >= last_cutoff {
             return (last_cutoff, 0);
         }
         let mut late = 0;
         for (&time, live) in times.iter().zip(&mut self.registers.live) {
-            if time < cutoff {
+            if window.grid(time) < cutoff {
                 (*live, late) = (0, late + 1);
-            } else if time - self.max_delay >= cutoff + self.window.every {
-                cutoff = self.window.floor(time - self.max_delay);
+            } else if window.grid(time - self.max_delay) >= cutoff + window.every {
+                cutoff = window.pane(time - self.max_delay);
             }
         }
         (cutoff, late)
@@ -175,14 +188,14 @@ impl Pass<'_> {
     ) -> core::result::Result<(), usize> {
         let registers = &*self.registers;
         while let Some(first) = rows.first().map(|&row| usize::from(row)) {
-            let start = self.window.floor(times[first]);
+            let start = self.window.pane(times[first]);
             let label = Label { stage: self.stage_index, start, end: start + self.window.every };
             let slot = self.table.open::<P>(label).map_err(|_| first)?;
-            let entry = self.table.get(slot).map_err(|_| first)?;
+            let entry = self.table.get(slot);
             self.touched[slot / 64] |= 1 << (slot % 64);
 
-            let in_run =
-                |row: usize| registers.failures[row] == 0 && (one_pane || (start..label.end).contains(&times[row]));
+            let in_pane = |row: usize| one_pane || (start..label.end).contains(&self.window.grid(times[row]));
+            let in_run = |row: usize| registers.failures[row] == 0 && in_pane(row);
             let run = match one_pane && !registers.any_failure {
                 true => rows.len(),
                 false => rows.iter().take_while(|&&row| in_run(usize::from(row))).count(),

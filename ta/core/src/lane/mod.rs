@@ -3,21 +3,22 @@
 //! One rule keeps the audit stream true: a command either changes no array, or changes arrays and
 //! records that it did. Everything that can refuse comes before the first change.
 
+mod chunk;
 mod compute;
+mod egress;
 mod ingest;
 mod reply;
+mod scan;
 mod session;
-mod transfer;
 
-use crate::arena::Arena;
-use crate::audit::{self, Audit, Record};
+use crate::audit::{self, Audit, Record, Series};
 use crate::codec::{Kind, Reader, Writer, ensure, filled, well_formed};
 use crate::eval::{REGISTER_WORDS, Registers};
 use crate::keys::{Id, Public, Secret};
 use crate::limits::{self, BUFFER_BYTES, TEXT_BYTES};
 use crate::plan::Plan;
 use crate::platform::{copy_in, random};
-use crate::sink::Store;
+use crate::store::Store;
 use crate::table::Table;
 use crate::{Input, Output, Platform, Refusal, Result};
 use alloc::vec::Vec;
@@ -25,7 +26,7 @@ use bytemuck::cast_slice_mut;
 use core::marker::PhantomData;
 use reply::{Replies, Step};
 
-// The commands, numbered as the records that they leave where they leave one.
+// The commands.
 const SESSION: u8 = 1;
 const INGEST: u8 = 2;
 const MERGE: u8 = 3;
@@ -39,6 +40,10 @@ const GAP: u8 = 10;
 const FORGET: u8 = 11;
 const FLUSH: u8 = 12;
 const NEXT: u8 = 13;
+const INPUT: u8 = 14;
+const SUPPLY: u8 = 15;
+const SETTLE: u8 = 16;
+const USAGE: u8 = 17;
 
 /// A command's kind, the size of its document, and its arguments, padded with zeros.
 const COMMAND_BYTES: usize = 32;
@@ -56,10 +61,20 @@ pub struct Lane<P: Platform> {
     text: &'static mut [u64],
     audit: Audit,
     suspended: Option<ingest::Suspended>,
-    egress: transfer::Egress,
-    transfer: Option<transfer::Transfer>,
+    egress: egress::Egress,
+    import: Option<chunk::Import>,
+    inputs: scan::Inputs,
+    /// The scan that is under way.
+    task: Option<scan::Task>,
     platform: PhantomData<P>,
 }
+
+// A scan keeps rows in the upper half of the buffer, as words of the lane's text. Between its commands
+// only the lower half is written: by audit segments, and by documents, since a larger one ends the scan.
+/// The rows of the chunk or part that is being made.
+const OUTGOING: usize = (TEXT_BYTES + BUFFER_BYTES / 2) / 8;
+/// The rows of the batch that a run evaluates, where strings can point at them. A run's chunks end before it.
+const BATCH: core::ops::Range<usize> = OUTGOING + limits::ROW_WORDS..(TEXT_BYTES + BUFFER_BYTES) / 8;
 
 /// The private buffer that each command's document is copied to, and each answer is made in.
 fn buffer(text: &mut [u64]) -> &mut [u8] {
@@ -83,9 +98,12 @@ impl<P: Platform> Lane<P> {
 
         let (constants, private) = cast_slice_mut(text).split_at_mut(TEXT_BYTES);
         let document = copy_in(input, head.len(), input.size().saturating_sub(head.len()), private)?;
-        let (plan, preamble) = Plan::open(&fleet, document)?;
+        let (mut plan, preamble) = Plan::open(&fleet, document)?;
         let instance = Secret::instance::<P>(&fleet, preamble.node, preamble.uid)?;
         constants[..preamble.text.len()].copy_from_slice(preamble.text);
+        let (shifts, memory) = memory.split_at_mut(preamble.shifts.len() / 8);
+        cast_slice_mut(shifts).copy_from_slice(preamble.shifts);
+        plan.window.shifts = bytemuck::cast_slice(shifts);
 
         let id = random::<P, 16>();
         let mut start = Writer::document(Kind::LaneStart, private)?;
@@ -95,23 +113,25 @@ impl<P: Platform> Lane<P> {
         let lane = Self {
             id,
             sessions: filled(plan.senders.len(), || None)?,
-            egress: transfer::Egress::new::<P>(&id, &plan.readers)?,
+            egress: egress::Egress::new::<P>(&id, &plan.readers)?,
+            table: Table::new()?,
+            store: Store::new::<P>(memory, row, plan.stages.iter().any(|stage| stage.sink.order.columns > 0))?,
             plan,
             instance,
-            table: Table::new()?,
-            store: Store { arena: Arena::new(memory), row, seed: u64::from_le_bytes(random::<P, 8>()) },
             registers: Registers::new(registers),
             text,
             audit,
             suspended: None,
-            transfer: None,
+            import: None,
+            inputs: scan::Inputs::NONE,
+            task: None,
             platform: PhantomData,
         };
         Ok((lane, written))
     }
 
-    /// Runs commands in order. It stops after one that is refused or has more to do, and when the
-    /// output could not hold another answer.
+    /// Runs commands in order. It stops after one that is refused, wants a chunk or is an unfinished
+    /// ingest, and when the output could not hold another answer.
     pub fn call(&mut self, input: &dyn Input, output: &mut dyn Output) -> Result<usize> {
         let mut replies = Replies::new(output);
         well_formed(replies.has_room())?;
@@ -121,8 +141,12 @@ impl<P: Platform> Lane<P> {
                 self.flush(&mut replies)?;
             }
             let outcome = self.command(input, &mut at, &mut replies);
+            if outcome.is_err() {
+                self.end_scan();
+            }
             replies.finish(outcome)?;
-            if outcome != Ok(Step::Done) {
+            let in_transfer = self.task.is_some() || self.import.is_some();
+            if outcome != Ok(Step::Done) && !(outcome == Ok(Step::More) && in_transfer) {
                 break;
             }
         }
@@ -137,9 +161,16 @@ impl<P: Platform> Lane<P> {
         copy_in(input, *at + COMMAND_BYTES, size, buffer(self.text))?;
         *at += COMMAND_BYTES + size;
 
-        // Any other command might change the array that is half way in or out.
+        // Any other command might change an array that is half way in or out.
         if kind != NEXT && kind != IMPORT {
-            self.abandon_transfer();
+            self.abandon_import();
+        }
+        let goes_on = match self.task {
+            Some(_) => matches!(kind, NEXT | SUPPLY) && size <= BUFFER_BYTES / 2,
+            None => matches!(kind, INPUT | RUN | EXPORT | EMIT),
+        };
+        if !goes_on {
+            self.end_scan();
         }
         let a = &mut arguments;
         match kind {
@@ -150,13 +181,17 @@ impl<P: Platform> Lane<P> {
             EXPORT => self.export(a.u64()?, reply),
             IMPORT => self.import(size, reply),
             EMIT => self.emit(a.instant()?, a.u64()?, a.flag()?, reply),
+            INPUT => self.input(a.u64()?, a.flag()?, a.flag()?, size),
+            SUPPLY => self.supply(size, reply),
             NEXT => self.next(reply),
+            USAGE => reply.put(&(8 * self.store.arena.peak_words as u64).to_le_bytes()).map(|()| Step::Done),
             RELEASE => self.release(a.u64()?),
             FLUSH => self.flush(reply),
-            // These three are the engine's own statements. The lane only puts them on record.
+            // These four are the engine's own statements. The lane only puts them on record.
             CITE => self.note(Record::Cite, None, a),
             GAP => self.note(Record::Gap, Some(self.sender(a)?), a),
             FORGET => self.note(Record::Forget, None, a),
+            SETTLE => self.settle(a.instant()?),
             _ => Err(Refusal::Malformed),
         }
     }
@@ -177,9 +212,14 @@ impl<P: Platform> Lane<P> {
         Ok(Step::Done)
     }
 
+    fn settle(&mut self, window: i64) -> Result<Step> {
+        self.audit.record::<P>(Record::Settle).next(Series::Pane, window);
+        Ok(Step::Done)
+    }
+
     fn release(&mut self, reference: u64) -> Result<Step> {
         let slot = self.table.slot(reference)?;
-        self.table.remove(slot)?.array.release(&mut self.store.arena);
+        self.table.remove(slot).release(&mut self.store.arena);
         self.audit.record::<P>(Record::Release).index(slot);
         Ok(Step::Done)
     }

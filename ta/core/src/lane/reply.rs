@@ -13,6 +13,8 @@ pub enum Step {
     Done = 0,
     /// The command is under way, and the engine must go on with it.
     More = 1,
+    /// A scan needs a chunk.
+    Wants = 10,
 }
 
 pub struct Replies<'a> {

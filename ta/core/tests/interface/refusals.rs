@@ -64,7 +64,7 @@ fn a_signed_plan_that_breaks_a_rule() {
         ("a stage reads itself", |plan| plan.stages[1].from = 1),
         ("an op loads a column that is not there", |plan| plan.stages[0].ops[0] = load(3)),
         ("an op reads its own register", |plan| plan.stages[1].ops[3].1[0] = 3),
-        ("an op is unknown", |plan| plan.stages[1].ops[3].0 = 41),
+        ("an op is unknown", |plan| plan.stages[1].ops[3].0 = 42),
         ("a sink stores a register that is not there", |plan| plan.stages[0].columns[0].0 = 2),
         ("a sink folds and does not group", |plan| plan.stages[1].folds.push((COUNT, (0, INTEGER)))),
         ("a sink has too many columns and folds", |plan| plan.stages[0].folds = vec![(COUNT, (0, INTEGER)); 128]),

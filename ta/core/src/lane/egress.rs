@@ -1,0 +1,174 @@
+//! The scans that take rows out of the lane: as a sealed array, or as parts of a result for the readers.
+
+use super::chunk::Chunk;
+use super::scan::{SCANNED, Task};
+use super::{Lane, OUTGOING, Replies, Step};
+use crate::array::row_words;
+use crate::audit::{Record, Series};
+use crate::codec::{Kind, Reader, Writer, ensure, reserve};
+use crate::keys::{self, Id, Key, Point, Wrapped};
+use crate::limits::{CHUNK_BYTES, PACKED_WORDS, TEXT_BYTES};
+use crate::merger::Merger;
+use crate::table::Label;
+use crate::tape::Flow;
+use crate::{Platform, Refusal, Result};
+use alloc::vec::Vec;
+use bytemuck::cast_slice_mut;
+use sha2::{Digest as _, Sha256};
+
+/// Rows on their way out, and how many words of them wait for the next document.
+pub struct Outflow {
+    pub rows: Merger,
+    pub stage: usize,
+    pub words: usize,
+}
+
+pub struct Export {
+    outflow: Outflow,
+    chunk: Chunk,
+}
+
+pub struct Emit {
+    outflow: Outflow,
+    result: Emission,
+    last: bool,
+}
+
+/// A result that is under way. It may take rows from several scans.
+#[derive(Clone)]
+struct Emission {
+    number: u64,
+    window: i64,
+    parts: u32,
+    digest: Sha256,
+}
+
+/// What the lane keeps between scans.
+pub struct Egress {
+    result_key: Key,
+    /// For each reader, a hint of its public key and the result key wrapped for it.
+    readers: Vec<([u8; 8], Wrapped)>,
+    pub exports: u64,
+    results: u64,
+    result: Option<Emission>,
+}
+
+impl Egress {
+    pub fn new<P: Platform>(lane: &Id, points: &[Point]) -> Result<Self> {
+        let (result_key, mut readers) = (keys::new_key::<P>(), reserve(points.len())?);
+        for point in points {
+            readers.push((Reader::new(&point[1..]).array()?, keys::wrap::<P>(point, keys::RESULT, lane, &result_key)?));
+        }
+        Ok(Self { result_key, readers, exports: 0, results: 0, result: None })
+    }
+}
+
+impl<P: Platform> Lane<P> {
+    /// Gathers a document's rows: up to `limit` words, or one row. Returns their size, and whether they are the last.
+    pub(super) fn gather(&mut self, out: &mut Outflow, limit: usize) -> Flow<(usize, bool)> {
+        while let Some(row) = out.rows.peek(&mut self.store, &self.plan.stages[out.stage].sink)? {
+            let size = row_words(self.store.arena.words[row]);
+            if out.words > 0 && out.words + size > limit {
+                return Ok((core::mem::take(&mut out.words), false));
+            }
+            self.text[OUTGOING + out.words..][..size].copy_from_slice(&self.store.arena.words[row..][..size]);
+            out.words += size;
+            out.rows.take(&mut self.store);
+        }
+        Ok((core::mem::take(&mut out.words), true))
+    }
+
+    /// The label of all the inputs together, if they are of one stage and can be in one window.
+    fn one_label(&mut self, reference: u64) -> Result<Label> {
+        self.name_input(reference)?;
+        let ([stages, right], (start, end)) = (self.inputs.stages, self.inputs.span);
+        ensure(stages != 0, Refusal::NoSuchArray)?;
+        let together =
+            self.store.tapes.len() == 1 || (self.plan.window.exists() && end - start <= self.plan.window.size);
+        ensure(stages.is_power_of_two() && right == 0 && together, Refusal::NotInPlan)?;
+        Ok(Label { stage: stages.trailing_zeros() as usize, start, end })
+    }
+
+    /// Starts to seal the inputs as one packed array, or a plain copy of the array that the command names.
+    pub(super) fn export(&mut self, reference: u64, reply: &mut Replies) -> Result<Step> {
+        let (label, packed) = (self.one_label(reference)?, reference == 0);
+        let outflow = Outflow { rows: self.merger(0, 1 << label.stage, packed, 0)?, stage: label.stage, words: 0 };
+        self.begin_scan();
+        let chunk = self.first_chunk(label, packed);
+        self.audit.record::<P>(Record::Export).index(self.inputs.name).next(Series::Export, chunk.origin.1 as i64);
+        self.task = Some(Task::Export(Export { outflow, chunk }));
+        self.next(reply)
+    }
+
+    pub(super) fn advance_export(&mut self, export: &mut Export, reply: &mut Replies) -> Result<Flow<Step>> {
+        let Export { outflow, chunk } = export;
+        let limit = if self.inputs.name == SCANNED { PACKED_WORDS } else { CHUNK_BYTES / 8 };
+        let (words, last) = match self.gather(outflow, limit) {
+            Ok(gathered) => gathered,
+            Err(wants) => return Ok(Err(wants)),
+        };
+        (chunk.last, chunk.failure) = (last, self.inputs.failure);
+        self.seal_chunk(chunk, words, reply)?;
+        Ok(Ok(if last { Step::Done } else { Step::More }))
+    }
+
+    /// Starts to add arrays of an output stage to the window's result, which `last` completes.
+    pub(super) fn emit(&mut self, window: i64, reference: u64, last: bool, reply: &mut Replies) -> Result<Step> {
+        let stage = self.one_label(reference)?.stage;
+        let is_output = stage + 1 == self.plan.stages.len() || !self.plan.window.exists();
+        ensure(is_output && self.plan.window.holds(window, self.inputs.span), Refusal::NotInPlan)?;
+        let outflow = Outflow { rows: self.merger(0, 1 << stage, false, 0)?, stage, words: 0 };
+        self.begin_scan();
+        let result = self.egress.result.take().filter(|result| result.window == window).unwrap_or_else(|| {
+            self.egress.results += 1;
+            Emission { number: self.egress.results - 1, window, parts: 0, digest: Sha256::new() }
+        });
+        self.task = Some(Task::Emit(Emit { outflow, result, last }));
+        self.next(reply)
+    }
+
+    pub(super) fn advance_emit(&mut self, emit: &mut Emit, reply: &mut Replies) -> Result<Flow<Step>> {
+        let (words, ended) = match self.gather(&mut emit.outflow, CHUNK_BYTES / 8) {
+            Ok(gathered) => gathered,
+            Err(wants) => return Ok(Err(wants)),
+        };
+        let result = &mut emit.result;
+        self.seal_part(words, result, reply)?;
+        if !ended {
+            return Ok(Ok(Step::More));
+        }
+        let record = self.audit.record::<P>(Record::Emit).next(Series::Result, result.number as i64);
+        record.next(Series::Pane, result.window).index(self.inputs.name);
+        if emit.last {
+            record.int(result.parts.into()).bytes(&result.digest.finalize_reset());
+        } else {
+            record.int(0);
+            self.egress.result = Some(result.clone());
+        }
+        Ok(Ok(Step::Done))
+    }
+
+    fn seal_part(&mut self, words: usize, result: &mut Emission, reply: &mut Replies) -> Result<()> {
+        let (document, rows) = self.text.split_at_mut(OUTGOING);
+        let (rows, failure) = (cast_slice_mut(&mut rows[..words]), self.inputs.failure);
+        // A window that failed has no rows, but it keeps their size. The host can add an array to
+        // itself, so if it could see when the total overflowed, it could work the total out.
+        let blank = failure != 0 && self.plan.window.exists();
+        if blank {
+            rows.fill(0);
+        }
+        let readers = if result.parts == 0 { &self.egress.readers[..] } else { &[] };
+        let mut part = Writer::document(Kind::Part, &mut cast_slice_mut(document)[TEXT_BYTES..])?;
+        part.put(&self.id)?.put(&result.number.to_le_bytes())?.put(&result.parts.to_le_bytes())?;
+        part.put(&(readers.len() as u16).to_le_bytes())?;
+        for (hint, wrapped) in readers {
+            part.put(hint)?.put(wrapped)?;
+        }
+        let clear = part.position();
+        part.put(&(u64::from(failure) | u64::from(blank) << 32).to_le_bytes())?.put(rows)?;
+        keys::seal::<P>(&self.egress.result_key, result.number, result.parts, &mut part, clear)?;
+        result.digest.update(keys::digest(part.written()));
+        result.parts = result.parts.checked_add(1).ok_or(Refusal::Full)?;
+        reply.put(part.written())
+    }
+}
