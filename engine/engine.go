@@ -70,6 +70,15 @@ type Config struct {
 	Key    wire.Public
 	Uplink Uplink
 	Store  Store
+	Trial
+}
+
+// A Trial sets an engine up for a benchmark. The zero value is right for all else.
+type Trial struct {
+	// NoHints keeps from the lanes which arrays are spent, to show what that hint saves.
+	NoHints bool
+	// Meter, if set, is kept up to date.
+	Meter *Meter
 }
 
 // An Engine runs one plan. It takes one caller at a time. After any error but a Refusal it must be
@@ -102,6 +111,9 @@ func Start(config Config) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
+	if config.Meter == nil {
+		config.Meter = &Meter{}
+	}
 	e := &Engine{config: config, plan: plan, program: &plan.Program, frontier: wire.Dawn, log: [][]byte{config.Plan}}
 	if err := e.start(); err != nil {
 		return nil, errors.Join(err, e.Close())
@@ -110,12 +122,12 @@ func Start(config Config) (*Engine, error) {
 }
 
 func (e *Engine) start() error {
-	for range e.config.Lanes {
+	for i := range e.config.Lanes {
 		opened, err := tee.Open(e.config.Device, e.config.Fleet, e.config.Plan, e.config.SecureBytes/e.config.Lanes)
 		if err != nil {
 			return err
 		}
-		e.lanes = append(e.lanes, &lane{Lane: opened, resident: map[wire.Reference]*piece{}, sealedBytes: &e.sealedBytes})
+		e.lanes = append(e.lanes, &lane{Lane: opened, resident: map[wire.Reference]*piece{}, sealedBytes: &e.sealedBytes, peakBytes: &e.config.Meter.peakBytes[i]})
 	}
 	if err := e.restore(); err != nil {
 		return err

@@ -43,6 +43,7 @@ type lane struct {
 	// superseded are exports that a newer one has replaced, but that the last checkpoint may still hold.
 	superseded  []wire.ExportID
 	sealedBytes *atomic.Int64
+	peakBytes   *atomic.Int64
 }
 
 func (l *lane) queue(command wire.Command) { l.queued, l.recorded = append(l.queued, command), true }
@@ -91,7 +92,10 @@ func (l *lane) flush() error {
 	if !l.recorded {
 		return nil
 	}
-	_, err := l.do(wire.Command{Kind: wire.CommandFlush})
+	replies, err := l.call(wire.Command{Kind: wire.CommandUsage}, wire.Command{Kind: wire.CommandFlush})
+	if err == nil {
+		l.peakBytes.Store(int64(replies[0].PeakBytes()))
+	}
 	l.recorded = false
 	return err
 }

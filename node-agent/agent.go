@@ -36,6 +36,8 @@ type Config struct {
 	Log      *slog.Logger
 	// Failed, if set, is told each time an instance fails. The agent starts it again all the same.
 	Failed func(pipeline string, err error)
+	// Trial suits a node with one instance.
+	engine.Trial
 }
 
 // An agent's maps belong to the goroutine that runs reconcile. All but keys are by bus.InstanceKey.

@@ -33,7 +33,7 @@ func (o *options) measure(ctx context.Context, w workload) (m measurement, err e
 	if err != nil {
 		return m, err
 	}
-	fleet, err := local.Start(ctx, compiled, []local.Sender{{Name: "generator"}}, o.TEEOptions, slog.New(slog.DiscardHandler))
+	fleet, err := local.Start(ctx, compiled, []local.Sender{{Name: "generator"}}, local.Options{TEEOptions: o.TEEOptions}, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return m, err
 	}

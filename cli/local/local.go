@@ -17,6 +17,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"tidelock.dev/tidelock/client"
+	"tidelock.dev/tidelock/engine"
 	"tidelock.dev/tidelock/engine/ingress"
 	agent "tidelock.dev/tidelock/node-agent"
 	"tidelock.dev/tidelock/plan"
@@ -31,6 +32,13 @@ const nodeName = "local"
 type Sender struct {
 	Name   string
 	Source int
+}
+
+// Options say how the node runs.
+type Options struct {
+	agent.TEEOptions
+	// NoHints is engine.Trial's.
+	NoHints bool
 }
 
 // A Fleet runs one pipeline.
@@ -48,10 +56,11 @@ type Fleet struct {
 	running sync.WaitGroup
 	nats    *server.Server
 	folder  string
+	meter   engine.Meter
 }
 
 // Start brings the fleet up, and places the pipeline. The caller must Stop it.
-func Start(ctx context.Context, compiled *plan.Compiled, senders []Sender, options agent.TEEOptions, log *slog.Logger) (*Fleet, error) {
+func Start(ctx context.Context, compiled *plan.Compiled, senders []Sender, options Options, log *slog.Logger) (*Fleet, error) {
 	f := &Fleet{Key: wire.NewSecret(), Instance: wire.Instance{UID: rand.Text(), Node: nodeName}}
 	f.Context, f.fail = context.WithCancelCause(ctx)
 	if err := f.start(compiled, senders, options, log); err != nil {
@@ -60,11 +69,12 @@ func Start(ctx context.Context, compiled *plan.Compiled, senders []Sender, optio
 	return f, nil
 }
 
-func (f *Fleet) start(compiled *plan.Compiled, senders []Sender, options agent.TEEOptions, log *slog.Logger) (err error) {
+func (f *Fleet) start(compiled *plan.Compiled, senders []Sender, options Options, log *slog.Logger) (err error) {
 	if f.folder, err = os.MkdirTemp("", "tidelock-"); err != nil {
 		return err
 	}
 	node := agent.Config{Node: nodeName, Fleet: f.Key.Public(), StateDir: f.folder, Log: log, Failed: func(_ string, err error) { f.fail(err) }}
+	node.Trial = engine.Trial{NoHints: options.NoHints, Meter: &f.meter}
 	if node.Resources, err = options.Resources(); err != nil {
 		return err
 	}
@@ -161,6 +171,9 @@ func (f *Fleet) Report(ctx context.Context) (wire.InstanceReport, error) {
 	}
 	return wire.Open[wire.InstanceReport](f.Key.Public(), entry.Value())
 }
+
+// Usage returns what the results so far have cost the node in memory.
+func (f *Fleet) Usage() engine.Usage { return f.meter.Usage() }
 
 // Stop ends the fleet, and removes all that it stored.
 func (f *Fleet) Stop() error {

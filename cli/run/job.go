@@ -76,7 +76,7 @@ func (j *job) run(ctx context.Context) error {
 }
 
 func (j *job) drive(ctx context.Context) (err error) {
-	fleet, err := local.Start(ctx, j.compiled, j.senders, j.TEEOptions, slog.New(slog.DiscardHandler))
+	fleet, err := local.Start(ctx, j.compiled, j.senders, local.Options{TEEOptions: j.TEEOptions}, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}
