@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -43,6 +44,7 @@ type world struct {
 	drained   bool
 }
 
+// newWorld compiles a pipeline's spec. A sender named "a@right" feeds the source "right", and any other the first source.
 func newWorld(t testing.TB, spec string, senders ...string) *world {
 	t.Helper()
 	w := &world{t: t, now: time.Unix(1_800_000_000, 0), assembler: client.NewAssembler(fleet.Public(), reader)}
@@ -90,12 +92,21 @@ func (w *world) revise(spec string, senders ...string) {
 		next.Epoch = w.plan.Epoch
 	}
 	for _, name := range senders {
-		next.Senders = append(next.Senders, wire.Sender{Name: name, Key: senderKey(name).Public()})
+		next.Senders = append(next.Senders, wire.Sender{Name: name, Source: w.sourceOf(next, name), Key: senderKey(name).Public()})
 	}
 	w.plan = next
 	w.signed, err = next.Sign(fleet)
 	w.check(err)
 	w.certify(false)
+}
+
+func (w *world) sourceOf(p *wire.Plan, sender string) uint16 {
+	_, name, named := strings.Cut(sender, "@")
+	index := slices.IndexFunc(p.Manifest.Sources, func(source wire.Source) bool { return !named || source.Name == name })
+	if index < 0 {
+		w.t.Fatalf("the sender %s has no source", sender)
+	}
+	return uint16(index)
 }
 
 func senderKey(name string) *wire.Secret {
@@ -192,6 +203,7 @@ func at(seconds, value int64) row { return row{seconds * second, []wire.Value{wi
 // A sender is one incarnation. It keeps every frame that it has sealed.
 type sender struct {
 	*world
+	source    uint16
 	hello     wire.Hello
 	session   *wire.Session
 	watermark int64
@@ -202,8 +214,8 @@ type sender struct {
 // newSender starts an incarnation. It follows previous, unless that is nil.
 func (w *world) newSender(name string, previous *sender) *sender {
 	w.now = w.now.Add(time.Millisecond)
-	s := &sender{world: w, watermark: wire.Dawn, horizon: wire.Dawn}
-	s.hello = wire.Hello{Sender: name, Schema: w.plan.Program.Sources[0].Schema, Started: w.now.UnixMicro(), Horizon: wire.Dawn}
+	s := &sender{world: w, source: w.sourceOf(w.plan, name), watermark: wire.Dawn, horizon: wire.Dawn}
+	s.hello = wire.Hello{Sender: name, Schema: w.plan.Program.Sources[s.source].Schema, Started: w.now.UnixMicro(), Horizon: wire.Dawn}
 	if previous != nil {
 		s.hello.Previous, s.hello.Horizon, s.horizon = previous.hello.Incarnation, previous.horizon, previous.horizon
 	}
@@ -217,8 +229,26 @@ func (w *world) newSender(name string, previous *sender) *sender {
 func (s *sender) frame(rows ...row) []byte { return s.seal(false, rows) }
 func (s *sender) end(rows ...row) []byte   { return s.seal(true, rows) }
 
+// stream seals rows in frames of at most batchRows, or as many as fit, and ends.
+func (s *sender) stream(batchRows int, rows []row) {
+	batch := wire.NewBatch(s.plan.Program.Sources[s.source])
+	for {
+		for batch.Reset(); batch.Rows() < min(batchRows, len(rows)); {
+			if next := rows[batch.Rows()]; !batch.Add(next.time, next.values) {
+				break
+			}
+		}
+		if batch.Rows() == len(rows) {
+			s.end(rows...)
+			return
+		}
+		s.frame(rows[:batch.Rows()]...)
+		rows = rows[batch.Rows():]
+	}
+}
+
 func (s *sender) seal(end bool, rows []row) []byte {
-	layout := s.plan.Program.Sources[0]
+	layout := s.plan.Program.Sources[s.source]
 	batch, before := wire.NewBatch(layout), s.watermark
 	for _, r := range rows {
 		if !batch.Add(r.time, r.values) {
