@@ -55,6 +55,11 @@ pub fn select(live: &[u8], rows: &mut [u16]) -> usize {
     best!(select(live, rows))
 }
 
+/// Sorts keys that are all different and lie in 2^61..2^62. `scratch` has 4096 words.
+pub fn sort(keys: &mut [u64], _scratch: &mut [u64]) {
+    keys.sort_unstable();
+}
+
 /// A float sum that remembers what rounding dropped, so that the order of its terms barely matters.
 #[derive(Clone, Copy, Default)]
 pub struct Compensated {
