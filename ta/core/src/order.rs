@@ -3,11 +3,11 @@
 //! Rows never move. A sort packs as much of their columns as fits above each row's offset, sorts those
 //! words with vector instructions, and does the same again within each run that is still tied.
 
-use crate::Result;
 use crate::array::Cursor;
 use crate::codec::{Reader, well_formed};
 use crate::plan::Type;
 use crate::sink::{Sink, is_null};
+use crate::{Result, kernel};
 use bytemuck::cast_slice;
 use core::cmp::Ordering;
 
@@ -138,7 +138,7 @@ impl Sink {
             }
             next = if goes_on { (next.0, next.1 + DIGIT_BYTES) } else { (next.0 + 1, 0) };
         }
-        keys.sort_unstable();
+        kernel::sort(keys, scratch);
         if next.0 < self.order.columns {
             for tied in keys.chunk_by_mut(|a, b| (a ^ b) >> offset_bits == 0).filter(|run| run.len() > 1) {
                 self.refine(words, tied, scratch, next, rounds - 1);
