@@ -4,119 +4,164 @@ import (
 	"maps"
 	"slices"
 
-	"cel.dev/cel-go/common/ast"
-
 	"tidelock.dev/tidelock/api/v1alpha1"
 	"tidelock.dev/tidelock/wire"
 )
 
-var aggregates = map[string]wire.Function{
-	"count": wire.Count, "sum": wire.Sum, "avg": wire.Avg, "min": wire.Min, "max": wire.Max,
-}
-
-// A fold is an aggregate function of a value, and the name of its result.
-type fold struct {
-	name     string
-	function wire.Function
-	argument value
-}
-
-// aggregate ends the open stage with a grouped sink, and opens the stage that reads the groups.
-func (c *compiler) aggregate(at path, step *v1alpha1.Step) error {
-	spec := step.Aggregate
-	if !c.Program.Windowed() {
-		return at.errorf("an aggregate needs a window; add one to the spec, such as window: {size: 1m}")
+func (c *compiler) distinct(at path, step *v1alpha1.Step, in *stream) (*stream, error) {
+	if len(step.Distinct.By) == 0 {
+		return nil, at.key("by").errorf("names no columns; %s", suggest("", columnNames(in.columns)))
 	}
-	if len(spec.By)+len(spec.Values) == 0 {
-		return at.errorf("an aggregate needs by, values or both")
-	}
-	keys, err := c.pick(at.key("by"), spec.By)
+	keys, err := in.pick(at.key("by"), step.Distinct.By)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	var folds []fold
+	return c.summarise(in, keys, nil)
+}
+
+func (c *compiler) aggregate(at path, step *v1alpha1.Step, in *stream) (*stream, error) {
+	spec := step.Aggregate
+	if len(spec.By)+len(spec.Values) == 0 {
+		return nil, at.errorf("an aggregate needs by, values or both")
+	}
+	keys, err := in.pick(at.key("by"), spec.By)
+	if err != nil {
+		return nil, err
+	}
+	if err := stepsPath.index(c.step).atMost(len(keys)+len(spec.Values), wire.MaxColumns, "columns in its output"); err != nil {
+		return nil, err
+	}
+	var calls []call
 	for _, name := range slices.Sorted(maps.Keys(spec.Values)) {
 		at := at.key("values").key(name)
 		if err := c.checkColumnName(at, name); err != nil {
-			return err
+			return nil, err
 		}
 		if columnIndex(keys, name) >= 0 {
-			return at.errorf("%s is in by too; give this value another name", name)
+			return nil, at.errorf("%s is in by too; give this value another name", name)
 		}
-		e, err := c.parse(at, spec.Values[name])
+		e, err := c.parse(at, spec.Values[name], in)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		function, argument := e.aggregateCall()
+		call := e.aggregateCall()
 		if e.err != nil {
-			return e.err
+			return nil, e.err
 		}
-		folds = append(folds, fold{name, function, argument})
+		call.name = name
+		calls = append(calls, call)
 	}
-	if err := c.closeStage(true, keys, folds); err != nil {
+	return c.summarise(in, keys, calls)
+}
+
+// A summary is an aggregate under way. It begins with the TA's own folds. Each argument of a
+// countDistinct or a quantile then takes a pass, which gives a new table of all the values so far.
+type summary struct {
+	*compiler
+	in   *stream
+	keys []column
+	// groups has the keys, and then the values. A value keeps its place from one table to the next.
+	groups *table
+	// results make each call's column from the outputs of the last table.
+	results map[string]result
+}
+
+type result func(reader *stage, outputs []column) value
+
+func outputAt(place int) result {
+	return func(_ *stage, outputs []column) value { return outputs[place].values[0] }
+}
+
+// summarise gives one row for each value of the keys.
+func (c *compiler) summarise(in *stream, keys []column, calls []call) (*stream, error) {
+	s := &summary{compiler: c, in: in, keys: keys, results: map[string]result{}}
+	var folds []fold
+	for _, call := range calls {
+		if call.method == byFold {
+			s.results[call.name] = outputAt(len(keys) + len(folds))
+			folds = append(folds, call.fold)
+		}
+	}
+	counted, ranked, counts := byArgument(calls, byDistinct), byArgument(calls, byRank), len(keys)+len(folds)
+	for _, calls := range ranked {
+		folds = append(folds, fold{function: wire.Count, argument: calls[0].argument})
+	}
+	if len(folds) > 0 || len(counted) == 0 {
+		// A table only reads its writers, so the passes can still copy them.
+		s.groups = c.group(in, keys, folds)
+		s.groups.fixed = s.groups.width()
+	}
+	for _, calls := range counted {
+		if err := s.countDistinct(calls); err != nil {
+			return nil, err
+		}
+	}
+	for i, calls := range ranked {
+		if err := s.quantiles(calls, counts+i); err != nil {
+			return nil, err
+		}
+	}
+
+	out := c.read(s.groups)
+	outputs := out.columns
+	out.columns = slices.Clone(outputs[:len(keys)])
+	out.addUnique(outputs[:len(keys)])
+	for _, call := range calls {
+		out.columns = append(out.columns, single(call.name, s.results[call.name](out.arms[0], outputs)))
+	}
+	return out, nil
+}
+
+// byArgument gathers the calls of one method that can share a pass.
+func byArgument(calls []call, m method) (passes [][]call) {
+	for _, c := range calls {
+		if c.method != m {
+			continue
+		}
+		if i := slices.IndexFunc(passes, func(pass []call) bool { return pass[0].argument.same(c.argument) }); i >= 0 {
+			passes[i] = append(passes[i], c)
+		} else {
+			passes = append(passes, []call{c})
+		}
+	}
+	return passes
+}
+
+// pass stores the keys and an argument as the table says. It begins a stage that sees each of
+// those rows as x, and has the keys and the values so far as its columns.
+func (s *summary) pass(argument column, t *table) (_ *stream, x value, _ error) {
+	in, err := s.fork(s.in)
+	if err != nil {
+		return nil, x, err
+	}
+	n := len(s.keys)
+	t.columns, t.fixed = append(slices.Clone(s.keys), argument), n+1
+	if s.store(in, t); s.groups == nil {
+		rows := s.read(t)
+		s.label(rows)
+		x, rows.columns = rows.columns[n].values[0], rows.columns[:n]
+		return rows, x, nil
+	}
+	rows, lefts, rights := s.pair(t, s.groups, n)
+	rows.columns = slices.Concat(lefts[:n], rights[n:])
+	return rows, lefts[n].values[0], nil
+}
+
+// extend ends a pass, and returns the place of the first value that it adds.
+func (s *summary) extend(rows *stream, folds ...fold) int {
+	n := len(s.keys)
+	s.groups = s.group(rows, rows.columns[:n], append(carryAll(rows.columns[n:]), folds...))
+	return len(rows.columns)
+}
+
+func (s *summary) countDistinct(calls []call) error {
+	rows, x, err := s.pass(calls[0].argument, &table{grouped: true})
+	if err != nil {
 		return err
 	}
-	c.readGroups(keys, folds)
+	place := s.extend(rows, fold{name: calls[0].name, function: wire.Count, argument: single("", x)})
+	for _, call := range calls {
+		s.results[call.name] = outputAt(place)
+	}
 	return nil
-}
-
-func (c *compiler) readGroups(keys []column, folds []fold) {
-	next := newStage()
-	next.step = c.stage.step
-	c.stage, c.columns = next, nil
-	for i, key := range keys {
-		c.columns = append(c.columns, column{key.name, next.input(i, key.cell().Type, key.maxBytes)})
-	}
-	for i, fold := range folds {
-		typ, maxBytes := fold.result()
-		result := next.input(len(keys)+i, typ, maxBytes)
-		if fold.function == wire.Sum || fold.function == wire.Avg {
-			// Only the whole window's total must fit, and this is the first stage to see it.
-			next.ops[result.register].mayFail = true
-			next.check(result)
-		}
-		c.columns = append(c.columns, column{fold.name, result})
-	}
-}
-
-func (f fold) result() (typ wire.Type, maxBytes int) {
-	switch f.function {
-	case wire.Count:
-		return wire.Int64, 0
-	case wire.Avg:
-		return wire.Float64, 0
-	default:
-		return f.argument.cell().Type, f.argument.maxBytes
-	}
-}
-
-// aggregateCall compiles an expression that must be one call of an aggregate function.
-func (e *expression) aggregateCall() (wire.Function, value) {
-	const shape = "a value must be one call of count, sum, avg, min or max; calculate with the results in a map step after this one"
-	if e.root.Kind() != ast.CallKind || e.root.AsCall().IsMemberFunction() {
-		return 0, e.failf(e.root, shape)
-	}
-	name, arguments := e.root.AsCall().FunctionName(), e.root.AsCall().Args()
-	function, known := aggregates[name]
-	_, rowByRow := functions[name]
-	switch {
-	case slices.Contains(unbuiltAggregates, name):
-		return 0, e.failf(e.root, "the aggregate function %s is not built yet; count, sum, avg, min and max are", name)
-	case rowByRow || !identifier.MatchString(name):
-		return 0, e.failf(e.root, shape)
-	case !known:
-		return 0, e.failf(e.root, "unknown aggregate function %s; %s", quote(name), suggest(name, slices.Sorted(maps.Keys(aggregates))))
-	case function == wire.Count && len(arguments) == 0:
-		return function, e.stage.integer(1)
-	case len(arguments) != 1:
-		return 0, e.failf(e.root, "%s takes 1 argument, and has %d", name, len(arguments))
-	}
-	argument := e.checked(arguments[0])
-	if function == wire.Sum || function == wire.Avg {
-		if argument.typ == wire.Bool {
-			return 0, e.failf(e.root, "%s needs a number, and has bool; int(x) is 1 where x is true and 0 where it is false", name)
-		}
-		argument = e.number(e.root, argument)
-	}
-	return function, argument
 }

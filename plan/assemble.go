@@ -12,45 +12,124 @@ import (
 // outputLabel labels a stage that fuses no steps.
 const outputLabel = "output"
 
-// closeStage adds the open stage to the program, with only the ops that its sink, filters and checks need.
-func (c *compiler) closeStage(grouped bool, columns []column, folds []fold) error {
-	at := stepsPath.index(c.stage.step)
-	if len(c.Program.Stages) == wire.MaxStages {
-		return at.errorf("each aggregate ends a stage, and a pipeline has at most %d stages with its output", wire.MaxStages)
+// finish makes a stream the output, and writes the program: only the stages, columns and ops that it depends on.
+func (c *compiler) finish(s *stream) error {
+	if len(s.columns) == 0 {
+		return stepsPath.index(c.step).errorf("the output has no columns; add one with a map or an aggregate")
 	}
-	var stored []value
-	for _, column := range columns {
-		stored = append(stored, column.value)
+	for _, column := range s.columns {
+		c.Manifest.Columns = append(c.Manifest.Columns, wire.Column{Name: column.name, Type: column.cell().Type})
 	}
-	for _, fold := range folds {
-		stored = append(stored, fold.argument)
+	c.Manifest.Ordered = len(s.order.columns) > 0
+	if c.Program.Windowed() && len(s.arms) > 1 {
+		s = c.read(c.store(s, &table{columns: s.columns}))
 	}
-	if err := at.atMost(len(stored), wire.MaxColumns, "columns in its output"); err != nil {
-		return err
+	output := c.store(s, &table{columns: s.columns, fixed: len(s.columns)})
+	output.reach()
+	tables := slices.DeleteFunc(c.tables, func(t *table) bool { return t.needed == nil })
+	tables = append(c.drains(tables, output), tables...)
+
+	stages := 0
+	for _, t := range tables {
+		t.first = stages
+		if stages += len(t.writers); stages > wire.MaxStages {
+			return tooManyStages(stepsPath.index(t.step))
+		}
 	}
-	ops, registers, err := c.assemble(c.stage.needed(stored))
+	for _, t := range tables {
+		for arm := range t.writers {
+			if err := c.assemble(t, arm); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func tooManyStages(at path) error {
+	return at.errorf("a pipeline has at most %d stages with its output, and this step passes that; use fewer steps that group, order, join or unite rows", wire.MaxStages)
+}
+
+// drains returns a table that keeps no row for each source that the others do not read. Its frames must still be opened.
+func (c *compiler) drains(tables []*table, output *table) (drains []*table) {
+	for index, source := range c.Manifest.Sources {
+		reads := func(s *stage) bool { return s.left == nil && s.source == index }
+		if slices.ContainsFunc(tables, func(t *table) bool { return slices.ContainsFunc(t.writers, reads) }) {
+			continue
+		}
+		s := c.open(input{source: index})
+		arm := s.arms[0]
+		arm.labels = []string{"source " + source.Name}
+		arm.filter(arm.boolean(false))
+		drain := &table{writers: s.arms, fixed: output.fixed, step: c.step}
+		for _, column := range output.columns { // without a window it is an output too
+			null := arm.null().as(column.cell().Type)
+			null.maxBytes = int(column.cell().MaxBytes)
+			drain.columns = append(drain.columns, single(column.name, null))
+		}
+		drain.reach()
+		drains = append(drains, drain)
+	}
+	return drains
+}
+
+// stages returns the writers' numbers in the program.
+func (t *table) stages() wire.StageSet { return (1<<len(t.writers) - 1) << t.first }
+
+// assemble adds one writer of a table to the program.
+func (c *compiler) assemble(t *table, arm int) error {
+	s := t.writers[arm]
+	ops, registers, err := c.encode(s)
 	if err != nil {
 		return err
 	}
-
-	closed := wire.Stage{FromSource: true, Ops: ops, Sink: wire.Sink{Grouped: grouped}}
-	if earlier := len(c.Program.Stages); earlier > 0 {
-		closed.FromSource, closed.From = false, uint16(earlier-1)
+	sink, names := t.sink(func(c column) uint16 { return registers[c.values[arm].register] })
+	at := stepsPath.index(t.step)
+	if err := cmp.Or(at.atMost(len(names), wire.MaxColumns, "columns to store"), checkRowBytes(at, &sink)); err != nil {
+		return err
 	}
-	cell := func(v value) wire.Cell {
-		cell := v.cell()
-		cell.Register = registers[v.register]
-		return cell
+	closed := wire.Stage{FromSource: true, From: uint16(s.source), Ops: ops, Sink: sink}
+	if s.left != nil {
+		closed.FromSource, closed.From, closed.Previous = false, uint16(s.left.first), s.previous
+		closed.Also = s.left.stages() &^ (1 << s.left.first)
 	}
-	for _, column := range columns {
-		closed.Sink.Columns = append(closed.Sink.Columns, cell(column.value))
-	}
-	for _, fold := range folds {
-		closed.Sink.Folds = append(closed.Sink.Folds, wire.Fold{Function: fold.function, Cell: cell(fold.argument)})
+	if s.right != nil {
+		closed.Join, closed.Keys = s.right.stages(), s.keys
 	}
 	c.Program.Stages = append(c.Program.Stages, closed)
-	c.Manifest.Stages = append(c.Manifest.Stages, cmp.Or(strings.Join(c.stage.labels, ", "), outputLabel))
-	return checkRowBytes(at, &closed.Sink)
+	c.Manifest.Stages = append(c.Manifest.Stages, cmp.Or(strings.Join(s.labels, ", "), outputLabel))
+	c.Stored = append(c.Stored, names)
+	return nil
+}
+
+// sink returns the needed outputs as one writer stores them, and their names.
+func (t *table) sink(register func(column) uint16) (sink wire.Sink, names []string) {
+	sink = wire.Sink{Grouped: t.grouped, Limit: t.limit, Per: t.per}
+	cell := func(c column) wire.Cell {
+		cell := c.cell()
+		cell.Register = register(c)
+		return cell
+	}
+	for i, c := range t.columns {
+		if !t.needed[i] {
+			continue
+		}
+		sink.Columns, names = append(sink.Columns, cell(c)), append(names, c.name)
+		if i < len(t.order) {
+			sink.Order = append(sink.Order, t.order[i])
+		}
+	}
+	for i, f := range t.folds {
+		if !t.needed[len(t.columns)+i] {
+			continue
+		}
+		fold := wire.Fold{Function: f.function, Cell: cell(f.argument)}
+		if f.by.values != nil {
+			fold.By = register(f.by)
+		}
+		sink.Folds, names = append(sink.Folds, fold), append(names, f.name)
+	}
+	return sink, names
 }
 
 func checkRowBytes(at path, sink *wire.Sink) error {
@@ -60,55 +139,38 @@ func checkRowBytes(at path, sink *wire.Sink) error {
 	return nil
 }
 
-// needed returns, in order, the registers that the stored values, the filters and the checks depend on.
-func (s *stage) needed(stored []value) []int {
-	live := make([]bool, len(s.ops))
-	for _, v := range stored {
-		live[v.register] = true
-	}
-	var registers []int
-	for register, op := range slices.Backward(s.ops) {
-		if live[register] || op.code == wire.OpFilter || op.code == wire.OpCheck {
-			registers = append(registers, register)
-			for _, operand := range op.operands[:op.arity] {
-				live[operand] = true
-			}
-		}
-	}
-	slices.Reverse(registers)
-	return registers
-}
-
-// assemble encodes the open stage's needed ops, and returns the number that each register now has.
-func (c *compiler) assemble(needed []int) ([]wire.Op, []uint16, error) {
+// encode returns a stage's live ops, and the number that each register now has.
+func (c *compiler) encode(s *stage) (ops []wire.Op, registers []uint16, _ error) {
 	room := wire.MaxProgramOps
 	for _, stage := range c.Program.Stages {
 		room -= len(stage.Ops)
 	}
-	if room = min(room, wire.MaxStageOps); len(needed) > room {
-		return nil, nil, stepsPath.index(c.stage.ops[needed[room]].step).errorf(
-			"this step passes the limit of %d operations in a stage or %d in a pipeline; shorten its expressions, where each item of an in list takes 3",
-			wire.MaxStageOps, wire.MaxProgramOps)
-	}
-	ops := make([]wire.Op, len(needed))
-	registers := make([]uint16, len(c.stage.ops))
-	for i, register := range needed {
-		registers[register] = uint16(i)
-		op := c.stage.ops[register]
+	registers = make([]uint16, len(s.ops))
+	for register, op := range s.ops {
+		if !s.live[register] {
+			continue
+		}
+		if len(ops) == min(room, wire.MaxStageOps) {
+			return nil, nil, stepsPath.index(op.step).errorf(
+				"this step passes the limit of %d operations in a stage or %d in a pipeline; shorten its expressions, where each item of an in list takes 3",
+				wire.MaxStageOps, wire.MaxProgramOps)
+		}
 		var operands [3]uint16
 		for j, operand := range op.operands[:op.arity] {
 			operands[j] = registers[operand]
 		}
-		ops[i] = wire.Op{Code: op.code, A: operands[0], B: operands[1], C: operands[2], Value: op.immediate}
+		encoded := wire.Op{Code: op.code, A: operands[0], B: operands[1], C: operands[2], Value: op.immediate}
 		if op.code == wire.OpColumn {
-			ops[i].A, ops[i].Value = uint16(op.immediate), 0
+			encoded.A, encoded.Value = s.place(int(op.immediate)), 0
 		}
 		if op.code == wire.OpText {
-			ops[i].Value = c.intern(op.text)
+			encoded.Value = c.intern(op.text)
 			if len(c.Program.Text) > wire.MaxTextBytes {
 				return nil, nil, stepsPath.index(op.step).errorf("this step passes the limit of %d bytes for all of a pipeline's string constants", wire.MaxTextBytes)
 			}
 		}
+		registers[register] = uint16(len(ops))
+		ops = append(ops, encoded)
 	}
 	return ops, registers, nil
 }

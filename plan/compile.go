@@ -22,6 +22,10 @@ import (
 type Compiled struct {
 	Program  wire.Program
 	Manifest wire.Manifest
+	// Zone and Stored are for Describe, and no part of a plan. Stored names the outputs of each
+	// stage's sink, with "" for those that only the compiler knows.
+	Zone   string
+	Stored [][]string
 }
 
 // Compile checks a pipeline and compiles it. An error begins with the path of the field at fault.
@@ -50,10 +54,7 @@ func Compile(namespace, name string, spec *v1alpha1.StreamPipelineSpec) (*Compil
 	if err := c.window(spec.Window); err != nil {
 		return nil, err
 	}
-	if len(spec.Sources) == 0 {
-		return nil, path("spec.sources").errorf("a pipeline needs a source")
-	}
-	if err := c.source(path("spec.sources").index(0), &spec.Sources[0]); err != nil {
+	if err := c.sources(spec.Sources); err != nil {
 		return nil, err
 	}
 	if err := c.steps(spec.Steps); err != nil {
@@ -66,14 +67,18 @@ func Compile(namespace, name string, spec *v1alpha1.StreamPipelineSpec) (*Compil
 	return &compiled, nil
 }
 
-// A compiler holds the plan so far, and the stage that the next step joins.
+// A compiler turns each step into streams and tables, and then those into the program's stages.
 type compiler struct {
 	Compiled
-	stage *stage
-	// columns are the output of the latest step, in printing order.
-	columns []column
-	// expressionBytes counts all that was parsed, which bounds the time that a spec can take.
-	expressionBytes int
+	// named holds the sources, and the steps so far that have a name.
+	named []named
+	// tables are in the order in which they were filled.
+	tables []*table
+	// step is the index of the step being compiled, and later holds the steps from there on.
+	step  int
+	later []v1alpha1.Step
+	// expressionBytes and copiedOps bound the time that a spec can take.
+	expressionBytes, copiedOps int
 }
 
 func checkPlacement(placement *v1alpha1.Placement) error {
@@ -90,32 +95,6 @@ func checkPlacement(placement *v1alpha1.Placement) error {
 			return at.key(key).errorf("no node can have this label: %s", strings.Join(faults, "; "))
 		}
 	}
-	return nil
-}
-
-func (c *compiler) window(window *v1alpha1.Window) error {
-	if window == nil {
-		return nil
-	}
-	const at path = "spec.window"
-	if window.Size == "" {
-		return at.errorf("a window needs a size, such as 1m")
-	}
-	size, err := positiveDuration(at.key("size"), window.Size)
-	if err != nil {
-		return err
-	}
-	every, err := positiveDuration(at.key("every"), cmp.Or(window.Every, window.Size))
-	if err != nil {
-		return err
-	}
-	if size%every != 0 {
-		return at.key("every").errorf("%s does not divide the window's size, %s", window.Every, window.Size)
-	}
-	if panes := int64(size / every); panes > wire.MaxWindowPanes {
-		return at.key("every").errorf("a window would have %d panes, and the limit is %d; use a longer every", panes, wire.MaxWindowPanes)
-	}
-	c.Program.Size, c.Program.Every = size.Microseconds(), every.Microseconds()
 	return nil
 }
 

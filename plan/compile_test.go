@@ -79,7 +79,6 @@ func TestWrongSourcesAndWindows(t *testing.T) {
 		header:                              "spec.sources: a pipeline needs a source",
 		header + "  sources: [fields: []]":  "a source needs a name",
 		header + "  sources: [name: a=b]":   "cannot name a source",
-		withSource("}, {name: t"):           "spec.sources[1]: several sources are not built yet",
 		withSource("mqtt: {url: u}"):        "mqtt sources are not built yet",
 		withSource("pipeline: {name: p}"):   "pipeline sources are not built yet",
 		withSource("idleTimeout: 1m"):       "idleTimeout is not built yet",
@@ -103,14 +102,13 @@ func TestWrongSourcesAndWindows(t *testing.T) {
 		withSource("time: {from: [t], format: YYYY-MM-DD}"):                   "use unix, unixMilli",
 		withSource(`time: {from: [t], format: "%Y %Q"}`):                      `unknown directive "%Q"`,
 		withSource(`time: {from: [t], format: "%Y%"}`):                        `unknown directive "%"`,
-		withSource("time: {from: [t], zone: Local}"):                          "would differ from one sender to the next",
+		withSource("time: {from: [t], zone: Local}"):                          "would differ from one machine to the next",
 		withSource("time: {from: [t], zone: Europe/Atlantis}"):                "unknown zone",
 		withSource("") + "  window: {every: 1m}":                              ":6: spec.window: a window needs a size",
 		withSource("") + "  window: {size: 0s}":                               "size: must be longer than 0s",
 		withSource("") + "  window: {size: 0.0001ms}":                         "not a whole number of microseconds",
 		withSource("") + "  window: {size: 1m, every: 7s}":                    "7s does not divide",
 		withSource("") + "  window: {size: 1m, every: 2m}":                    "2m does not divide",
-		withSource("") + "  window: {size: 1d, zone: Europe/Berlin}":          "window.zone is not built yet",
 		withSource("") + "  freshness: 0ms":                                   "spec.freshness: must be longer",
 		withSource("") + "  placement: {nodeSelector: {site: the first lab}}": "nodeSelector.site: no node can have this label",
 	} {
@@ -172,28 +170,15 @@ func TestLimits(t *testing.T) {
 	}
 }
 
-func TestSharedCasesCompileOrAreRefusedByName(t *testing.T) {
+func TestSharedCasesCompile(t *testing.T) {
 	files, _ := filepath.Glob("../../shared/cases/*/pipeline.yaml")
 	if len(files) == 0 {
 		t.Skip("there is no ../shared beside the repository")
 	}
-	unbuilt := map[string]string{
-		"flights-local-days": "window.zone", "flights-spread": "quantile", "taxi-distinct": "countDistinct",
-		"lab-join": "join step", "plugs-power": "join step", "lab-union": "union step", "plugs-forecast": "smooth step", "taxi-top": "top step",
-	}
 	for _, file := range files {
-		name := filepath.Base(filepath.Dir(file))
-		t.Run(name, func(t *testing.T) {
-			data, err := os.ReadFile(file)
-			if err != nil {
-				t.Fatal(err)
-			}
-			if feature, ok := unbuilt[name]; ok {
-				refused(t, string(data), feature+" is not built yet")
-			} else {
-				compile(t, string(data))
-			}
-		})
+		if _, err := plan.CompileFile(file, must(os.ReadFile(file))); err != nil {
+			t.Error(err)
+		}
 	}
 }
 

@@ -21,9 +21,11 @@ type expression struct {
 	text      string
 	root      ast.Expr
 	positions *ast.SourceInfo
-	stage     *stage
-	columns   []column
-	err       error
+	stream    *stream
+	// stage is the arm of the stream that the ops go to.
+	stage *stage
+	arm   int
+	err   error
 }
 
 func (e *expression) failf(node ast.Expr, format string, args ...any) value {
@@ -38,12 +40,15 @@ func (e *expression) failf(node ast.Expr, format string, args ...any) value {
 	return e.stage.null()
 }
 
-// checked compiles a whole expression. Its parts get no checks of their own, because one that
-// overflows does no harm where &&, || or ?: has no use for it.
-func (e *expression) checked(node ast.Expr) value {
-	v := e.compile(node)
-	e.stage.check(v)
-	return v
+// evaluate compiles a whole expression in each arm. Its parts get no checks of their own, because
+// one that overflows does no harm where &&, || or ?: has no use for it.
+func (e *expression) evaluate(node ast.Expr) column {
+	return e.stream.derive(func(arm *stage, index int) value {
+		e.stage, e.arm = arm, index
+		v := e.compile(node)
+		arm.check(v)
+		return v
+	})
 }
 
 func (e *expression) compile(node ast.Expr) value {
@@ -51,13 +56,13 @@ func (e *expression) compile(node ast.Expr) value {
 	case ast.LiteralKind:
 		return e.literal(node)
 	case ast.IdentKind:
-		if i := columnIndex(e.columns, node.AsIdent()); i >= 0 {
-			return e.columns[i].value
+		if i := columnIndex(e.stream.columns, node.AsIdent()); i >= 0 {
+			return e.stream.columns[i].values[e.arm]
 		}
 		if word := strings.ToLower(node.AsIdent()); word == "true" || word == "false" || word == "null" {
 			return e.failf(node, "write %s in lower case", word)
 		}
-		return e.failf(node, "%s", unknownColumn(e.columns, node.AsIdent()))
+		return e.failf(node, "%s", unknownColumn(e.stream.columns, node.AsIdent()))
 	case ast.CallKind:
 		return e.call(node)
 	case ast.SelectKind:
@@ -134,7 +139,7 @@ func isNullLiteral(node ast.Expr) bool {
 }
 
 func (e *expression) unknownFunction(node ast.Expr, name string) value {
-	if _, built := aggregates[name]; built || slices.Contains(unbuiltAggregates, name) {
+	if _, ok := aggregates[name]; ok {
 		return e.failf(node, "%s is an aggregate function, so it can only be the whole of a value in an aggregate step", name)
 	}
 	hint := map[string]string{"not": "write ! for not", "has": "write x != null", "float": "write double(x)"}[name]

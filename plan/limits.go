@@ -27,6 +27,10 @@ const (
 	maxExpressionBytes     = 16 << 10
 	maxAllExpressionsBytes = 64 << 10
 	maxExpressionDepth     = 100
+	// maxCopiedOps stops steps that are read twice from doubling a small pipeline again and again.
+	maxCopiedOps = 1 << 19
+	// maxUniqueSets bounds what the compiler remembers of a stream's unique columns, which joins multiply.
+	maxUniqueSets = 16
 	// maxCompiledBytes leaves the other half of a plan to its senders and readers.
 	maxCompiledBytes = wire.MaxPlanBytes / 2
 	// maxFileValues stops YAML aliases from multiplying a small file.

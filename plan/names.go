@@ -12,22 +12,16 @@ var (
 	streamName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_-]*$`)
 )
 
-// A column is a name for a value of the current stage.
-type column struct {
-	name string
-	value
-}
-
-func columnIndex(columns []column, name string) int {
-	return slices.IndexFunc(columns, func(c column) bool { return c.name == name })
-}
-
-func unknownColumn(columns []column, name string) string {
+func columnNames(columns []column) []string {
 	names := make([]string, len(columns))
 	for i, c := range columns {
 		names[i] = c.name
 	}
-	return "unknown column " + quote(name) + "; " + suggest(name, names)
+	return names
+}
+
+func unknownColumn(columns []column, name string) string {
+	return "unknown column " + quote(name) + "; " + suggest(name, columnNames(columns))
 }
 
 // checkColumnName vets the name of a new column.

@@ -77,19 +77,27 @@ func (e *expression) number(call ast.Expr, x value) value {
 	}
 }
 
-// unify gives two values one type, if there is one that holds both.
-func (s *stage) unify(a, b value) (_, _ value, ok bool) {
+// commonType returns the type that holds both values, if there is one.
+func commonType(a, b value) (_ wire.Type, ok bool) {
 	switch {
 	case a.is(b.typ) || b.is(a.typ):
-		typ := cmp.Or(a.typ, b.typ)
-		return a.as(typ), b.as(typ), true
+		return cmp.Or(a.typ, b.typ), true
 	case !a.numeric() || !b.numeric():
-		return a, b, false
+		return untyped, false
 	case a.typ == wire.Float64 || b.typ == wire.Float64:
-		return s.toFloat(a), s.toFloat(b), true
+		return wire.Float64, true
 	default:
-		return a.as(wire.Int64), b.as(wire.Int64), true
+		return wire.Int64, true
 	}
+}
+
+// unify gives two values one type, if there is one that holds both.
+func (s *stage) unify(a, b value) (_, _ value, ok bool) {
+	typ, ok := commonType(a, b)
+	if !ok {
+		return a, b, false
+	}
+	return s.convert(a, typ), s.convert(b, typ), true
 }
 
 func arithmetic(ofInts, ofFloats wire.OpCode) operation {
@@ -161,9 +169,7 @@ func choose(e *expression, node ast.Expr, x []value) value {
 	if !ok {
 		return e.failf(node, "the two sides of ?: must have one type, and are %v and %v", a.typ, b.typ)
 	}
-	chosen := e.stage.apply(wire.OpChoose, a.typ, x[0], a, b)
-	chosen.maxBytes = max(a.maxBytes, b.maxBytes)
-	return chosen
+	return e.stage.choose(x[0], a, b)
 }
 
 // unary is a function of one number.

@@ -23,13 +23,31 @@ var (
 	timeDirectives   = strings.Fields("%Y %y %m %d %e %j %H %I %M %S %f %p %b %B %h %a %A %z %Z %s %F %T %D %R %%")
 )
 
-// source fills in a source's defaults, and opens the stage that reads it.
+const sourcesPath path = "spec.sources"
+
+func (c *compiler) sources(sources []v1alpha1.Source) error {
+	if len(sources) == 0 {
+		return sourcesPath.errorf("a pipeline needs a source")
+	}
+	if err := sourcesPath.atMost(len(sources), wire.MaxSources, "sources"); err != nil {
+		return err
+	}
+	for i := range sources {
+		if err := c.source(sourcesPath.index(i), &sources[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// source fills in a source's defaults, and names the stream that reads it.
 func (c *compiler) source(at path, spec *v1alpha1.Source) error {
 	if spec.Name == "" {
 		return at.errorf("a source needs a name")
 	}
+	rows := c.open(input{source: len(c.Program.Sources)})
 	if err := cmp.Or(
-		checkStreamName(at.key("name"), spec.Name),
+		c.name(at.key("name"), spec.Name, rows),
 		at.key("fields").atMost(len(spec.Fields), maxFields, "fields"),
 	); err != nil {
 		return err
@@ -43,34 +61,34 @@ func (c *compiler) source(at path, spec *v1alpha1.Source) error {
 		return err
 	}
 
-	c.stage = newStage()
-	c.columns = []column{{timeColumn, c.stage.input(0, wire.Time, 0)}}
+	rows.columns = []column{single(timeColumn, rows.arms[0].column(0, wire.Cell{Type: wire.Time}))}
 	for i := range spec.Fields {
-		field, err := c.field(at.key("fields").index(i), &spec.Fields[i])
+		field, err := c.field(at.key("fields").index(i), &spec.Fields[i], rows.columns)
 		if err != nil {
 			return err
 		}
 		source.Fields = append(source.Fields, field)
-		c.columns = append(c.columns, column{field.Name, c.stage.input(i+1, widen(field.Type), field.MaxBytes)})
+		cell := wire.Cell{Type: widen(field.Type), MaxBytes: uint16(field.MaxBytes)}
+		rows.columns = append(rows.columns, single(field.Name, rows.arms[0].column(i+1, cell)))
 	}
 	c.Program.Sources = append(c.Program.Sources, source.Layout())
 	c.Manifest.Sources = append(c.Manifest.Sources, source)
 
 	var row wire.Sink
-	for _, column := range c.columns {
+	for _, column := range rows.columns {
 		row.Columns = append(row.Columns, column.cell())
 	}
 	return checkRowBytes(at.key("fields"), &row)
 }
 
-func (c *compiler) field(at path, spec *v1alpha1.Field) (wire.Field, error) {
+func (c *compiler) field(at path, spec *v1alpha1.Field, earlier []column) (wire.Field, error) {
 	field := wire.Field{Name: spec.Name, From: cmp.Or(spec.From, spec.Name)}
 	switch {
 	case spec.Name == "":
 		return field, at.errorf("a field needs a name")
 	case spec.Name == timeColumn:
 		return field, at.key("name").errorf("the column time is the row's own time; to read it from the input, write time: {from: [time]} in the source, or else give this field another name")
-	case columnIndex(c.columns, spec.Name) >= 0:
+	case columnIndex(earlier, spec.Name) >= 0:
 		return field, at.key("name").errorf("there is already a field called %s", quote(spec.Name))
 	case spec.Type == "":
 		return field, at.errorf("a field needs a type; %s", suggest("", fieldTypes))
@@ -122,13 +140,14 @@ func sourceTime(at path, spec *v1alpha1.SourceTime) (wire.SourceTime, error) {
 			return t, err
 		}
 	}
+	_, zoneErr := loadZone(at.key("zone"), t.Zone)
 	var delayErr, aheadErr error
 	t.MaxDelay, delayErr = duration(at.key("maxDelay"), cmp.Or(spec.MaxDelay, defaultMaxDelay))
 	t.MaxAhead, aheadErr = duration(at.key("maxAhead"), cmp.Or(spec.MaxAhead, defaultMaxAhead))
 	return t, cmp.Or(
 		at.key("from").atMost(len(t.From), maxTimeColumns, "columns"),
 		checkTimeFormat(at.key("format"), t.Format),
-		checkZone(at.key("zone"), t.Zone),
+		zoneErr,
 		delayErr,
 		aheadErr,
 	)
@@ -150,15 +169,16 @@ func checkTimeFormat(at path, format string) error {
 	return at.atMost(len(format), maxTimeFormatBytes, "bytes")
 }
 
-func checkZone(at path, zone string) error {
-	if zone == "Local" || zone == "localtime" {
-		return at.errorf("%s would differ from one sender to the next; name an IANA zone, such as Europe/Berlin", zone)
+func loadZone(at path, name string) (*time.Location, error) {
+	if name == "Local" || name == "localtime" {
+		return nil, at.errorf("%s would differ from one machine to the next; name an IANA zone, such as Europe/Berlin", name)
 	}
 	// IANA's names begin with a capital. The other files that some machines keep beside them do not.
-	if _, err := time.LoadLocation(zone); err != nil || zone[0] < 'A' || zone[0] > 'Z' {
-		return at.errorf("unknown zone %s; name an IANA zone, such as Europe/Berlin or UTC", quote(zone))
+	zone, err := time.LoadLocation(name)
+	if err != nil || name[0] < 'A' || name[0] > 'Z' {
+		return nil, at.errorf("unknown zone %s; name an IANA zone, such as Europe/Berlin or UTC", quote(name))
 	}
-	return nil
+	return zone, nil
 }
 
 func sourceText(at path, spec *v1alpha1.SourceText) (wire.SourceText, error) {

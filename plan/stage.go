@@ -2,12 +2,14 @@ package plan
 
 import (
 	"cmp"
+	"maps"
 	"math"
+	"slices"
 
 	"tidelock.dev/tidelock/wire"
 )
 
-// A value is a register of the open stage, and what the compiler knows of its content.
+// A value is a register of a stage, and what the compiler knows of its content.
 type value struct {
 	register int
 	// typ is Bool, Int64, Float64, String, Time or untyped.
@@ -50,16 +52,37 @@ type op struct {
 	step int
 }
 
-// A stage collects the ops of the steps that it fuses. They may be more than are needed: see closeStage.
+// An input is what a stage reads: a source, a table, or the pairs of two tables.
+type input struct {
+	source      int
+	left, right *table
+	keys        int
+	// previous reads left as it was in the window before.
+	previous bool
+}
+
+// tables returns those that the input's columns come from, in order.
+func (in input) tables() []*table {
+	return slices.DeleteFunc([]*table{in.left, in.right}, func(t *table) bool { return t == nil })
+}
+
+// A stage collects the ops of the steps that it fuses. They may be more than are needed: see finish.
 type stage struct {
+	input
 	ops       []op
 	registers map[instruction]int
 	labels    []string
 	// step is the index of the step being compiled.
 	step int
+	// live says which ops the program needs.
+	live []bool
 }
 
-func newStage() *stage { return &stage{registers: map[instruction]int{}} }
+func (s *stage) clone() *stage {
+	clone := *s
+	clone.ops, clone.registers, clone.labels = slices.Clone(s.ops), maps.Clone(s.registers), slices.Clone(s.labels)
+	return &clone
+}
 
 func (s *stage) emit(in instruction, typ wire.Type) value {
 	register, shared := s.registers[in]
@@ -94,9 +117,10 @@ func (s *stage) apply(code wire.OpCode, result wire.Type, operands ...value) val
 	return s.emit(in, result)
 }
 
-func (s *stage) input(index int, typ wire.Type, maxBytes int) value {
-	v := s.emit(instruction{code: wire.OpColumn, immediate: uint64(index)}, typ)
-	v.maxBytes = maxBytes
+// column reads a column of the input.
+func (s *stage) column(index int, cell wire.Cell) value {
+	v := s.emit(instruction{code: wire.OpColumn, immediate: uint64(index)}, cell.Type)
+	v.maxBytes = int(cell.MaxBytes)
 	return v
 }
 
@@ -132,6 +156,25 @@ func (s *stage) toFloat(v value) value {
 		return s.float(float64(int64(bits)))
 	}
 	return s.apply(wire.OpToFloat, wire.Float64, v)
+}
+
+// convert gives a value the type that commonType chose for it.
+func (s *stage) convert(v value, typ wire.Type) value {
+	if typ == wire.Float64 {
+		return s.toFloat(v)
+	}
+	return v.as(typ)
+}
+
+// choose returns a where the condition is true, and otherwise b, which has a's type or none.
+func (s *stage) choose(condition, a, b value) value {
+	chosen := s.apply(wire.OpChoose, a.typ, condition, a, b)
+	chosen.maxBytes = max(a.maxBytes, b.maxBytes)
+	return chosen
+}
+
+func (s *stage) isPresent(v value) value {
+	return s.apply(wire.OpNot, wire.Bool, s.apply(wire.OpIsNull, wire.Bool, v))
 }
 
 func (s *stage) filter(condition value) { s.apply(wire.OpFilter, untyped, condition) }

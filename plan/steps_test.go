@@ -147,14 +147,6 @@ func TestWrongSteps(t *testing.T) {
 		"aggregate: {values: {v: sum()}}":                 "sum takes 1 argument, and has 0",
 		"aggregate: {values: {v: avg(room)}}":             "avg needs a number, and has string",
 		"aggregate: {values: {v: sum(ok)}}":               "int(x) is 1 where x is true",
-		`aggregate: {values: {v: "quantile(x, 0.5)"}}`:    "quantile is not built yet",
-		"aggregate: {values: {v: countDistinct(i)}}":      "countDistinct is not built yet",
-		"distinct: {by: [i]}":                             "the distinct step is not built yet",
-		"sort: {orderBy: [i desc]}":                       "the sort step is not built yet",
-		"top: {k: 3, by: [i], orderBy: [x]}":              "the top step is not built yet",
-		"join: {with: other, by: [i]}":                    "the join step is not built yet",
-		"union: {with: other}":                            "the union step is not built yet",
-		"smooth: {by: [i], value: x, alpha: 0.3, as: s}":  "the smooth step is not built yet",
 		"lua: {map: a, fields: [{name: a, type: int64}]}": "the lua step is not built yet",
 	} {
 		t.Run(want, func(t *testing.T) { refused(t, withSteps(step), "p.yaml:15: ", want) })
@@ -164,8 +156,7 @@ func TestWrongSteps(t *testing.T) {
 func TestWrongChains(t *testing.T) {
 	for sentence, test := range map[string]struct{ file, want string }{
 		"an aggregate drops the time": {withSteps("aggregate: {by: [i]}", "select: [time]"), `:16: spec.steps[1].select[0]: unknown column "time"`},
-		"a branch is not built":       {withSteps("filter: ok", "{from: readings, filter: ok}"), ":16: spec.steps[1].from: a from that branches is not built yet"},
-		"an aggregate needs a window": {withSource("") + "  steps: [aggregate: {by: [time]}]", ":6: spec.steps[0].aggregate: an aggregate needs a window"},
+		"an aggregate needs a window": {withSource("") + "  steps: [aggregate: {by: [time]}]", ":6: spec.steps[0].aggregate: the aggregate step needs a window"},
 	} {
 		t.Run(sentence, func(t *testing.T) { refused(t, test.file, test.want) })
 	}

@@ -11,20 +11,20 @@ import (
 	"tidelock.dev/tidelock/api/v1alpha1"
 )
 
-// parse reads an expression over the columns of the latest step.
-func (c *compiler) parse(at path, source v1alpha1.Expression) (*expression, error) {
+// parse reads an expression over the columns of a stream.
+func (c *compiler) parse(at path, source v1alpha1.Expression, in *stream) (*expression, error) {
 	text := string(source)
 	if err := at.atMost(len(text), maxExpressionBytes, "bytes"); err != nil {
 		return nil, err
 	}
-	if c.expressionBytes += len(text); c.expressionBytes > maxAllExpressionsBytes {
-		return nil, at.errorf("passes the limit of %d bytes for all of a pipeline's expressions", maxAllExpressionsBytes)
+	if c.expressionBytes += len(text) * len(in.arms); c.expressionBytes > maxAllExpressionsBytes {
+		return nil, at.errorf("passes the limit of %d bytes for all of a pipeline's expressions, where one after a union counts for each side", maxAllExpressionsBytes)
 	}
 	// Two of YAML's traps, as they look once kubectl has fallen into them.
 	if strings.TrimSpace(text) == "" {
 		return nil, at.errorf("the expression is empty; if it starts with !, quote it, as YAML reads that as a tag")
 	}
-	for _, column := range c.columns {
+	for _, column := range in.columns {
 		if yamlBoolean(column.name) == text {
 			return nil, at.errorf("YAML reads an unquoted %s as %s, so this could be either; write %q with its quotes for the column, or (%[2]s) for the constant",
 				column.name, text, column.name)
@@ -37,7 +37,7 @@ func (c *compiler) parse(at path, source v1alpha1.Expression) (*expression, erro
 	}
 	input := common.NewTextSource(text)
 	tree, faults := cel.Parse(input)
-	e := &expression{at: at, text: text, stage: c.stage, columns: c.columns}
+	e := &expression{at: at, text: text, stream: in, stage: in.arms[0]}
 	if len(faults.GetErrors()) > 0 {
 		fault := faults.GetErrors()[0]
 		if strings.Contains(fault.Message, "recursion") {
