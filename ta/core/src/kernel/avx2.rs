@@ -1,6 +1,7 @@
 //! The kernels for x86-64 with AVX2. Vectors move through `cast`, so there is no pointer here.
 
-use super::{Compensated, expand, plain};
+pub use super::sort::sort;
+use super::{Compensated, expand, plain, splits};
 use bytemuck::cast;
 use core::arch::x86_64::*;
 
@@ -66,4 +67,37 @@ pub fn select(live: &[u8], rows: &mut [u16]) -> usize {
         count += expand(mask.into(), 1, 32, 32 * i, &mut rows[count..]);
     }
     count + plain::select_from(32 * vectors.len(), rest, &mut rows[count..])
+}
+
+/// Four keys of a sort.
+pub type Vector = __m256d;
+
+#[target_feature(enable = "avx2")]
+pub fn ordered(a: Vector, b: Vector) -> (Vector, Vector) {
+    (_mm256_min_pd(a, b), _mm256_max_pd(a, b))
+}
+
+#[target_feature(enable = "avx2")]
+pub fn reversed(a: Vector) -> Vector {
+    _mm256_permute4x64_pd::<0b00_01_10_11>(a)
+}
+
+/// Exchanges the second half of `a` with the first of `b`.
+#[target_feature(enable = "avx2")]
+pub fn swap_halves(a: Vector, b: Vector) -> (Vector, Vector) {
+    (_mm256_permute2f128_pd::<0x20>(a, b), _mm256_permute2f128_pd::<0x31>(a, b))
+}
+
+/// Exchanges the odd keys of `a` with the even ones of `b`.
+#[target_feature(enable = "avx2")]
+pub fn swap_odd(a: Vector, b: Vector) -> (Vector, Vector) {
+    (_mm256_unpacklo_pd(a, b), _mm256_unpackhi_pd(a, b))
+}
+
+/// Puts the keys that are below the pivots first, and counts them.
+#[target_feature(enable = "avx2,popcnt")]
+pub fn split(keys: Vector, pivots: Vector) -> ([u64; 4], usize) {
+    static SPLITS: [[u8; 32]; 16] = splits(2);
+    let mask = _mm256_movemask_pd(_mm256_cmp_pd::<_CMP_LT_OQ>(keys, pivots)) as usize;
+    (cast(_mm256_permutevar8x32_epi32(cast(keys), cast(SPLITS[mask]))), mask.count_ones() as usize)
 }

@@ -1,5 +1,5 @@
 //! The loops that compilers do not vectorise well, by hand for AVX2 and NEON. Tests hold each
-//! against its plain version. A kernel takes at most one batch of rows.
+//! against its plain version. Only the sort takes more than one batch of rows.
 //!
 //! This is the only part of the core with `unsafe` in it.
 #![allow(unsafe_code)]
@@ -11,16 +11,18 @@ mod plain;
 mod avx2;
 #[cfg(target_arch = "aarch64")]
 mod neon;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod sort;
 
 #[cfg(target_arch = "x86_64")]
-cpufeatures::new!(has_avx2, "avx2");
+cpufeatures::new!(has_avx2, "avx2", "popcnt");
 
 /// Calls the best version of a kernel that this processor can run.
 macro_rules! best {
     ($kernel:ident($($argument:expr),*)) => {{
         #[cfg(target_arch = "x86_64")]
         if has_avx2::get() {
-            // SAFETY: the processor has AVX2, which is all that the kernel requires.
+            // SAFETY: the processor has AVX2 and POPCNT, which is all that the kernel requires.
             return unsafe { avx2::$kernel($($argument),*) };
         }
         #[cfg(target_arch = "aarch64")]
@@ -56,8 +58,8 @@ pub fn select(live: &[u8], rows: &mut [u16]) -> usize {
 }
 
 /// Sorts keys that are all different and lie in 2^61..2^62. `scratch` has 4096 words.
-pub fn sort(keys: &mut [u64], _scratch: &mut [u64]) {
-    keys.sort_unstable();
+pub fn sort(keys: &mut [u64], scratch: &mut [u64]) {
+    best!(sort(keys, scratch))
 }
 
 /// A float sum that remembers what rounding dropped, so that the order of its terms barely matters.
@@ -94,6 +96,23 @@ fn expand(mut mask: u64, stride: u32, width: u32, base: usize, rows: &mut [u16])
         }
     }
     count
+}
+
+/// For each mask of four keys, a shuffle that puts those with their bit set first. It moves a key in `parts` parts.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+const fn splits(parts: usize) -> [[u8; 32]; 16] {
+    let (mut table, mut mask) = ([[0; 32]; 16], 0_usize);
+    while mask < 16 {
+        // The keys whose bits are set, and then in a second round the others.
+        let (mut wanted, mut index) = (mask | (mask ^ 15) << 4, 0);
+        while index < 4 * parts {
+            table[mask][index * 8 / parts] = (wanted.trailing_zeros() as usize % 4 * parts + index % parts) as u8;
+            index += 1;
+            wanted &= wanted - (index % parts == 0) as usize;
+        }
+        mask += 1;
+    }
+    table
 }
 
 #[cfg(test)]

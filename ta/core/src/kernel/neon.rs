@@ -1,6 +1,7 @@
 //! The kernels for arm64. Vectors move through `cast`, so there is no pointer here.
 
-use super::{Compensated, expand, plain};
+pub use super::sort::sort;
+use super::{Compensated, expand, plain, splits};
 use bytemuck::cast;
 use core::arch::aarch64::*;
 
@@ -66,4 +67,39 @@ pub fn select(live: &[u8], rows: &mut [u16]) -> usize {
         count += expand(nibbles & 0x1111_1111_1111_1111, 4, 16, 16 * i, &mut rows[count..]);
     }
     count + plain::select_from(16 * vectors.len(), rest, &mut rows[count..])
+}
+
+/// Four keys of a sort.
+pub type Vector = [float64x2_t; 2];
+
+#[target_feature(enable = "neon")]
+pub fn ordered(a: Vector, b: Vector) -> (Vector, Vector) {
+    ([vminq_f64(a[0], b[0]), vminq_f64(a[1], b[1])], [vmaxq_f64(a[0], b[0]), vmaxq_f64(a[1], b[1])])
+}
+
+#[target_feature(enable = "neon")]
+pub fn reversed(a: Vector) -> Vector {
+    [vextq_f64::<1>(a[1], a[1]), vextq_f64::<1>(a[0], a[0])]
+}
+
+/// Exchanges the second half of `a` with the first of `b`.
+pub fn swap_halves(a: Vector, b: Vector) -> (Vector, Vector) {
+    ([a[0], b[0]], [a[1], b[1]])
+}
+
+/// Exchanges the odd keys of `a` with the even ones of `b`.
+#[target_feature(enable = "neon")]
+pub fn swap_odd(a: Vector, b: Vector) -> (Vector, Vector) {
+    ([vtrn1q_f64(a[0], b[0]), vtrn1q_f64(a[1], b[1])], [vtrn2q_f64(a[0], b[0]), vtrn2q_f64(a[1], b[1])])
+}
+
+/// Puts the keys that are below the pivots first, and counts them.
+#[target_feature(enable = "neon")]
+pub fn split(keys: Vector, pivots: Vector) -> ([u64; 4], usize) {
+    static SPLITS: [[u8; 32]; 16] = splits(8);
+    let below = vuzp1q_u32(cast(vcltq_f64(keys[0], pivots[0])), cast(vcltq_f64(keys[1], pivots[1])));
+    // One sum gives both the mask and, above it, the count.
+    let sum = vaddvq_u32(vandq_u32(below, cast([0x11_u32, 0x12, 0x14, 0x18]))) as usize;
+    let (bytes, [first, second]) = (cast(keys), cast::<_, [uint8x16_t; 2]>(SPLITS[sum & 15]));
+    (cast([vqtbl2q_u8(bytes, first), vqtbl2q_u8(bytes, second)]), (sum >> 4).min(4))
 }

@@ -26,3 +26,7 @@ pub fn select_from(base: usize, live: &[u8], rows: &mut [u16]) -> usize {
     let selected = (base..).zip(live).filter(|(_, live)| **live == 1);
     selected.zip(rows).map(|((position, _), row)| *row = position as u16).count()
 }
+
+pub fn sort(keys: &mut [u64], _scratch: &mut [u64]) {
+    keys.sort_unstable();
+}
