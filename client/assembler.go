@@ -12,11 +12,11 @@ import (
 // maxHeldBytes bounds the sealed results of all nodes that wait for their verdicts.
 const maxHeldBytes = 2 * wire.MaxResultBytes
 
-// ErrOverflow is wrapped by Result.Err when a value did not fit in 64 bits.
-var ErrOverflow = errors.New("a value overflowed")
-
 // An Assembler puts results together from a pipeline's logs and verdicts. Read drives one from NATS.
 type Assembler struct {
+	// Lazy is as in ReaderConfig.
+	Lazy bool
+
 	fleet wire.Public
 	key   *wire.Secret
 	// nodes are by log subject, so that one node cannot stand in for another's results.
@@ -95,48 +95,33 @@ func (a *Assembler) Open(document []byte) (*Result, error) {
 	result := &Result{Verdict: verdict}
 	if verdict.Result != nil {
 		result.Columns = verdict.Result.Columns
-		result.Rows, result.Err = a.rows(node, verdict.Result)
-		if result.Err != nil && verdict.Window != nil {
-			result.Rows = nil // a window is whole, or it is nothing
-		}
+		result.Err = a.fill(node, result)
 	}
 	return result, nil
 }
 
-func (a *Assembler) rows(node *nodeResults, ref *wire.ResultRef) (rows [][]wire.Value, err error) {
+// fill gives a result the rows that its verdict binds.
+func (a *Assembler) fill(node *nodeResults, result *Result) error {
+	ref := result.Result
 	parts := a.claim(node, ref)
 	digests := make([]wire.Digest, len(parts))
 	for i, part := range parts {
 		if part == nil {
-			return nil, errors.New("some of the result came before this reader started, or did not fit in its memory")
+			return errors.New("some of the result came before this reader started, or did not fit in its memory")
 		}
 		digests[i] = part.Digest()
 	}
 	if wire.ResultDigest(digests) != ref.Digest {
-		return nil, errors.New("the result's bytes are not the ones that the TA made")
+		return errors.New("the result's bytes are not the ones that the TA made")
 	}
 	if node.lane != ref.Lane {
 		key, err := parts[0].ResultKey(a.key)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		node.lane, node.key = ref.Lane, key
 	}
-
-	failed := len(ref.Steps)
-	for _, part := range parts {
-		more, step, err := part.Open(node.key, ref.Columns)
-		if err != nil {
-			return nil, err
-		}
-		if rows = append(rows, more...); step >= 0 {
-			failed = min(failed, step)
-		}
-	}
-	if failed < len(ref.Steps) {
-		err = fmt.Errorf("%w in %s", ErrOverflow, ref.Steps[failed])
-	}
-	return rows, err
+	return result.open(parts, node.key, a.Lazy)
 }
 
 // claim takes a result's parts: for each index the first that came, as the verifier does.

@@ -71,8 +71,8 @@ func (h *history) cover(plan *wire.Plan, latest int64) error {
 		return nil
 	}
 	horizon := wire.Dusk // without a window, the horizon only says that there were rows
-	if plan.Program.Windowed() {
-		horizon = plan.Program.Floor(latest) + plan.Program.Every
+	if program := &plan.Program; program.Windowed() {
+		horizon = program.Instant(program.Floor(program.Grid(latest)) + program.Every)
 	}
 	before := h.saved
 	h.saved.Epoch, h.saved.Horizon = plan.Epoch, max(h.saved.Horizon, horizon)

@@ -24,16 +24,9 @@ type ReaderConfig struct {
 	Key      *wire.Secret
 	// Since skips what reached the centre before this time. By default, nothing is skipped.
 	Since time.Time
-}
-
-// A Result is a verdict, with the rows that it is about. A verdict on something that is missing has none.
-type Result struct {
-	wire.Verdict
-	Columns []wire.Column
-	// Rows are in no particular order within a window. Without a window, they are in their sender's order.
-	Rows [][]wire.Value
-	// Err says why rows are missing: a value overflowed, or this reader cannot open the result.
-	Err error
+	// Lazy leaves each Result's Rows empty, for Result.All to decode a part at a time. A large result
+	// then takes about its sealed size in memory, where Rows take five times as much.
+	Lazy bool
 }
 
 // Read hands over a pipeline's results from all of its nodes, each node's in order, until ctx ends
@@ -48,6 +41,7 @@ func Read(ctx context.Context, config ReaderConfig, take func(*Result) error) er
 		return fmt.Errorf("%w: %q", ErrNoPipeline, config.Pipeline)
 	}
 	reader := NewAssembler(config.Fleet, config.Key)
+	reader.Lazy = config.Lazy
 	return config.Bus.Follow(ctx, bus.PipelineSubjects(uid), config.Since, func(message bus.Message) error {
 		if strings.HasSuffix(message.Subject, ".log") {
 			reader.Hold(message.Subject, message.Data)

@@ -16,13 +16,17 @@ import (
 // linger is the longest that a row waits for its frame to fill.
 const linger = 50 * time.Millisecond
 
+// ErrWhichSource is wrapped by Dial's error for a key that may send to several sources, when none is named.
+var ErrWhichSource = link.ErrWhichSource
+
 // SenderConfig says where to send, and as whom.
 type SenderConfig struct {
 	// Endpoint is the node's, such as tcp://edge-1:7447.
 	Endpoint string
 	// Pipeline is "namespace/name".
 	Pipeline string
-	// Node, if set, is the only node to accept. Source is needed only by a key that may send to several.
+	// Node, if set, is the only node to accept. Source is needed only by a key that may send to several,
+	// which dials a Sender for each.
 	Node, Source string
 	Fleet        wire.Public
 	Key          *wire.Secret
@@ -128,6 +132,13 @@ func (s *Sender) Source() wire.Source { return *s.source }
 // Certificate returns the instance's, which says what its TEE is worth.
 func (s *Sender) Certificate() wire.Certificate { return s.link.Grant().Certificate }
 
+// Watermark returns the time that this sender has passed, in microseconds. Before its first row, that is wire.Dawn.
+func (s *Sender) Watermark() int64 {
+	s.lock.Lock()
+	defer s.lock.Unlock()
+	return s.progress.WatermarkAfter
+}
+
 // Send adds a row, with one value for each field of the source. Its time is in microseconds since
 // the Unix epoch, and is ignored if the source has no time.from. Send blocks while the node is behind.
 // After a *RowError the row is counted as rejected, and the sender goes on.
@@ -230,7 +241,8 @@ func (s *Sender) due() bool {
 	}
 	// The watermark may move only between frames, as the TA works it out from the rows within one.
 	program, clock := &grant.Plan.Program, time.Now().Add(-s.source.Time.MaxDelay).UnixMicro()
-	if s.config.Live && program.Windowed() && idle >= linger && program.Floor(clock) > program.Floor(s.progress.WatermarkAfter) {
+	pane := func(instant int64) int64 { return program.Floor(program.Grid(instant)) }
+	if s.config.Live && program.Windowed() && idle >= linger && pane(clock) > pane(s.progress.WatermarkAfter) {
 		s.progress.WatermarkAfter = clock
 		return true
 	}

@@ -11,11 +11,9 @@ if [[ ! -x $cases/check ]]; then
 fi
 
 tidelock=${1:-bin/tidelock} settings=("${@:2:1}") names=("${@:3}")
-((${#settings[@]})) || settings=("--lanes 1" "--lanes 2" "--lanes 1 --batch-rows 100" "--lanes 4 --secure-memory 4Mi")
-# The other cases need steps that are not built yet.
-((${#names[@]})) || names=(flights-delayed lab-climate lab-dirty lab-filter lab-winsum mqtt-motion taxi-late)
+((${#settings[@]})) || settings=("" "--lanes 1 --batch-rows 100" "--lanes 4 --secure-memory 4Mi")
 for flags in "${settings[@]}"; do
-  echo "with $flags"
+  echo "with ${flags:-no flags}"
   # shellcheck disable=SC2086 # the flags are meant to split
   "$cases/check" "$tidelock" "${names[@]/#/$cases/}" -- $flags
 done

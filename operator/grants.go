@@ -70,6 +70,9 @@ func (g *grants) addSender(manifest *wire.Manifest, h holder, grant v1alpha1.Sen
 	}
 
 	switch senders := g.senders[grant.Node]; {
+	case index < 0 && grant.Source == "":
+		g.refused[h.Name] = stall{"UnknownSource", fmt.Errorf("pipeline %s has several sources: set the grant's source to one of %s",
+			manifest.Name, strings.Join(sources, ", "))}
 	case index < 0:
 		g.refused[h.Name] = stall{"UnknownSource", fmt.Errorf("pipeline %s has no source %q: set the grant's source to one of %s",
 			manifest.Name, grant.Source, strings.Join(sources, ", "))}

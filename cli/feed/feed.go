@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"strings"
 	"sync"
@@ -24,6 +25,8 @@ const shownRejections = 5
 // An Input is one file, or standard input, on its way to a sender.
 type Input struct {
 	Name string
+	// Regular says that it is a file on a disk, so that no program waits for it to be read.
+	Regular bool
 	// Read and Rejected count rows so far. Any goroutine may load them.
 	Read, Rejected atomic.Int64
 
@@ -36,30 +39,57 @@ func Open(path string, stdin io.Reader) (*Input, error) {
 	if path == "-" {
 		return &Input{Name: "<stdin>", file: io.NopCloser(stdin)}, nil
 	}
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return nil, exit.Usagef("reading the input: %w", err)
+	case info.IsDir():
+		return nil, exit.Usagef("reading the input: %s is a folder", path)
+	case info.Mode().Type() == fs.ModeNamedPipe:
+		return &Input{Name: path, file: openPipe(path)}, nil
+	}
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, exit.Usagef("reading the input: %w", err)
 	}
-	if info, err := file.Stat(); err == nil && info.IsDir() {
-		return nil, errors.Join(exit.Usagef("reading the input: %s is a folder", path), file.Close())
-	}
-	return &Input{Name: path, file: file}, nil
+	return &Input{Name: path, Regular: info.Mode().IsRegular(), file: file}, nil
+}
+
+// openPipe returns at once. Opening a named pipe waits for its writer, which may be waiting for another input to be read.
+func openPipe(path string) io.ReadCloser {
+	reader, writer := io.Pipe()
+	go func() {
+		file, err := os.Open(path)
+		if err == nil {
+			defer file.Close()
+			_, err = io.Copy(writer, file)
+		}
+		writer.CloseWithError(err)
+	}()
+	return reader
 }
 
 // Close closes the file.
 func (in *Input) Close() error { return in.file.Close() }
 
 // Prepare reads as far as the header, so that an input which cannot be used fails before anything is sent.
+// A second call does nothing.
 func (in *Input) Prepare(source wire.Source) (err error) {
-	in.reader, err = input.Open(in.file, in.Name, source)
+	if in.reader == nil {
+		in.reader, err = input.Open(in.file, in.Name, source)
+	}
 	return exit.Usage(err)
 }
 
 // Send copies the prepared input to a sender, and leaves it open. An input of which no row can be used is an error.
-func (in *Input) Send(sender *client.Sender, rejects *Rejects, warn func(line string)) error {
+// If pace is set, it gets the sender's watermark after each row, and may hold back the next.
+func (in *Input) Send(sender *client.Sender, rejects *Rejects, warn func(line string), pace func(watermark int64)) error {
 	var first *input.Rejection
 	err := sender.Copy(in.reader, func(rejection *input.Rejection) error {
 		if in.Read.Add(1); rejection == nil {
+			if pace != nil {
+				pace(sender.Watermark())
+			}
 			return nil
 		}
 		switch count := in.Rejected.Add(1); {

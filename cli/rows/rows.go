@@ -3,7 +3,6 @@ package rows
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"fmt"
 	"io"
@@ -16,6 +15,9 @@ import (
 
 // Usage describes the flag that names a format.
 const Usage = "output format: table, json or csv"
+
+// A table sizes its columns by this many rows.
+const sampleRows = 1000
 
 // A Label is a column that comes from a result's verdict, and not from its rows.
 type Label string
@@ -54,17 +56,21 @@ func NewPrinter(out io.Writer, name string, labels ...Label) (*Printer, error) {
 	return &Printer{out: bufio.NewWriterSize(out, 64<<10), format: chosen, labels: labels}, nil
 }
 
-// Print writes a result's rows. Those of a window are sorted first, so that the same input always prints the same.
+// Print writes a result's rows. Those of a window are sorted first, unless the pipeline has ordered them,
+// so that the same input always prints the same.
 func (p *Printer) Print(result *client.Result) error {
-	if len(result.Rows) == 0 {
+	if result.Len() == 0 {
 		return nil
 	}
+	rows := result.All()
 	var columns []wire.Column
 	var before, after []wire.Value
 	if window := result.Window; window != nil {
 		columns = []wire.Column{{Name: "window_start", Type: wire.Time}, {Name: "window_end", Type: wire.Time}}
 		before = []wire.Value{wire.IntValue(window.Start.UnixMicro()), wire.IntValue(window.End.UnixMicro())}
-		slices.SortFunc(result.Rows, func(a, b []wire.Value) int { return compareRows(result.Columns, a, b) })
+		if !result.Ordered() {
+			rows = sorted(result)
+		}
 	}
 	for _, column := range result.Columns {
 		// No row may pass for a verdict, even in the capitals of a table. A column's name has no dot, so this one is free.
@@ -79,14 +85,16 @@ func (p *Printer) Print(result *client.Result) error {
 
 	if !slices.Equal(columns, p.columns) {
 		var sample [][]wire.Value
-		for _, row := range result.Rows[:min(len(result.Rows), 1000)] {
-			sample = append(sample, slices.Concat(before, row, after))
+		for row := range rows {
+			if sample = append(sample, slices.Concat(before, row, after)); len(sample) == sampleRows {
+				break
+			}
 		}
 		p.columns = columns
 		p.format.begin(p.out, columns, sample)
 	}
 	var whole []wire.Value
-	for _, row := range result.Rows {
+	for row := range rows {
 		whole = append(append(append(whole[:0], before...), row...), after...)
 		p.format.row(p.out, whole)
 	}
@@ -94,23 +102,6 @@ func (p *Printer) Print(result *client.Result) error {
 		return fmt.Errorf("printing rows: %w", err)
 	}
 	return nil
-}
-
-// compareRows orders by each column in turn, with nulls last.
-func compareRows(columns []wire.Column, a, b []wire.Value) (order int) {
-	for i := 0; i < len(columns) && order == 0; i++ {
-		switch x, y := &a[i], &b[i]; {
-		case x.Null() || y.Null():
-			order = cmp.Compare(wire.BoolValue(x.Null()).Int(), wire.BoolValue(y.Null()).Int())
-		case columns[i].Type == wire.String:
-			order = bytes.Compare(x.Text(), y.Text())
-		case columns[i].Type == wire.Float64:
-			order = cmp.Compare(x.Float(), y.Float())
-		default:
-			order = cmp.Compare(x.Int(), y.Int())
-		}
-	}
-	return order
 }
 
 // Troubles returns a line for each thing that is wrong with a result, other than being late.

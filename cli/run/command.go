@@ -7,17 +7,13 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
-	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"tidelock.dev/tidelock/cli/check"
 	"tidelock.dev/tidelock/cli/exit"
 	"tidelock.dev/tidelock/cli/feed"
-	"tidelock.dev/tidelock/cli/local"
 	"tidelock.dev/tidelock/cli/rows"
 	agent "tidelock.dev/tidelock/node-agent"
 	"tidelock.dev/tidelock/wire"
@@ -43,6 +39,7 @@ results, and prints their rows. These are the same parts that a cluster runs.
 It exits with 0 if every result is Verified or only Stale; with 1 if one is not, or the run failed;
 and with 2 for a wrong pipeline, flag or input.`,
 		Example: `  tidelock run pipeline.yaml --input readings.csv
+  tidelock run join.yaml --input orders=orders.csv --input payments=payments.csv
   tail -f sensor.jsonl | tidelock run pipeline.yaml --input - -o json`,
 		Args: exit.Args(1, "one pipeline file"),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
@@ -63,7 +60,7 @@ and with 2 for a wrong pipeline, flag or input.`,
 		},
 	}
 	flags := command.Flags()
-	flags.StringArrayVarP(&o.inputs, "input", "i", nil, "a `[SOURCE=]FILE` of rows, or - for standard input; repeat it for more senders")
+	flags.StringArrayVarP(&o.inputs, "input", "i", nil, "a `[SOURCE=]FILE` of rows, or - for standard input; repeat it for each source, and for more senders")
 	flags.StringVarP(&o.output, "output", "o", "table", rows.Usage)
 	flags.StringVar(&o.report, "report", "", "write the counts of rows and verdicts to this `file` as JSON")
 	flags.StringVar(&o.evidence, "evidence", "", "save the evidence in this `folder`, for tidelock verify")
@@ -112,46 +109,6 @@ func (j *job) chooseBudget() error {
 	}
 	_, err := j.Resources()
 	return err
-}
-
-func (j *job) openInputs(pipeline string, stdin io.Reader) (paths []string, err error) {
-	sources := j.compiled.Manifest.Sources
-	for i, argument := range j.inputs {
-		source, path, err := splitInput(argument, sources)
-		if err != nil {
-			return nil, err
-		}
-		if path == "-" && (pipeline == "-" || slices.Contains(paths, "-")) {
-			return nil, exit.Usagef("--input %s: standard input can be read only once", argument)
-		}
-		in, err := feed.Open(path, stdin)
-		if err != nil {
-			return nil, err
-		}
-		j.files, paths = append(j.files, in), append(paths, path)
-		// The name shows in verdicts and evidence, so it says which file without saying where.
-		j.senders = append(j.senders, local.Sender{Name: fmt.Sprintf("%d:%.200s", i+1, filepath.Base(in.Name)), Source: source})
-		if err := in.Prepare(sources[source]); err != nil {
-			return nil, err
-		}
-	}
-	return paths, nil
-}
-
-// splitInput reads [SOURCE=]FILE. A file's own name may hold "=" too.
-func splitInput(argument string, sources []wire.Source) (source int, path string, err error) {
-	name, path, named := strings.Cut(argument, "=")
-	var names []string
-	for _, source := range sources {
-		names = append(names, source.Name)
-	}
-	if source := slices.Index(names, name); named && source >= 0 {
-		return source, path, nil
-	}
-	if _, err := os.Stat(argument); named && err != nil && !strings.Contains(name, "/") {
-		return 0, "", exit.Usagef("--input %s: the pipeline has no source %q; it has %s", argument, name, strings.Join(names, ", "))
-	}
-	return 0, argument, nil
 }
 
 func (j *job) openOutputs(read []string) (err error) {

@@ -24,6 +24,7 @@ type job struct {
 	compiled    *plan.Compiled
 	files       []*feed.Input
 	senders     []local.Sender
+	pacer       *pacer
 	printer     *rows.Printer
 	screen      *screen
 	reportFile  *os.File
@@ -82,8 +83,9 @@ func (j *job) drive(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, fleet.Stop()) }()
 
+	fleet.Reader.Lazy, j.pacer = true, newPacer(&j.compiled.Program, len(j.senders))
 	stopProgress := j.screen.showProgress(j.progress)
-	err = fleet.Drive(func(ctx context.Context, i int) error { return j.send(ctx, fleet.Senders[i], j.files[i]) }, j.take)
+	err = fleet.Drive(func(ctx context.Context, i int) error { return j.send(ctx, fleet.Senders[i], i) }, j.take)
 	stopProgress()
 	if errors.Is(err, local.ErrUndecided) {
 		if report, reportErr := fleet.Report(ctx); reportErr == nil {
@@ -98,17 +100,29 @@ func (j *job) drive(ctx context.Context) (err error) {
 	return err
 }
 
-func (j *job) send(ctx context.Context, config client.SenderConfig, in *feed.Input) error {
+func (j *job) send(ctx context.Context, config client.SenderConfig, i int) error {
+	in, source := j.files[i], j.compiled.Manifest.Sources[j.senders[i].Source]
+	// A live sender's watermark moves while it stands still, so it can neither wait nor be waited for.
+	var pace func(watermark int64)
+	if len(j.files) > 1 && j.compiled.Program.Windowed() && !j.live && len(source.Time.From) > 0 {
+		pace = j.pacer.follow(ctx, i, in.Regular)
+	} else {
+		j.pacer.leave(i)
+	}
+	if err := in.Prepare(source); err != nil {
+		return err
+	}
 	config.BatchRows, config.Live = j.batchRows, j.live
 	sender, err := client.Dial(ctx, config)
 	if err != nil {
 		return err
 	}
 	defer context.AfterFunc(ctx, sender.Abort)()
-	if err := in.Send(sender, j.rejectsFile, j.screen.say); err != nil {
+	if err := in.Send(sender, j.rejectsFile, j.screen.say, pace); err != nil {
 		sender.Abort()
 		return err
 	}
+	j.pacer.leave(i)
 	return sender.Close(ctx)
 }
 

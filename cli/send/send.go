@@ -103,7 +103,9 @@ func (o *options) run(cmd *cobra.Command, pipeline string) (err error) {
 
 	say := func(line string) { fmt.Fprintln(cmd.ErrOrStderr(), line) }
 	sender, err := o.dial(cmd.Context(), say)
-	if err != nil {
+	if errors.Is(err, client.ErrWhichSource) {
+		return exit.Usagef("%w; run one send for each, with --source", err)
+	} else if err != nil {
 		return err
 	}
 	certificate := sender.Certificate()
@@ -115,7 +117,7 @@ func (o *options) run(cmd *cobra.Command, pipeline string) (err error) {
 			copied <- err
 			return
 		}
-		copied <- in.Send(sender, rejects, say)
+		copied <- in.Send(sender, rejects, say, nil)
 	}()
 	select {
 	case err = <-copied:

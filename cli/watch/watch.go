@@ -73,7 +73,7 @@ func (o *options) dial(cmd *cobra.Command, config *client.ReaderConfig) (*bus.Bu
 var errEnough = errors.New("enough results")
 
 func (o *options) run(cmd *cobra.Command, pipeline string) (err error) {
-	config := client.ReaderConfig{Pipeline: o.Pipeline(pipeline)}
+	config := client.ReaderConfig{Pipeline: o.Pipeline(pipeline), Lazy: true}
 	if config.Key, config.Fleet, err = o.Keys(); err != nil {
 		return err
 	}

@@ -3,11 +3,15 @@ package link
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"tidelock.dev/tidelock/wire"
 )
+
+// ErrWhichSource is wrapped by the error for a key that may send to several sources, when none is named.
+var ErrWhichSource = errors.New("this key needs a source to be named")
 
 // A Grant is the fleet's word that an attested TA takes this sender's frames.
 type Grant struct {
@@ -56,20 +60,30 @@ func (c *Config) check(welcome *wire.Welcome) (*Grant, error) {
 
 func (c *Config) findSender(plan *wire.Plan) (wire.Sender, error) {
 	var found []wire.Sender
-	var sources []string
-	for _, sender := range plan.Senders {
-		source := plan.Manifest.Sources[sender.Source].Name
-		if sender.Key == c.Key && (c.Source == "" || c.Source == source) {
-			found, sources = append(found, sender), append(sources, source)
+	var all, granted []string
+	for i, source := range plan.Manifest.Sources {
+		all = append(all, source.Name)
+		for _, sender := range plan.Senders {
+			if sender.Key != c.Key || int(sender.Source) != i {
+				continue
+			}
+			if granted = append(granted, source.Name); c.Source == "" || c.Source == source.Name {
+				found = append(found, sender)
+			}
 		}
 	}
-	switch len(found) {
-	case 0:
+	// What is missing may come with the next revision, so those errors are not final.
+	switch {
+	case c.Source != "" && !slices.Contains(all, c.Source):
+		return wire.Sender{}, fmt.Errorf("pipeline %s has no source %q; it has %s", c.Pipeline, c.Source, strings.Join(all, ", "))
+	case len(found) == 0:
 		return wire.Sender{}, fmt.Errorf("no StreamClient with this key may send to %s on node %s", strings.TrimSuffix(c.Pipeline+"/"+c.Source, "/"), plan.Node)
-	case 1:
+	case len(found) == 1:
 		return found[0], nil
+	case found[0].Source != found[len(found)-1].Source:
+		return wire.Sender{}, final{fmt.Errorf("%w: it may send to %s", ErrWhichSource, strings.Join(slices.Compact(granted), ", "))}
 	default:
-		return wire.Sender{}, final{fmt.Errorf("this key is listed more than once, for the sources %s: name one, and give each StreamClient its own key", strings.Join(sources, ", "))}
+		return wire.Sender{}, final{fmt.Errorf("this key is listed more than once for the source %s: give each StreamClient its own key", all[found[0].Source])}
 	}
 }
 
