@@ -4,6 +4,7 @@ package bench
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -13,14 +14,17 @@ import (
 	agent "tidelock.dev/tidelock/node-agent"
 )
 
-// maxWindows bounds the sealed frames, which are held in memory at 12 MB for each window.
+// maxWindows bounds the sealed frames, which are held in memory at up to 16 MB for each window.
 const maxWindows = 500
+
+// trials holds, for each value of --hints, whether each run of a workload has them.
+var trials = map[string][]bool{"on": {true}, "off": {false}, "both": {true, false}}
 
 type options struct {
 	agent.TEEOptions
 	resources          engine.Resources
 	windows, batchRows int
-	output             string
+	output, hints      string
 }
 
 // Command returns the bench command.
@@ -28,17 +32,19 @@ func Command() *cobra.Command {
 	var o options
 	command := &cobra.Command{
 		Use:   "bench [WORKLOAD...]",
-		Short: "Measure throughput, sealed and verified",
-		Long: `Bench runs StreamBox-TZ's workloads (winsum, filter, sumbykey) on this machine. Each window has a
-million rows of three 32-bit fields. The clock runs from the first sealed frame sent over ZeroMQ
-until the reader has the last row and its verdict.`,
-		Example: "  tidelock bench sumbykey --windows 100 -o json",
-		RunE:    o.run,
+		Short: "Measure throughput and secure memory, sealed and verified",
+		Long: `Bench runs StreamBox-TZ's workloads on this machine: ` + workloadNames() + `.
+Each window has a million rows of 32-bit fields. The clock runs from the first sealed frame sent
+over ZeroMQ until the reader has the last row and its verdict.`,
+		Example: `  tidelock bench sumbykey --windows 100 -o json
+  tidelock bench --windows 5 --hints both --secure-memory 256Mi`,
+		RunE: o.run,
 	}
 	flags := command.Flags()
 	flags.IntVar(&o.windows, "windows", 50, "how many windows to send")
 	flags.IntVar(&o.batchRows, "batch-rows", 20_000, "the most rows in a frame")
 	flags.StringVarP(&o.output, "output", "o", "table", "output format: table or json")
+	flags.StringVar(&o.hints, "hints", "on", "whether the engine tells the TA which arrays are spent: on, off, or both in turn")
 	flags.AddGoFlagSet(o.Flags())
 	return command
 }
@@ -51,16 +57,16 @@ func (o *options) check(names []string) (chosen []workload, err error) {
 		return nil, fmt.Errorf("--batch-rows %d: it must be at least 1", o.batchRows)
 	case o.output != "table" && o.output != "json":
 		return nil, fmt.Errorf("--output %q: it must be table or json", o.output)
+	case trials[o.hints] == nil:
+		return nil, fmt.Errorf("--hints %q: it must be on, off or both", o.hints)
 	}
 	if o.resources, err = o.Resources(); err != nil || len(names) == 0 {
 		return workloads, err
 	}
 	for _, name := range names {
 		found := slices.IndexFunc(workloads, func(w workload) bool { return w.name == name })
-		if step, ok := unbuilt[name]; ok {
-			return nil, fmt.Errorf("the workload %s needs %s, which is not built yet", name, step)
-		} else if found < 0 {
-			return nil, fmt.Errorf("there is no workload %q; there are winsum, filter and sumbykey", name)
+		if found < 0 {
+			return nil, fmt.Errorf("there is no workload %q; there are %s", name, workloadNames())
 		}
 		chosen = append(chosen, workloads[found])
 	}
@@ -74,18 +80,27 @@ func (o *options) run(cmd *cobra.Command, names []string) error {
 	}
 	out := cmd.OutOrStdout()
 	if o.output == "table" {
-		fmt.Fprintf(out, "%-9s %14s %8s %16s  %s\n", "WORKLOAD", "MILLION ROWS/S", "SECONDS", "CHECKSUM", "TEE")
+		fmt.Fprintf(out, "%-9s %14s %8s %16s  %-9s  %-5s %15s %12s\n", "WORKLOAD", "MILLION ROWS/S", "SECONDS", "CHECKSUM", "TEE", "HINTS", "PEAK SECURE MIB", "SPILLED MIB")
 	}
 	for _, w := range chosen {
-		m, err := o.measure(cmd.Context(), w)
-		if err == nil && o.output == "json" {
-			err = json.NewEncoder(out).Encode(m)
-		} else if err == nil {
-			_, err = fmt.Fprintf(out, "%-9s %14.1f %8.3f %16d  %s\n", m.Workload, m.RowsPerSecond/1e6, m.Seconds, m.Checksum, m.TEE)
-		}
-		if err != nil {
-			return err
+		for _, hints := range trials[o.hints] {
+			m, err := o.measure(cmd.Context(), w, hints)
+			if err == nil {
+				err = o.print(out, m)
+			}
+			if err != nil {
+				return err
+			}
 		}
 	}
 	return nil
+}
+
+func (o *options) print(out io.Writer, m measurement) error {
+	if o.output == "json" {
+		return json.NewEncoder(out).Encode(m)
+	}
+	_, err := fmt.Fprintf(out, "%-9s %14.1f %8.3f %16d  %-9s  %-5s %15.2f %12.1f\n", m.Workload, m.RowsPerSecond/1e6, m.Seconds, m.Checksum, m.TEE,
+		map[bool]string{true: "on", false: "off"}[m.Hints], float64(m.PeakSecureBytes)/(1<<20), float64(m.SpilledBytes)/(1<<20))
+	return err
 }

@@ -2,33 +2,80 @@ package bench
 
 import (
 	"fmt"
+	"strings"
 
 	"tidelock.dev/tidelock/plan"
 	"tidelock.dev/tidelock/wire"
 )
 
-// The shape is StreamBox-TZ's: rows of three 32-bit fields, a million in each one-second window.
+// The shape is StreamBox-TZ's: rows of 32-bit fields, a million in each one-second window.
 const (
 	windowRows = 1_000_000
 	keys       = 11_000
+	joinKeys   = 1_000_000
 	valueLimit = 1_000_000
+	housePlugs = 275
 )
 
 // A workload is an ordinary pipeline.
 type workload struct {
-	name, steps string
+	name string
+	input
+	steps string
 	// term is what an output row adds to the checksum.
 	term func(row []wire.Value) uint64
 }
 
-var workloads = []workload{
-	{"winsum", `[{aggregate: {values: {total: sum(value)}}}]`, lastColumn},
-	{"filter", `[{filter: value < 10000}]`, lastColumn},
-	{"sumbykey", `[{aggregate: {by: [key], values: {total: sum(value)}}}]`, func(row []wire.Value) uint64 { return uint64(row[0].Int() ^ row[1].Int()) }},
+// An input says what the rows are. Its sources take them in turn.
+type input struct {
+	sources []source
+	// fill gives a row's fields from its two draws.
+	fill func(fields []wire.Value, key uint32, value int64)
 }
 
-// unbuilt are the workloads that need steps which are not built yet.
-var unbuilt = map[string]string{"distinct": "countDistinct", "topk": "top", "join": "join"}
+type source struct {
+	name   string
+	fields []string
+}
+
+var (
+	keyed  = input{[]source{{"rows", []string{"key", "value"}}}, keyedBy(keys)}
+	paired = input{[]source{{"even", []string{"key", "left"}}, {"odd", []string{"key", "right"}}}, keyedBy(joinKeys)}
+	plugs  = input{[]source{{"meters", []string{"house", "plug", "value"}}}, func(fields []wire.Value, key uint32, value int64) {
+		plug := int64(key % keys)
+		fields[0], fields[1], fields[2] = wire.IntValue(plug/housePlugs), wire.IntValue(plug%housePlugs), wire.IntValue(value)
+	}}
+)
+
+func keyedBy(limit uint32) func([]wire.Value, uint32, int64) {
+	return func(fields []wire.Value, key uint32, value int64) {
+		fields[0], fields[1] = wire.IntValue(int64(key%limit)), wire.IntValue(value)
+	}
+}
+
+var workloads = []workload{
+	{"winsum", keyed, `[{aggregate: {values: {total: sum(value)}}}]`, lastColumn},
+	{"filter", keyed, `[{filter: value < 10000}]`, lastColumn},
+	{"sumbykey", keyed, `[{aggregate: {by: [key], values: {total: sum(value)}}}]`, func(row []wire.Value) uint64 { return uint64(row[0].Int() ^ row[1].Int()) }},
+	{"distinct", keyed, `[{aggregate: {values: {keys: countDistinct(key)}}}]`, lastColumn},
+	{"topk", keyed, `[{select: [key, value]}, {top: {k: 10, by: [key], orderBy: [value desc]}}]`, lastColumn},
+	{"join", paired, `[{join: {with: odd, by: [key]}}, {aggregate: {values: {total: sum(left + right)}}}]`, lastColumn},
+	{"power", plugs, `
+    - {name: plugs, aggregate: {by: [house, plug], values: {load: avg(value)}}}
+    - {name: overall, aggregate: {values: {typical: avg(load)}}}
+    - {from: plugs, join: {with: overall}}
+    - filter: load > typical
+    - aggregate: {by: [house], values: {hungry: count()}}
+    - top: {k: 5, orderBy: [hungry desc, house]}`, func(row []wire.Value) uint64 { return uint64((row[0].Int() + 1) * row[1].Int()) }},
+}
+
+func workloadNames() string {
+	var names []string
+	for _, w := range workloads {
+		names = append(names, w.name)
+	}
+	return strings.Join(names, ", ")
+}
 
 func lastColumn(row []wire.Value) uint64 { return uint64(row[len(row)-1].Int()) }
 
@@ -38,24 +85,29 @@ apiVersion: tidelock.dev/v1alpha1
 kind: StreamPipeline
 metadata: {name: %s}
 spec:
-  sources:
-    - name: rows
-      time: {from: [ms], format: unixMilli}
-      fields: [{name: key, type: int32}, {name: value, type: int32}]
+  sources: %s
   window: {size: 1s}
   steps: %s
   freshness: 1h
 `
 
 func (w workload) compile() (*plan.Compiled, error) {
-	return plan.CompileFile(w.name, fmt.Appendf(nil, pipeline, w.name, w.steps))
+	var sources []byte
+	for _, source := range w.sources {
+		sources = fmt.Appendf(sources, "\n    - name: %s\n      time: {from: [ms], format: unixMilli}\n      fields:", source.name)
+		for _, field := range source.fields {
+			sources = fmt.Appendf(sources, "\n        - {name: %s, type: int32}", field)
+		}
+	}
+	return plan.CompileFile(w.name, fmt.Appendf(nil, pipeline, w.name, sources, w.steps))
 }
 
-// row returns row i, which is drawn from the i-th output of SplitMix64 seeded with 0.
-func row(i int) (micros, key, value int64) {
+// row fills in row i, which is drawn from the i-th output of SplitMix64 seeded with 0, and returns its time.
+func (in input) row(i int, fields []wire.Value) (micros int64) {
 	z := uint64(i+1) * 0x9e3779b97f4a7c15
 	z = (z ^ z>>30) * 0xbf58476d1ce4e5b9
 	z = (z ^ z>>27) * 0x94d049bb133111eb
 	z ^= z >> 31
-	return int64(i) / 1000 * 1000, int64(uint32(z) % keys), int64(z >> 32 % valueLimit)
+	in.fill(fields, uint32(z), int64(z>>32%valueLimit))
+	return int64(i) / 1000 * 1000
 }

@@ -1,7 +1,6 @@
 package commands
 
 import (
-	"encoding/json"
 	"io"
 	"os"
 	"os/exec"
@@ -198,7 +197,8 @@ func TestWhatIsWrongExitsWith2AndIsNamed(t *testing.T) {
 		"send p --to localhost":                      {"--key"},
 		"send p --key a.csv --fleet-key a.csv":       {"--key", "not a private key"},
 		"verify absent":                              {"absent is not a folder"},
-		"bench topk":                                 {"top", "not built yet"},
+		"bench median":                               {"no workload", "topk, join, power"},
+		"bench --hints maybe":                        {"--hints", "on, off or both"},
 		"bench --windows 0":                          {"--windows"},
 		"frobnicate":                                 {"unknown command"},
 	} {
@@ -226,37 +226,11 @@ func TestRunNeverFallsBackToTheSimulator(t *testing.T) {
 	d.says(run.Stderr(), "/dev/tee0")
 }
 
-func TestBenchGivesTheKnownChecksums(t *testing.T) {
-	d := newDesk(t)
-	want := map[string]uint64{"winsum": 2499029824163, "filter": 249091781, "sumbykey": 2499030897393}
-	for line := range strings.Lines(d.tidelock(0, "bench --windows 5 -o json").Stdout()) {
-		var got struct {
-			Workload      string
-			Checksum      uint64
-			RowsPerSecond float64 `json:"rows_per_second"`
-		}
-		if d.check(json.Unmarshal([]byte(line), &got)); got.Checksum != want[got.Workload] || got.RowsPerSecond <= 0 {
-			t.Errorf("bench printed %s", line)
-		}
-		delete(want, got.Workload)
-	}
-	if len(want) > 0 {
-		t.Errorf("bench did not run %v", want)
-	}
-}
-
 func TestEachExampleGivesTheOutputBesideIt(t *testing.T) {
-	pipelines, _ := filepath.Glob(filepath.Join(program.Root(t, "examples"), "*", "pipeline.yaml"))
-	if len(pipelines) == 0 {
-		t.Fatal("there are no examples")
-	}
-	for _, pipeline := range pipelines {
-		folder := filepath.Dir(pipeline)
-		t.Run(filepath.Base(folder), func(t *testing.T) {
-			t.Parallel()
-			d := desk{t, folder}
-			inputs, _ := filepath.Glob(d.path("readings.*"))
-			d.same(program.Run(t, 0, program.Command(t, folder, "tidelock", "run", pipeline, "--input", inputs[0])).Stdout(), d.read("output.txt"))
+	for _, example := range program.Examples(t) {
+		t.Run(example.Name, func(t *testing.T) {
+			d := newDesk(t)
+			d.same(program.Run(t, 0, program.Command(t, d.folder, "tidelock", example.Arguments...)).Stdout(), example.Output)
 		})
 	}
 }

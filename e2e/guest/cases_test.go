@@ -22,7 +22,8 @@ func TestTheSharedCases(t *testing.T) {
 	boot(t)
 	names := []string{"taxi-late", "lab-dirty"}
 	if !testing.Short() {
-		names = append(names, "mqtt-motion", "lab-filter", "flights-delayed", "lab-winsum", "lab-climate")
+		names = append(names, "mqtt-motion", "lab-filter", "flights-delayed", "lab-winsum", "lab-climate",
+			"taxi-top", "taxi-distinct", "plugs-power", "plugs-forecast", "lab-join", "lab-union", "flights-spread", "flights-local-days")
 	}
 	for _, name := range names {
 		t.Run(name, func(t *testing.T) {
@@ -36,17 +37,16 @@ func TestTheSharedCases(t *testing.T) {
 
 func TestTheExamples(t *testing.T) {
 	boot(t)
-	examples := must(filepath.Glob(program.Root(t, "examples") + "/*/output.txt"))
-	if testing.Short() {
-		examples = examples[:1]
-	}
-	for _, example := range examples {
-		in := filepath.Dir(example)
-		t.Run(filepath.Base(in), func(t *testing.T) {
-			arguments := []string{"run", in + "/pipeline.yaml", "--input", must(filepath.Glob(in + "/readings.*"))[0]}
-			run := program.Run(t, 0, exec.Command(program.Root(t, "e2e", "optee", "tidelock.sh"), append(arguments, strings.Fields(runFlags)...)...))
-			if want := string(must(os.ReadFile(example))); !slices.Equal(sortedLines(run.Stdout()), sortedLines(want)) {
-				t.Errorf("it printed\n%s\nand should have\n%s", run.Stdout(), want)
+	// Between them, these slide, sort, join, smooth and take a median.
+	quick := []string{"power-sliding", "parcel-weights", "load-forecast", "typical-fares"}
+	for _, example := range program.Examples(t) {
+		if testing.Short() && !slices.Contains(quick, example.Name) {
+			continue
+		}
+		t.Run(example.Name, func(t *testing.T) {
+			run := program.Run(t, 0, exec.Command(program.Root(t, "e2e", "optee", "tidelock.sh"), append(example.Arguments, strings.Fields(runFlags)...)...))
+			if run.Stdout() != example.Output {
+				t.Errorf("it printed\n%s\nand should have\n%s", run.Stdout(), example.Output)
 			}
 			if !strings.Contains(run.Stderr(), "development") {
 				t.Errorf("it does not say that the TEE's keys are public:\n%s", run.Stderr())
@@ -54,5 +54,3 @@ func TestTheExamples(t *testing.T) {
 		})
 	}
 }
-
-func sortedLines(text string) []string { return slices.Sorted(strings.Lines(text)) }

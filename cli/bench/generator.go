@@ -1,0 +1,81 @@
+package bench
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"tidelock.dev/tidelock/client"
+	"tidelock.dev/tidelock/client/link"
+	"tidelock.dev/tidelock/wire"
+)
+
+// A generator is a sender whose frames are all sealed.
+type generator struct {
+	link    *link.Link
+	session *wire.Session
+	frames  [][]byte
+	// memory holds the frames. On the Go heap, they would change how the node's garbage is collected.
+	memory []byte
+}
+
+// prepare seals one source's share of the rows. The caller must send or close what it returns.
+func (o *options) prepare(ctx context.Context, config client.SenderConfig, in input, source int) (*generator, error) {
+	way, err := link.Dial(ctx, link.Config{Endpoint: config.Endpoint, Pipeline: config.Pipeline, Fleet: config.Fleet, Key: config.Key.Public()})
+	if err != nil {
+		return nil, err
+	}
+	const fieldBytes, frameOverheadBytes = 4, 128
+	rows := o.windows * windowRows / len(in.sources)
+	size := rows*fieldBytes*(1+len(in.sources[source].fields)) + (rows/min(o.batchRows, 10_000)+1)*frameOverheadBytes
+	g := &generator{link: way}
+	if g.memory, err = unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS); err != nil {
+		return nil, errors.Join(fmt.Errorf("making room for the frames: %w", err), way.Close())
+	}
+	grant := way.Grant()
+	hello := wire.Hello{Sender: grant.Sender.Name, Schema: grant.Source().Digest(), Started: time.Now().UnixMicro(), Horizon: wire.Dawn}
+	rand.Read(hello.Incarnation[:])
+	if g.session, err = wire.NewSession(hello, config.Key, grant.Certificate.Key); err != nil {
+		return nil, errors.Join(err, g.close())
+	}
+	o.seal(g, in, source)
+	return g, nil
+}
+
+func (o *options) seal(g *generator, in input, source int) {
+	grant, free := g.link.Grant(), g.memory
+	batch := wire.NewBatch(grant.Source().Layout())
+	progress := wire.Progress{WatermarkBefore: wire.Dawn, Revision: grant.Plan.Revision}
+	flush := func() {
+		progress.Stamp = time.Now().UnixMicro()
+		size := copy(free, g.session.Seal(progress, batch))
+		g.frames, free, progress.WatermarkBefore = append(g.frames, free[:size]), free[size:], progress.WatermarkAfter
+		batch.Reset()
+	}
+	values := make([]wire.Value, len(in.sources[source].fields))
+	for i := source; i < o.windows*windowRows; i += len(in.sources) {
+		micros := in.row(i, values)
+		for batch.Rows() == o.batchRows || !batch.Add(micros, values) {
+			flush()
+		}
+		progress.WatermarkAfter = micros
+	}
+	progress.End = true
+	flush()
+}
+
+// send returns once the node has every frame in a checkpoint, and closes the generator.
+func (g *generator) send(ctx context.Context) error {
+	frames := make(chan []byte, len(g.frames))
+	for _, frame := range g.frames {
+		frames <- frame
+	}
+	close(frames)
+	return errors.Join(g.link.Run(ctx, g.session, frames), g.close())
+}
+
+func (g *generator) close() error { return errors.Join(g.link.Close(), unix.Munmap(g.memory)) }
