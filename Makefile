@@ -6,7 +6,7 @@ ARCHS ?= amd64 arm64
 REGISTRY :=
 export GOFLAGS := -buildvcs=false -trimpath
 
-.PHONY: build services images install demo test lint generate e2e-cases e2e-cluster e2e-optee e2e-optee-quick ta-optee ta tools clean
+.PHONY: build services images install demo test lint generate e2e-cases e2e-scale e2e-cluster e2e-optee e2e-optee-quick ta-optee ta tools clean
 .PHONY: lint-generated lint-sources bench-fleet tcb ta-reproduce ta-check fuzz
 
 ## bin/tidelock, with the simulated TA inside it
@@ -50,6 +50,10 @@ generate:
 ## The cases over real data in ../shared
 e2e-cases: build
 	e2e/cases.sh
+
+## Windows of ten million rows in 12 MiB, and the limits that they can meet. See docs/performance.md
+e2e-scale: build services
+	go test ./e2e/scale -count 1 -timeout 30m -v -full
 
 ## The chart on real kubelets: three of the lab's, or with E2E_KUBECONFIG those of that cluster
 e2e-cluster: build

@@ -1,0 +1,134 @@
+package scale
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"sync"
+	"testing"
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	"tidelock.dev/tidelock/client"
+	"tidelock.dev/tidelock/e2e/program"
+	"tidelock.dev/tidelock/plan"
+	"tidelock.dev/tidelock/verifier"
+	"tidelock.dev/tidelock/wire"
+	"tidelock.dev/tidelock/wire/bus"
+)
+
+var full = flag.Bool("full", false, "use windows of 1 and 10 million rows, and run the tests that take a minute")
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// A rig is a fleet of one node. NATS, the verifier and the senders are in this process. The agent has
+// one of its own, so that its memory is the engine's, and neither the TA's nor the centre's.
+type rig struct {
+	t        *testing.T
+	folder   string
+	key      *wire.Secret
+	url      string
+	bus      *bus.Bus
+	instance wire.Instance
+	agent    *program.Process
+	endpoint string
+	// senders has one for each source.
+	senders []client.SenderConfig
+}
+
+func newRig(t *testing.T, pipeline string) *rig {
+	r := &rig{t: t, folder: t.TempDir(), key: wire.NewSecret(), instance: wire.Instance{UID: "uid", Node: "edge"}}
+	check(t, os.WriteFile(r.path("fleet.pub"), []byte(r.key.Public().String()), 0o600))
+	r.startCentre()
+	r.startAgent()
+	r.place(pipeline)
+	return r
+}
+
+func (r *rig) path(name string) string { return filepath.Join(r.folder, name) }
+
+func (r *rig) startCentre() {
+	nats, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, JetStream: true, StoreDir: r.path("nats")})
+	check(r.t, err)
+	r.t.Cleanup(func() { nats.Shutdown(); nats.WaitForShutdown() })
+	if nats.Start(); !nats.ReadyForConnections(program.Patience) {
+		r.t.Fatal("NATS did not start")
+	}
+	r.url = nats.ClientURL()
+	r.bus, err = bus.Connect(r.url, "centre")
+	check(r.t, err)
+	r.t.Cleanup(r.bus.Close)
+	check(r.t, r.bus.Provision(r.t.Context()))
+	var running sync.WaitGroup
+	r.t.Cleanup(running.Wait)
+	running.Go(func() {
+		if err := verifier.Run(r.t.Context(), r.bus, r.key, slog.New(slog.DiscardHandler)); err != nil && !errors.Is(err, context.Canceled) {
+			r.t.Error(err)
+		}
+	})
+}
+
+func (r *rig) startAgent() {
+	r.agent = program.Start(r.t, program.Command(r.t, r.folder, "tidelock-agent", "--node", r.instance.Node, "--nats-url", r.url,
+		"--fleet-key", "fleet.pub", "--listen", "tcp://127.0.0.1:*", "--state-dir", "node", "--secure-memory", "12Mi", "--lanes", "2"))
+	var started []string
+	program.Eventually(r.t, "the agent starts", func() (string, bool) {
+		started = regexp.MustCompile(`fingerprint=(\S+) endpoint=(\S+)\n`).FindStringSubmatch(r.agent.Stderr())
+		return r.agent.Stderr(), started != nil
+	})
+	r.endpoint = started[2]
+	r.put(bus.Admissions, bus.NodeKey(r.instance.Node), wire.Sign(r.key, wire.Admission{
+		Node: r.instance.Node, Fingerprints: started[1:2], Backends: []wire.Backend{wire.Simulated}, Timing: wire.DefaultTiming,
+	}))
+}
+
+// place gives one key the right to send to every source, and to read.
+func (r *rig) place(pipeline string) {
+	compiled, err := plan.CompileFile("pipeline.yaml", []byte(pipeline))
+	check(r.t, err)
+	key, manifest := wire.NewSecret(), compiled.Manifest
+	check(r.t, os.WriteFile(r.path("client.key"), key.Export(), 0o600))
+	placed := wire.Plan{
+		Instance: r.instance, Revision: 1, Epoch: 1, Program: compiled.Program, Manifest: manifest, Readers: []wire.Reader{{Name: "client", Key: key.Public()}},
+	}
+	for i, source := range manifest.Sources {
+		placed.Senders = append(placed.Senders, wire.Sender{Name: source.Name, Source: uint16(i), Key: key.Public()})
+		r.senders = append(r.senders, client.SenderConfig{Endpoint: r.endpoint, Pipeline: manifest.Pipeline(), Source: source.Name, Fleet: r.key.Public(), Key: key})
+	}
+	signed, err := placed.Sign(r.key)
+	check(r.t, err)
+	r.put(bus.Pipelines, bus.PipelineKey(manifest.Namespace, manifest.Name), []byte(r.instance.UID))
+	r.put(bus.Plans, bus.InstanceKey(r.instance), signed)
+}
+
+func (r *rig) put(bucket bus.Bucket, key string, value []byte) {
+	store, err := r.bus.Bucket(r.t.Context(), bucket)
+	check(r.t, err)
+	_, err = store.Put(r.t.Context(), key, value)
+	check(r.t, err)
+}
+
+// figure reads a number from one of a process's files in /proc. It is 0 once the process has ended.
+func figure(process int, file, name string) int64 {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", process, file))
+	found := regexp.MustCompile(`(?m)^` + name + `:\s+(\d+)`).FindSubmatch(text)
+	if found == nil {
+		return 0
+	}
+	number, _ := strconv.ParseInt(string(found[1]), 10, 64)
+	return number
+}
+
+// peakBytes is the most memory that a process has had resident. Its resource usage would also count its parent's.
+func peakBytes(process int) int64 { return figure(process, "status", "VmHWM") << 10 }
