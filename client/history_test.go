@@ -1,6 +1,7 @@
 package client
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -78,4 +79,17 @@ func TestAnEarlierEpochIsRefusedAndErasesNothing(t *testing.T) {
 	check(t, err)
 	equal(t, "the incarnation", h.saved.Incarnation, wire.ID{1, 2, 3})
 	check(t, h.close())
+}
+
+func TestTheHorizonIsTheEndOfTheLocalDay(t *testing.T) {
+	const hour = int64(3600e6)
+	// At 30:00 UTC the zone goes from one hour ahead to two, so its second day runs from 23:00 to 46:00.
+	grant := grantIn(1)
+	grant.Plan.Program = wire.Program{Size: 24 * hour, Every: 24 * hour, Shifts: []wire.Shift{{Offset: hour}, {From: 30 * hour, Offset: 2 * hour}}}
+	for latest, want := range map[int64]int64{22: 23, 23: 46, 45: 46, 46: 70} {
+		h, err := openHistory("", grant)
+		check(t, err)
+		check(t, h.cover(grant.Plan, latest*hour))
+		equal(t, fmt.Sprint("the horizon after hour ", latest), h.saved.Horizon, want*hour)
+	}
 }

@@ -106,3 +106,21 @@ func TestARowThatDoesNotFitIsRejectedAndTheSenderGoesOn(t *testing.T) {
 	check(t, s.Close(n.context()))
 	fails(t, s.Send(0, nulls), "closed")
 }
+
+func TestALiveSenderPassesLocalMidnightByTheClock(t *testing.T) {
+	// In this zone midnight has just passed. In UTC, the panes are too long to have ended.
+	const every = 1000 * 86400e6
+	midnight := time.Now().Add(-time.Second).UnixMicro()
+	n := newNode(t, func(g *terms) {
+		g.plan.Program.Size, g.plan.Program.Every, g.plan.Program.Shifts = every, every, []wire.Shift{{Offset: every - midnight%every}}
+	})
+	config := n.config("")
+	config.Live = true
+	s, err := Dial(n.context(), config)
+	check(t, err)
+	defer s.Abort()
+	s.lock.Lock()
+	s.progress.WatermarkAfter = midnight - 1
+	s.lock.Unlock()
+	n.await("the watermark passes midnight", func() bool { return s.Watermark() > midnight })
+}
