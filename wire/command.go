@@ -75,7 +75,7 @@ const (
 	CommandInput                          // Array and Spent, or Document (chunk 0 of a packed array); Right
 	CommandSupply                         // Document (the chunk that is wanted); as the scan goes on
 	CommandSettle                         // Time: no window that starts before it will be computed or read again
-	CommandUsage                          // see Reply.PeakBytes
+	CommandUsage                          // see Reply.PeakBytes and Reply.FreeBytes
 )
 
 // A Command names a step and its inputs. It has no room for a constant, a column or code.
@@ -218,6 +218,13 @@ func (r Reply) Wanted() (input, chunk int) {
 
 // PeakBytes reads the answer of CommandUsage: the most that the lane's arrays and scans have held at once.
 func (r Reply) PeakBytes() int { return int((&decoder{rest: r.Answer}).u64()) }
+
+// FreeBytes reads the same answer: how much of the memory for arrays and chunks is free now.
+func (r Reply) FreeBytes() int {
+	d := &decoder{rest: r.Answer}
+	d.u64()
+	return int(d.u64())
+}
 
 // A PaneReference is an array that an ingest added to.
 type PaneReference struct {

@@ -88,8 +88,8 @@ func Open(device Device, fleet wire.Public, plan []byte, budgetBytes int) (*Lane
 	return &Lane{ID: start.Lane, port: port, log: [][]byte{document}}, nil
 }
 
-// Call runs commands in as few switches of worlds as it can, up to and including the first whose
-// status is not wire.StatusDone. It returns one reply for each that ran.
+// Call runs commands in as few switches of worlds as it can, up to and including the first that is
+// refused, wants a chunk or is an unfinished ingest. It returns one reply for each that ran.
 func (l *Lane) Call(commands ...wire.Command) ([]wire.Reply, error) {
 	replies := make([]wire.Reply, 0, len(commands))
 	for len(replies) < len(commands) {
@@ -112,7 +112,9 @@ func (l *Lane) Call(commands ...wire.Command) ([]wire.Reply, error) {
 			return nil, fmt.Errorf("calling lane %v: a command is larger than the shared buffer", l.ID)
 		}
 		l.log, l.Segments = append(l.log, segments...), l.Segments+uint64(len(segments))
-		if replies = append(replies, more...); more[len(more)-1].Status != wire.StatusDone {
+		replies = append(replies, more...)
+		status, kind := replies[len(replies)-1].Status, commands[len(replies)-1].Kind
+		if status != wire.StatusDone && (status != wire.StatusMore || kind == wire.CommandIngest) {
 			break
 		}
 	}

@@ -40,6 +40,10 @@ impl<'a> Arena<'a> {
         self.used_words -= size;
     }
 
+    pub fn free_words(&self) -> usize {
+        (64 * self.taken.len() - 1) * GRANULE_WORDS - self.used_words
+    }
+
     /// Counts what is taken, with some words that are in use elsewhere, towards the peak.
     pub fn note_peak(&mut self, elsewhere: usize) {
         self.peak_words = self.peak_words.max(self.used_words + elsewhere);

@@ -184,7 +184,7 @@ impl<P: Platform> Lane<P> {
             INPUT => self.input(a.u64()?, a.flag()?, a.flag()?, size),
             SUPPLY => self.supply(size, reply),
             NEXT => self.next(reply),
-            USAGE => reply.put(&(8 * self.store.arena.peak_words as u64).to_le_bytes()).map(|()| Step::Done),
+            USAGE => self.usage(reply),
             RELEASE => self.release(a.u64()?),
             FLUSH => self.flush(reply),
             // These four are the engine's own statements. The lane only puts them on record.
@@ -214,6 +214,13 @@ impl<P: Platform> Lane<P> {
 
     fn settle(&mut self, window: i64) -> Result<Step> {
         self.audit.record::<P>(Record::Settle).next(Series::Pane, window);
+        Ok(Step::Done)
+    }
+
+    fn usage(&self, reply: &mut Replies) -> Result<Step> {
+        for words in [self.store.arena.peak_words, self.store.arena.free_words()] {
+            reply.put(&(8 * words as u64).to_le_bytes())?;
+        }
         Ok(Step::Done)
     }
 
