@@ -102,6 +102,7 @@ func (f *Fleet) start(compiled *plan.Compiled, senders []Sender, options Options
 	}
 	node.Bus = f.Bus
 	f.serve(func() error { return verifier.Run(f.Context, f.Bus, f.Key, log) })
+	f.serve(f.guardVerifier)
 	f.serve(func() error { return agent.Run(f.Context, node) })
 	return nil
 }
@@ -112,6 +113,7 @@ func (f *Fleet) startNATS() (err error) {
 	if err != nil {
 		return fmt.Errorf("starting NATS: %w", err)
 	}
+	f.nats.SetLogger(diskGuard{f.fail}, false, false)
 	if f.nats.Start(); !f.nats.ReadyForConnections(30 * time.Second) {
 		return errors.New("the embedded NATS server did not start")
 	}
