@@ -12,6 +12,7 @@ const TIMED_KEYS: usize = 1 << 19;
 /// As in the TA, a key is some columns' bits above a row's offset.
 const OFFSET_BITS: u32 = 26;
 
+type Sort = fn(keys: &mut [u64], scratch: &mut [u64]);
 type Shape = fn(row: u64, random: u64) -> u64;
 const SHAPES: [(&str, Shape); 4] = [
     ("random", |_, random| random >> 29),
@@ -39,7 +40,7 @@ fn keys(count: usize, shape: Shape) -> Vec<u64> {
 
 /// Nanoseconds a key, for the kernel, `sort_unstable` and `sort`.
 fn medians(length: usize, shape: Shape) -> [f64; 3] {
-    let sorts: [fn(&mut [u64], &mut [u64]); 3] = [kernel::sort, |keys, _| keys.sort_unstable(), |keys, _| keys.sort()];
+    let sorts: [Sort; 3] = [kernel::sort, |keys, _| keys.sort_unstable(), |keys, _| keys.sort()];
     let input = keys(TIMED_KEYS.next_multiple_of(length), shape);
     let (mut keys, mut scratch, mut times) = (input.clone(), vec![0; 4096], [[0.0; ROUNDS]; 3]);
     for round in 0..ROUNDS {
