@@ -1,18 +1,28 @@
 package engine
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 
+	"tidelock.dev/tidelock/engine/spill"
 	"tidelock.dev/tidelock/wire"
 	"tidelock.dev/tidelock/wire/statefile"
 )
 
 // CheckpointFile returns the Store at a path.
 func CheckpointFile(path string) Store {
-	return statefile.File{Path: path, Format: "checkpoint", Version: 1}
+	return checkpointFile{statefile.File{Path: path, Format: "checkpoint", Version: 2}}
+}
+
+type checkpointFile struct{ statefile.File }
+
+// Load also reads version 1, whose fields are among those of version 2.
+func (f checkpointFile) Load(value any) error {
+	err := f.File.Load(value)
+	if f.Version = 1; err != nil && f.File.Load(value) == nil {
+		return nil
+	}
+	return err
 }
 
 // A checkpoint is all that a new engine needs to go on. It holds no row in the clear, and no frame.
@@ -27,9 +37,13 @@ type checkpoint struct {
 	Lanes []chain
 }
 
+// A sealedPiece of a stage that does not read a source is carried, and its Pane is its window.
 type sealedPiece struct {
-	Pane   int64
+	Pane  int64
+	Stage int
+	// It has either its Chunks, or their Place in the spill folder.
 	Chunks [][]byte
+	Place  spill.Place
 }
 
 type chain struct {
@@ -43,10 +57,8 @@ func (e *Engine) Checkpoint() error {
 		return nil
 	}
 	err := parallel(e.lanes, func(_ int, lane *lane) error {
-		for _, p := range lane.pieces() {
-			if err := lane.seal(p); err != nil {
-				return err
-			}
+		if err := lane.seal(lane.pieces()); err != nil {
+			return err
 		}
 		return lane.flush()
 	})
@@ -58,7 +70,7 @@ func (e *Engine) Checkpoint() error {
 		err = e.config.Uplink.Sync()
 	}
 	if err == nil {
-		err = e.config.Store.Save(e.snapshot())
+		err = e.save()
 	}
 	if err != nil {
 		return fmt.Errorf("taking a checkpoint: %w", err)
@@ -70,56 +82,40 @@ func (e *Engine) Checkpoint() error {
 	}
 	for _, lane := range e.lanes {
 		for _, export := range lane.superseded {
-			e.forget(export)
+			e.lanes[0].forget(export)
 		}
 		lane.superseded = nil
 	}
+	e.settleWindows()
 	return nil
 }
 
-func (e *Engine) snapshot() *checkpoint {
+// settleWindows tells the verifier, which keeps all of a program that carries state, how far back a crash can now go.
+func (e *Engine) settleWindows() {
+	if len(e.carried) > 0 {
+		e.lanes[0].queue(wire.Command{Kind: wire.CommandSettle, Time: e.carried[0].pane})
+	}
+}
+
+func (e *Engine) save() error {
 	saved := &checkpoint{Key: e.config.Key.Fingerprint(), Epoch: e.plan.Epoch, Frontier: e.frontier, Senders: map[string]progress{}}
 	maps.Copy(saved.Senders, e.retired)
 	for i, s := range e.senders {
 		saved.Senders[e.plan.Senders[i].Name] = s.progress
 	}
-	for _, p := range e.panes {
-		saved.Pieces = append(saved.Pieces, sealedPiece{Pane: p.pane, Chunks: p.chunks})
-	}
 	for _, lane := range e.lanes {
 		saved.Lanes = append(saved.Lanes, chain{Lane: lane.ID, Segments: lane.Segments})
 	}
-	return saved
-}
-
-// restore loads the checkpoint. Without a usable one the engine starts empty; each sender then
-// shows, as it joins, which frames are lost, and the windows that they fed are Partial.
-func (e *Engine) restore() error {
-	var saved checkpoint
-	err := e.config.Store.Load(&saved)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, statefile.ErrCorrupt) {
-		return err
+	pieces := append(e.panes.pieces(), e.carried...)
+	arrays := make([]*spill.Array, len(pieces))
+	for i, p := range pieces {
+		arrays[i], p.saved = p.sealed, true
 	}
-	if err != nil || saved.Epoch != e.plan.Epoch || saved.Key != e.config.Key.Fingerprint() {
-		saved = checkpoint{Frontier: wire.Dawn}
-	}
-
-	e.frontier, e.retired = saved.Frontier, saved.Senders
-	for _, listed := range e.plan.Senders {
-		known, ok := saved.Senders[listed.Name]
-		if !ok {
-			known = progress{Watermark: wire.Dawn}
+	return e.spill.Checkpoint(arrays, func(stored []spill.Saved) error {
+		saved.Pieces = make([]sealedPiece, len(pieces))
+		for i, p := range pieces {
+			saved.Pieces[i] = sealedPiece{Pane: p.pane, Stage: p.stage, Chunks: stored[i].Chunks, Place: stored[i].Place}
 		}
-		delete(e.retired, listed.Name)
-		e.senders = append(e.senders, &sender{progress: known, durable: known.Next})
-	}
-	for _, sealed := range saved.Pieces {
-		p := &piece{pane: sealed.Pane, chunks: sealed.Chunks}
-		e.panes = append(e.panes, p)
-		e.sealedBytes.Add(p.sealedBytes())
-	}
-	for _, chain := range saved.Lanes {
-		e.lanes[0].queue(wire.Command{Kind: wire.CommandCite, ID: chain.Lane, Number: chain.Segments})
-	}
-	return nil
+		return e.config.Store.Save(saved)
+	})
 }

@@ -117,7 +117,7 @@ func TestAnEngineGoesOnFromAVersion1Checkpoint(t *testing.T) {
 			check(t, os.WriteFile(path, test.checkpoint, 0o600))
 			e, err := Start(Config{
 				Device: device, Resources: Resources{Lanes: 2, SecureBytes: 12 << 20}, Fleet: fleet.Public(),
-				Plan: sample(t, "plan"), Key: instanceKey(t), Uplink: uplink, Store: CheckpointFile(path),
+				Plan: sample(t, "plan"), Key: instanceKey(t), Uplink: uplink, Store: CheckpointFile(path), SpillDir: t.TempDir(),
 			})
 			check(t, err)
 			t.Cleanup(func() { check(t, e.Close()) })

@@ -11,21 +11,22 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"sync/atomic"
 
+	"tidelock.dev/tidelock/engine/spill"
 	"tidelock.dev/tidelock/engine/tee"
 	"tidelock.dev/tidelock/wire"
 )
 
-// The limits of an engine's resources.
-const (
-	MaxLanes = 64
-	// MaxSealedBytes bounds the sealed arrays that an engine holds for windows that are still open.
-	MaxSealedBytes = 512 << 20
+// MaxLanes bounds an engine's lanes.
+const MaxLanes = 64
+
+// These are wrapped by the errors for state that does not fit. No result is given for it.
+var (
+	ErrTooLarge = errors.New("out of secure memory")
+	ErrDiskFull = spill.ErrDiskFull
 )
 
-// ErrTooLarge is wrapped by the error for state that does not fit. No result is given for it.
-var ErrTooLarge = errors.New("out of memory")
+var errCramped = fmt.Errorf("%w: a lane cannot hold a chunk of each array that it must read at once; give it more, or use fewer lanes", ErrTooLarge)
 
 // An Uplink carries documents to the instance's log, in order.
 type Uplink interface {
@@ -70,15 +71,18 @@ type Config struct {
 	Key    wire.Public
 	Uplink Uplink
 	Store  Store
+	// SpillDir is a folder for the engine alone, which must last as long as the Store's content.
+	SpillDir string
 	Trial
 }
 
-// A Trial sets an engine up for a benchmark. The zero value is right for all else.
+// A Trial sets an engine up for a benchmark or a test. The zero value is right for all else.
 type Trial struct {
 	// NoHints keeps from the lanes which arrays are spent, to show what that hint saves.
 	NoHints bool
 	// Meter, if set, is kept up to date.
 	Meter *Meter
+	Spill spill.Limits
 }
 
 // An Engine runs one plan. It takes one caller at a time. After any error but a Refusal it must be
@@ -93,13 +97,15 @@ type Engine struct {
 	senders []*sender
 	retired map[string]progress
 	panes   panes
+	// carried are the arrays that the last window left for the next.
+	carried []*piece
+	spill   *spill.Store
 	// frontier is the end of the last window that was emitted.
 	frontier int64
 	// log holds documents that are on their way to the uplink.
-	log         [][]byte
-	logBytes    int
-	sealedBytes atomic.Int64
-	changed     bool
+	log      [][]byte
+	logBytes int
+	changed  bool
 }
 
 // Start opens the lanes, and restores the checkpoint if it belongs to this computation.
@@ -115,6 +121,7 @@ func Start(config Config) (*Engine, error) {
 		config.Meter = &Meter{}
 	}
 	e := &Engine{config: config, plan: plan, program: &plan.Program, frontier: wire.Dawn, log: [][]byte{config.Plan}}
+	e.panes.byStart, e.spill = map[int64]*pane{}, spill.New(config.SpillDir, config.Spill)
 	if err := e.start(); err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
@@ -127,7 +134,15 @@ func (e *Engine) start() error {
 		if err != nil {
 			return err
 		}
-		e.lanes = append(e.lanes, &lane{Lane: opened, resident: map[wire.Reference]*piece{}, sealedBytes: &e.sealedBytes, peakBytes: &e.config.Meter.peakBytes[i]})
+		l := &lane{
+			Lane: opened, program: e.program, version: e.program.Version(), writer: e.spill.NewWriter(), resident: map[wire.Reference]*piece{},
+			maxInputs: wire.MaxScanInputs, peakBytes: &e.config.Meter.peakBytes[i], spilledBytes: &e.config.Meter.spilledBytes,
+		}
+		e.lanes = append(e.lanes, l)
+		if _, err := l.call(usage); err != nil {
+			return err
+		}
+		l.arenaBytes = l.freeBytes
 	}
 	if err := e.restore(); err != nil {
 		return err
@@ -158,6 +173,7 @@ func (e *Engine) Close() error {
 		errs = append(errs, lane.Close())
 	}
 	e.lanes = nil
+	e.spill.Close()
 	return errors.Join(errs...)
 }
 

@@ -7,6 +7,9 @@ import (
 	"tidelock.dev/tidelock/wire"
 )
 
+// pausePieces is how many pieces the lanes may begin before the engine files them.
+const pausePieces = 8192
+
 // A Frame is a sealed frame, with the index that Join gave its sender.
 type Frame struct {
 	Sender int
@@ -19,7 +22,7 @@ type job struct {
 	sequence  uint64
 	status    wire.Status
 	watermark int64
-	// made are the pieces that this frame began.
+	// made are the pieces that this frame began, and that no pane has yet.
 	made []*piece
 }
 
@@ -28,12 +31,7 @@ type job struct {
 func (e *Engine) Ingest(frames []Frame) (refusals map[int]*Refusal, err error) {
 	refusals = map[int]*Refusal{}
 	jobs := e.accept(frames, refusals)
-	busy := e.lanes[:min(len(e.lanes), len(jobs))]
-	// Each lane gets neighbouring frames, which tend to share a pane.
-	err = parallel(busy, func(i int, lane *lane) error {
-		return lane.ingest(jobs[i*len(jobs)/len(busy) : (i+1)*len(jobs)/len(busy)])
-	})
-	if err != nil {
+	if err := e.share(jobs); err != nil {
 		return nil, err
 	}
 
@@ -55,6 +53,44 @@ func (e *Engine) Ingest(frames []Frame) (refusals map[int]*Refusal, err error) {
 	}
 	e.collect()
 	return refusals, e.send()
+}
+
+// share runs the jobs on the lanes. When they have spilled many pieces the lanes pause, for those to be merged.
+func (e *Engine) share(jobs []*job) error {
+	busy := e.lanes[:min(len(e.lanes), len(jobs))]
+	// Each lane gets neighbouring frames, which tend to share a pane.
+	shares := make([][]*job, len(busy))
+	for i := range shares {
+		shares[i] = jobs[i*len(jobs)/len(busy) : (i+1)*len(jobs)/len(busy)]
+	}
+	for slices.ContainsFunc(shares, func(share []*job) bool { return len(share) > 0 }) {
+		err := parallel(busy, func(i int, lane *lane) (err error) {
+			shares[i], err = lane.ingest(shares[i], pausePieces/len(busy))
+			return err
+		})
+		if err == nil && e.program.Windowed() {
+			err = e.file(jobs)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// file gives the jobs' new pieces to their panes.
+func (e *Engine) file(jobs []*job) error {
+	for _, job := range jobs {
+		for _, p := range job.made {
+			e.panes.add(p)
+			if err := e.tidy(e.panes.byStart[p.pane], p.stage); err != nil {
+				return fmt.Errorf("merging a pane's arrays: %w", err)
+			}
+		}
+		job.made = nil
+	}
+	e.collect()
+	return e.send()
 }
 
 // accept keeps the frames that are new and due.
@@ -83,15 +119,10 @@ func (e *Engine) accept(frames []Frame, refusals map[int]*Refusal) []*job {
 func (e *Engine) settle(job *job) bool {
 	s := e.senders[job.Sender]
 	due := job.sequence == s.Next
-	switch {
-	case e.program.Windowed():
-		for _, p := range job.made {
-			e.panes.add(p)
-		}
-	case !due:
+	if !due && !e.program.Windowed() {
 		// Its result would be out of order. The sender will send it again.
 		for _, p := range job.made {
-			e.discard(p)
+			p.drop()
 		}
 		return false
 	}
@@ -106,41 +137,58 @@ func (e *Engine) settle(job *job) bool {
 	return due
 }
 
-// ingest runs jobs in order. When secure memory runs out within a frame, it evicts all that the lane
-// holds, and the TA goes on from the row where it stopped.
-func (l *lane) ingest(jobs []*job) error {
-	for len(jobs) > 0 {
-		commands := make([]wire.Command, len(jobs))
+// ingest runs jobs in order, until they have begun about so many pieces, and returns those that are not
+// done. When secure memory runs out within a frame, it spills, and the TA goes on from the row where it stopped.
+func (l *lane) ingest(jobs []*job, pieces int) (rest []*job, err error) {
+	for len(jobs) > 0 && pieces > 0 {
+		commands := make([]wire.Command, len(jobs), len(jobs)+1)
 		for i, job := range jobs {
 			commands[i] = wire.Command{Kind: wire.CommandIngest, Sender: job.Sender, Document: job.Sealed}
 		}
-		replies, err := l.call(commands...)
+		replies, err := l.call(append(commands, usage)...)
 		if err != nil {
-			return fmt.Errorf("ingesting frames: %w", err)
+			return nil, fmt.Errorf("ingesting frames: %w", err)
 		}
-		for _, reply := range replies {
-			l.note(jobs[0], reply)
-			if reply.Status != wire.StatusMore {
+		for _, reply := range replies[:min(len(replies), len(jobs))] {
+			if pieces -= l.note(jobs[0], reply); reply.Status != wire.StatusMore {
 				jobs = jobs[1:]
-			} else if err := l.evict(l.pieces()); err != nil {
-				return err
+			} else if err := l.relieve(); err != nil {
+				return nil, fmt.Errorf("making room for a frame: %w", err)
 			}
 		}
 	}
-	return nil
+	return jobs, nil
 }
 
-func (l *lane) note(job *job, reply wire.Reply) {
+// relieve frees enough of a full lane to be worth opening the frame again. It may be full of
+// bytes or of arrays, or one array may have as many rows as can be sorted.
+func (l *lane) relieve() error {
+	if len(l.resident) == 0 {
+		return errCramped
+	}
+	if _, err := l.call(usage); err != nil {
+		return err
+	}
+	if err := l.spillSome(); err != nil {
+		return err
+	}
+	return l.makeRoom(l.arenaBytes / 4)
+}
+
+// note books an ingest's reply, and returns how many pieces it began.
+func (l *lane) note(job *job, reply wire.Reply) (made int) {
 	var outputs []wire.PaneReference
 	job.status = reply.Status
-	job.watermark, outputs = reply.Ingested(1)
+	job.watermark, outputs = reply.Ingested(l.version)
 	for _, output := range outputs {
 		p := l.resident[output.Array]
 		if p == nil {
-			p = &piece{pane: output.Pane}
+			p = &piece{stage: output.Stage, pane: output.Pane}
 			l.hold(p, output.Array)
-			job.made = append(job.made, p)
+			job.made, made = append(job.made, p), made+1
 		}
 		p.dirty = true
+		l.touch(p)
 	}
+	return made
 }

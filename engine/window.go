@@ -1,200 +1,166 @@
 package engine
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
-	"time"
 
 	"tidelock.dev/tidelock/wire"
 )
 
-// panes holds the pieces of all windows that are still open, in order of time.
-type panes []*piece
-
-// before counts the pieces whose pane starts before t.
-func (ps panes) before(t int64) int {
-	count, _ := slices.BinarySearchFunc(ps, t, func(p *piece, t int64) int { return cmp.Compare(p.pane, t) })
-	return count
+// A window is being closed, on the first lane.
+type window struct {
+	*Engine
+	closer *lane
+	start  int64
+	// feeds has what each stage has given for this window and, after those, what each gave for the one before.
+	feeds []feed
 }
 
-func (ps *panes) add(p *piece) { *ps = slices.Insert(*ps, ps.before(p.pane+1), p) }
-
-// closeWindows emits, in order, every window that has rows and that all senders have left.
-func (e *Engine) closeWindows() error {
-	watermark := e.watermark()
-	if _, ok := e.nextWindow(watermark); !ok {
-		return nil
-	}
-	if err := e.gather(e.panes[:e.panes.before(watermark)]); err != nil {
-		return err
-	}
-	for start, ok := e.nextWindow(watermark); ok; start, ok = e.nextWindow(watermark) {
-		end := start + e.program.Size
-		if err := e.closeWindow(start, e.panes[:e.panes.before(end)]); err != nil {
-			return fmt.Errorf("closing the window at %s: %w", time.UnixMicro(start).UTC().Format(time.RFC3339Nano), err)
-		}
-		// The first pane is in no later window.
-		done := e.panes.before(start + 1)
-		for _, p := range e.panes[:done] {
-			e.discard(p)
-		}
-		clear(e.panes[:done])
-		e.panes, e.frontier, e.changed = e.panes[done:], end, true
-	}
-	return e.publish()
+// A feed is all the arrays of one stage.
+type feed struct {
+	stage  int
+	pieces []*piece
+	// lastReader is the last stage to read them. The result counts as a stage after all others.
+	lastReader int
 }
 
-func (e *Engine) nextWindow(watermark int64) (start int64, closed bool) {
-	if len(e.panes) == 0 {
-		return 0, false
-	}
-	start = e.program.FirstWindow(max(e.panes[0].pane, e.frontier))
-	return start, start+e.program.Size <= watermark
+// A side is a feed as one stage reads it.
+type side struct {
+	*feed
+	right bool
 }
 
-// passThrough emits one result for each frame of a pipeline that has no window.
-func (e *Engine) passThrough(jobs []*job) error {
-	var pieces []*piece
-	for _, job := range jobs {
-		pieces = append(pieces, job.made...)
+func (e *Engine) newWindow(start int64) *window {
+	stages := len(e.program.Stages)
+	w := &window{Engine: e, closer: e.lanes[0], start: start, feeds: make([]feed, 2*stages)}
+	for i := range w.feeds {
+		w.feeds[i].stage = i % stages
 	}
-	if len(pieces) == 0 {
-		return nil
-	}
-	if err := e.gather(pieces); err != nil {
-		return err
-	}
-	for _, job := range jobs {
-		if err := e.emitPieces(0, job.made); err != nil {
-			return fmt.Errorf("emitting the rows of frame %d: %w", job.sequence, err)
-		}
-		for _, p := range job.made {
-			e.discard(p)
-			if p.chunks == nil {
-				continue
-			}
-			// No checkpoint holds it, and no window's end will tell the verifier that it is spent.
-			origin, err := wire.ChunkOrigin(p.chunks[0])
-			if err != nil {
-				return err
-			}
-			e.forget(origin)
+	for stage := range stages {
+		for _, s := range w.sides(stage) {
+			s.lastReader = stage
 		}
 	}
-	return e.publish()
+	w.feeds[stages-1].lastReader = stages
+	for _, p := range e.carried {
+		w.feeds[stages+p.stage].pieces = []*piece{p}
+	}
+	e.carried = nil
+	return w
 }
 
-func (e *Engine) forget(export wire.ExportID) {
-	e.lanes[0].queue(wire.Command{Kind: wire.CommandForget, ID: export.Lane, Number: export.Number})
-}
-
-// gather has the other lanes hand these pieces over, sealed, and has the first lane cite all that
-// they have done. The verifier then holds all the evidence for a result by the time that it meets it.
-func (e *Engine) gather(pieces []*piece) error {
-	held := map[*lane][]*piece{}
+func (w *window) add(pieces []*piece) {
 	for _, p := range pieces {
-		held[p.lane] = append(held[p.lane], p)
+		w.feeds[p.stage].pieces = append(w.feeds[p.stage].pieces, p)
 	}
-	err := parallel(e.lanes[1:], func(_ int, lane *lane) error {
-		if err := lane.evict(held[lane]); err != nil {
-			return err
-		}
-		return lane.flush()
-	})
-	for _, lane := range e.lanes[1:] {
-		if lane.cited < lane.Segments {
-			e.lanes[0].queue(wire.Command{Kind: wire.CommandCite, ID: lane.ID, Number: lane.Segments})
-			lane.cited = lane.Segments
-		}
-	}
-	e.collect()
-	return err
 }
 
-// discard drops a piece that no result needs any more.
-func (e *Engine) discard(p *piece) {
-	if lane := p.lane; lane != nil {
-		lane.release(lane.disown(p))
+// sides returns what a stage reads, from the left.
+func (w *window) sides(index int) (sides []side) {
+	stage := &w.program.Stages[index]
+	if stage.Previous {
+		return []side{{feed: &w.feeds[len(w.program.Stages)+int(stage.From)]}}
 	}
-	e.sealedBytes.Add(-p.sealedBytes())
+	for from := range stage.Left().All() {
+		sides = append(sides, side{feed: &w.feeds[from]})
+	}
+	for from := range stage.Join.All() {
+		sides = append(sides, side{feed: &w.feeds[from], right: true})
+	}
+	return sides
 }
 
-func (e *Engine) closeWindow(start int64, pieces []*piece) error {
-	if len(e.program.Stages) == 1 {
-		return e.emitPieces(start, pieces)
-	}
-	closer := e.lanes[0]
-	array, err := e.merge(start, pieces)
-	for stage := 1; err == nil && stage < len(e.program.Stages); stage++ {
-		input := array
-		array, err = closer.make(nil, wire.Command{Kind: wire.CommandRun, Stage: stage, Time: start, From: input})
-		closer.release(input)
-	}
-	if err != nil {
-		return err
-	}
-	defer closer.release(array)
-	return e.emit(start, array, true)
+// lasts reports whether a later window needs the piece.
+func (w *window) lasts(p *piece) bool { return p.pane > w.start || slices.Contains(w.carried, p) }
+
+// spends reports whether the lane may be told that this reader of a piece is its last.
+func (w *window) spends(f *feed, p *piece, reader int) bool {
+	return !w.config.NoHints && p.lane != nil && f.lastReader == reader && !w.lasts(p)
 }
 
-// merge returns one array with the partial aggregates of all the pieces. Pieces that a later window
-// needs stay as they are, so a sliding window computes each pane once.
-func (e *Engine) merge(start int64, pieces []*piece) (merged wire.Reference, err error) {
-	closer := e.lanes[0]
+// newPiece returns an empty piece for the window's own use.
+func (w *window) newPiece(stage int) *piece {
+	return &piece{stage: stage, pane: w.start, interim: true}
+}
+
+// free lets go of pieces that the window has no more use for.
+func (w *window) free(pieces []*piece) {
 	for _, p := range pieces {
-		if err := closer.withRoom(nil, func() error { return closer.load(p) }); err != nil {
-			return 0, err
-		}
-		spent := p.pane == start
-		if spent && merged == 0 {
-			merged = closer.disown(p)
+		if w.lasts(p) {
 			continue
 		}
-		if merged, err = closer.make(p, wire.Command{Kind: wire.CommandMerge, Array: merged, From: p.array}); err != nil {
-			return 0, err
+		// The verifier would keep it for as long as the last of its panes.
+		if p.interim && w.program.Size > w.program.Every {
+			w.closer.supersede(p)
 		}
-		if spent {
-			closer.release(closer.disown(p))
+		p.drop()
+	}
+}
+
+// compute runs every stage that does not read a source, and emits the result.
+func (w *window) compute() error {
+	for index := range w.program.Stages {
+		if !w.program.Stages[index].FromSource {
+			if err := w.run(index); err != nil {
+				return fmt.Errorf("running stage %d: %w", index, err)
+			}
+		}
+		for i := range w.feeds {
+			if f := &w.feeds[i]; f.lastReader <= index {
+				w.free(f.pieces)
+				f.pieces = nil
+			}
 		}
 	}
-	return merged, nil
+	return w.emitOutput()
 }
 
-// make runs a command that answers with a reference, and that reads the piece keep.
-func (l *lane) make(keep *piece, command wire.Command) (array wire.Reference, err error) {
-	err = l.withRoom(keep, func() error {
-		reply, err := l.do(command)
-		array = reply.Reference()
-		return err
-	})
-	return array, err
-}
-
-// emitPieces makes one result of plain rows. It takes a piece at a time, so the result can be larger than the lane.
-func (e *Engine) emitPieces(start int64, pieces []*piece) error {
-	closer := e.lanes[0]
-	for i, p := range pieces {
-		if err := closer.withRoom(nil, func() error { return closer.load(p) }); err != nil {
+func (w *window) emitOutput() error {
+	output := &w.feeds[len(w.program.Stages)-1]
+	for pieces := output.pieces; len(pieces) > 0; {
+		// Its inputs are read one after another, so it is not worth spilling open panes to take more at once.
+		count, err := w.closer.scanFirst(pieces, 1, w.closer.arenaBytes/8, func(group []*piece) error {
+			inputs := make([]input, len(group))
+			for i, p := range group {
+				inputs[i] = input{piece: p, spent: w.spends(output, p, output.lastReader)}
+			}
+			return w.emit(inputs, w.start, len(group) == len(pieces))
+		})
+		if err != nil {
 			return err
 		}
-		if err := e.emit(start, p.array, i == len(pieces)-1); err != nil {
-			return err
-		}
-		if p.pane == start {
-			closer.release(closer.disown(p))
-		}
+		w.free(pieces[:count])
+		pieces = pieces[count:]
 	}
 	return nil
 }
 
-func (e *Engine) emit(start int64, array wire.Reference, last bool) error {
-	return e.lanes[0].drain(wire.Command{Kind: wire.CommandEmit, Time: start, Array: array, Last: last}, func(part []byte) error {
-		e.append(part)
-		e.collect()
-		if e.logBytes < wire.MaxBundleBytes/2 {
-			return nil
+// scanStage runs a stage over its inputs, and keeps its output: the arrays that it spilled, and the rest.
+func (w *window) scanStage(index int, inputs []input) error {
+	output, next := &w.feeds[index], w.newPiece(index)
+	rest, err := w.closer.scan(inputs, wire.Command{Kind: wire.CommandRun, Stage: index, Time: w.start}, func(chunks [][]byte) error {
+		for _, chunk := range chunks {
+			last, err := w.closer.store(chunk, next)
+			if err != nil {
+				return err
+			}
+			if last {
+				w.closer.spilledBytes.Add(next.sealed.Bytes())
+				output.pieces, next = append(output.pieces, next), w.newPiece(index)
+			}
 		}
-		return e.send()
+		return nil
 	})
+	if err != nil {
+		return err
+	}
+	if rest != 0 {
+		w.closer.hold(next, rest)
+		next.dirty, output.pieces = true, append(output.pieces, next)
+	}
+	if w.program.Carried().Has(index) {
+		output.pieces[0].interim = false
+		w.carried = append(w.carried, output.pieces[0])
+	}
+	return nil
 }

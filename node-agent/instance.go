@@ -120,7 +120,7 @@ func (in *instance) serve(ctx context.Context) (err error) {
 
 	e, err := engine.Start(engine.Config{
 		Device: in.Device, Resources: in.Resources, Fleet: in.Fleet, Plan: in.document, Key: in.key,
-		Uplink: up, Store: engine.CheckpointFile(filepath.Join(in.folder, "checkpoint")), Trial: in.Trial,
+		Uplink: up, Store: engine.CheckpointFile(filepath.Join(in.folder, "checkpoint")), SpillDir: filepath.Join(in.folder, "spill"), Trial: in.Trial,
 	})
 	if err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"tidelock.dev/tidelock/engine"
+	"tidelock.dev/tidelock/engine/spill"
 	"tidelock.dev/tidelock/wire"
 )
 
@@ -12,7 +13,9 @@ type node struct {
 	*world
 	*engine.Engine
 	resources engine.Resources
+	trial     engine.Trial
 	disk      disk
+	spillDir  string
 	// While slow is set, documents wait in unsent until a Sync, and a crash loses them.
 	slow   bool
 	unsent [][]byte
@@ -22,6 +25,8 @@ type node struct {
 
 func (w *world) newNode(lanes, laneBytes int) *node {
 	n := &node{world: w, resources: engine.Resources{Lanes: lanes, SecureBytes: lanes * laneBytes}, durable: map[*sender]uint64{}}
+	// With so little RAM for sealed arrays, small tests reach the files too.
+	n.spillDir, n.trial = w.t.TempDir(), engine.Trial{Meter: &engine.Meter{}, Spill: spill.Limits{MemoryBytes: 64 << 10}}
 	n.boot()
 	w.t.Cleanup(func() { w.check(n.Close()) })
 	return n
@@ -31,6 +36,7 @@ func (n *node) boot() {
 	var err error
 	n.Engine, err = engine.Start(engine.Config{
 		Device: device, Resources: n.resources, Fleet: fleet.Public(), Plan: n.signed, Key: n.key, Uplink: n, Store: &n.disk,
+		SpillDir: n.spillDir, Trial: n.trial,
 	})
 	n.check(err)
 }

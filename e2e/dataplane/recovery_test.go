@@ -182,20 +182,6 @@ func TestEveryGoodStatusExpires(t *testing.T) {
 	w.expectReport(wire.Verified, "")
 }
 
-func TestGroupsThatDoNotFitAreANamedFailure(t *testing.T) {
-	w := newWorld(t, oneField+"\n  window: {size: 10s}\n  steps: [{aggregate: {by: [v], values: {samples: count()}}}]", "a")
-	n, s := w.newNode(1, wire.MinLaneBytes), w.newSender("a", nil)
-	n.send(s)
-	var many []row
-	for v := range int64(20_000) {
-		many = append(many, at(1, v))
-	}
-	if _, err := n.Ingest([]engine.Frame{{Sealed: s.end(many...)}}); !errors.Is(err, engine.ErrTooLarge) {
-		t.Errorf("the error is %v", err)
-	}
-	w.expect()
-}
-
 func TestAnAggregateOverNoRowsGivesNoRow(t *testing.T) {
 	w := newWorld(t, strings.Replace(sums, "}}}]", "}}}, {filter: total > 5}, {aggregate: {values: {big: count()}}}]", 1), "a")
 	n, s := w.newNode(1, 1<<20), w.newSender("a", nil)

@@ -1,0 +1,89 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"tidelock.dev/tidelock/engine/spill"
+	"tidelock.dev/tidelock/wire"
+	"tidelock.dev/tidelock/wire/statefile"
+)
+
+// restore goes on from the checkpoint. Without a usable one the engine starts empty; each sender then
+// shows, as it joins, which frames are lost, and the windows that they fed are Partial.
+func (e *Engine) restore() error {
+	saved, arrays, err := e.load()
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, statefile.ErrCorrupt) || errors.Is(err, spill.ErrDamaged) || errors.Is(err, errOtherState) {
+		saved = checkpoint{Frontier: wire.Dawn}
+		_, err = e.spill.Restore(nil)
+	}
+	if err != nil {
+		return err
+	}
+
+	e.frontier, e.retired = saved.Frontier, saved.Senders
+	for _, listed := range e.plan.Senders {
+		known, ok := saved.Senders[listed.Name]
+		if !ok {
+			known = progress{Watermark: wire.Dawn}
+		}
+		delete(e.retired, listed.Name)
+		e.senders = append(e.senders, &sender{progress: known, durable: known.Next})
+	}
+	for _, chain := range saved.Lanes {
+		e.lanes[0].queue(wire.Command{Kind: wire.CommandCite, ID: chain.Lane, Number: chain.Segments})
+	}
+	for i, sealed := range saved.Pieces {
+		p := &piece{stage: sealed.Stage, pane: sealed.Pane, sealed: arrays[i], saved: true}
+		if err := e.adopt(p); err != nil {
+			return fmt.Errorf("taking up the checkpoint's arrays: %w", err)
+		}
+		if e.program.Stages[p.stage].FromSource {
+			e.panes.add(p)
+		} else {
+			e.carried = append(e.carried, p)
+		}
+	}
+	e.settleWindows()
+	return nil
+}
+
+var errOtherState = errors.New("the checkpoint is of another computation or device")
+
+func (e *Engine) load() (saved checkpoint, arrays []*spill.Array, err error) {
+	if err := e.config.Store.Load(&saved); err != nil {
+		return saved, nil, err
+	}
+	if saved.Epoch != e.plan.Epoch || saved.Key != e.config.Key.Fingerprint() {
+		return saved, nil, errOtherState
+	}
+	stored := make([]spill.Saved, len(saved.Pieces))
+	for i, sealed := range saved.Pieces {
+		stored[i] = spill.Saved{Chunks: sealed.Chunks, Place: sealed.Place}
+	}
+	arrays, err = e.spill.Restore(stored)
+	return saved, arrays, err
+}
+
+// adopt makes a piece of the checkpoint fit for scans. Those of version 1 are not packed, and go through a lane.
+func (e *Engine) adopt(p *piece) error {
+	reader := p.sealed.Open()
+	defer reader.Close()
+	chunk, err := reader.Chunk(0)
+	if err != nil {
+		return err
+	}
+	header, err := wire.DecodeChunkHeader(chunk)
+	if p.origin = header.Origin; err != nil || header.Packed {
+		return err
+	}
+	closer, alone := e.lanes[0], []*piece{p}
+	if err := closer.load(alone); isFull(err) {
+		return fmt.Errorf("%w: an array that an earlier release sealed does not fit a lane; give it more, or use fewer lanes", ErrTooLarge)
+	} else if err != nil {
+		return err
+	}
+	p.dirty, e.changed = true, true
+	return closer.evict(alone)
+}
