@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -48,7 +49,7 @@ func (c *compiler) aggregate(at path, step *v1alpha1.Step, in *stream) (*stream,
 		if e.err != nil {
 			return nil, e.err
 		}
-		call.name = name
+		call.name, call.argument.name = name, cmp.Or(call.argument.name, "the argument of "+name)
 		calls = append(calls, call)
 	}
 	return c.summarise(in, keys, calls)

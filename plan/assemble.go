@@ -61,7 +61,7 @@ func (c *compiler) drains(tables []*table, output *table) (drains []*table) {
 		arm := s.arms[0]
 		arm.labels = []string{"source " + source.Name}
 		arm.filter(arm.boolean(false))
-		drain := &table{writers: s.arms, fixed: output.fixed, step: c.step}
+		drain := &table{writers: s.arms, fixed: output.fixed, step: c.step, drain: true}
 		for _, column := range output.columns { // without a window it is an output too
 			null := arm.null().as(column.cell().Type)
 			null.maxBytes = int(column.cell().MaxBytes)
@@ -85,7 +85,7 @@ func (c *compiler) assemble(t *table, arm int) error {
 	}
 	sink, names := t.sink(func(c column) uint16 { return registers[c.values[arm].register] })
 	at := stepsPath.index(t.step)
-	if err := cmp.Or(at.atMost(len(names), wire.MaxColumns, "columns to store"), checkRowBytes(at, &sink)); err != nil {
+	if err := cmp.Or(at.atMost(len(sink.Columns)+len(sink.Folds), wire.MaxColumns, "columns to store"), checkRowBytes(at, &sink)); err != nil {
 		return err
 	}
 	closed := wire.Stage{FromSource: true, From: uint16(s.source), Ops: ops, Sink: sink}
@@ -98,11 +98,14 @@ func (c *compiler) assemble(t *table, arm int) error {
 	}
 	c.Program.Stages = append(c.Program.Stages, closed)
 	c.Manifest.Stages = append(c.Manifest.Stages, cmp.Or(strings.Join(s.labels, ", "), outputLabel))
-	c.Stored = append(c.Stored, names)
+	choosesText := slices.ContainsFunc(sink.Columns, func(cell wire.Cell) bool {
+		return cell.Type == wire.String && ops[cell.Register].Code == wire.OpChoose
+	})
+	c.Outlines = append(c.Outlines, Outline{Columns: names, Unread: t.drain, Probed: s.probed || s.aggregated && choosesText})
 	return nil
 }
 
-// sink returns the needed outputs as one writer stores them, and their names.
+// sink returns the needed outputs as one writer stores them, and the names of the columns.
 func (t *table) sink(register func(column) uint16) (sink wire.Sink, names []string) {
 	sink = wire.Sink{Grouped: t.grouped, Limit: t.limit, Per: t.per}
 	cell := func(c column) wire.Cell {
@@ -127,7 +130,7 @@ func (t *table) sink(register func(column) uint16) (sink wire.Sink, names []stri
 		if f.by.values != nil {
 			fold.By = register(f.by)
 		}
-		sink.Folds, names = append(sink.Folds, fold), append(names, f.name)
+		sink.Folds = append(sink.Folds, fold)
 	}
 	return sink, names
 }

@@ -22,10 +22,9 @@ import (
 type Compiled struct {
 	Program  wire.Program
 	Manifest wire.Manifest
-	// Zone and Stored are for Describe, and no part of a plan. Stored names the outputs of each
-	// stage's sink, with "" for those that only the compiler knows.
-	Zone   string
-	Stored [][]string
+	// Zone and Outlines are for Describe, and no part of a plan.
+	Zone     string
+	Outlines []Outline
 }
 
 // Compile checks a pipeline and compiles it. An error begins with the path of the field at fault.
@@ -75,8 +74,9 @@ type compiler struct {
 	// tables are in the order in which they were filled.
 	tables []*table
 	// step is the index of the step being compiled, and later holds the steps from there on.
-	step  int
-	later []v1alpha1.Step
+	step   int
+	traits trait
+	later  []v1alpha1.Step
 	// expressionBytes and copiedOps bound the time that a spec can take.
 	expressionBytes, copiedOps int
 }

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -79,6 +80,7 @@ func TestWrongSourcesAndWindows(t *testing.T) {
 		header:                              "spec.sources: a pipeline needs a source",
 		header + "  sources: [fields: []]":  "a source needs a name",
 		header + "  sources: [name: a=b]":   "cannot name a source",
+		withSource("}, {name: s"):           `spec.sources[1].name: there is already a source or step called "s"`,
 		withSource("mqtt: {url: u}"):        "mqtt sources are not built yet",
 		withSource("pipeline: {name: p}"):   "pipeline sources are not built yet",
 		withSource("idleTimeout: 1m"):       "idleTimeout is not built yet",
@@ -109,6 +111,9 @@ func TestWrongSourcesAndWindows(t *testing.T) {
 		withSource("") + "  window: {size: 0.0001ms}":                         "not a whole number of microseconds",
 		withSource("") + "  window: {size: 1m, every: 7s}":                    "7s does not divide",
 		withSource("") + "  window: {size: 1m, every: 2m}":                    "2m does not divide",
+		withSource("") + "  window: {size: 1d, zone: Berlin}":                 `:6: spec.window.zone: unknown zone "Berlin"`,
+		withSource("") + "  window: {size: 1h, zone: Europe/Berlin}":          "size: a window with a zone is made of local days, and 1h is not",
+		withSource("") + "  window: {size: 1d, every: 6h, zone: UTC}":         "every: a window with a zone is made of local days, and 6h is not",
 		withSource("") + "  freshness: 0ms":                                   "spec.freshness: must be longer",
 		withSource("") + "  placement: {nodeSelector: {site: the first lab}}": "nodeSelector.site: no node can have this label",
 	} {
@@ -120,6 +125,9 @@ func TestWrongSourcesAndWindows(t *testing.T) {
 func TestLimits(t *testing.T) {
 	steps := func(n int, step string) []string { return strings.Split(repeated(n, step, "\n"), "\n") }
 	inList := func(n int) string { return `filter: "i in [` + repeated(n, "#", ",") + `]"` }
+	doubled := func(n int) []string {
+		return strings.Split(repeated(n, "{name: u#, filter: ok}\nunion: {with: u#}", "\n"), "\n")
+	}
 	fleet := wire.NewSecret()
 	for want, test := range map[string]struct {
 		last int
@@ -139,6 +147,18 @@ func TestLimits(t *testing.T) {
 		"longer than the limit, 3660d": {3660, func(n int) string { return withSource("") + "  window: {size: " + strconv.Itoa(n) + "d}" }},
 		"has 65 steps":                 {64, func(n int) string { return withSteps(steps(n, "filter: ok")...) }},
 		"at most 64 stages":            {63, func(n int) string { return withSteps(steps(n, "aggregate: {by: [i]}")...) }},
+		"has 17 sources":               {wire.MaxSources, func(n int) string { return header + "  sources: [" + repeated(n, "name: s#", ",") + "]" }},
+		"steps[0]: a pipeline has at most 64 stages": {31, func(n int) string {
+			return withSteps("aggregate: {values: {" + repeated(n, "c#: countDistinct(i == #)", ",") + "}}")
+		}},
+		"union.with: a pipeline has at most 64 stages": {6, func(n int) string { return withoutWindow(withSteps(doubled(n)...)) }},
+		"are read too many times": {4, func(n int) string {
+			unread := steps(n, "{from: u5, filter: ok}")
+			return withSteps(slices.Concat([]string{inList(900)}, doubled(5), []string{"{name: u5, filter: ok}"}, unread, []string{"{from: readings, filter: ok}"})...)
+		}},
+		"steps[1]: has 129 columns to store": {123, func(n int) string {
+			return withSteps("map: {"+repeated(n, "c#: i + #", ",")+"}", "sort: {orderBy: [i]}")
+		}},
 		"steps[0]: has 129 columns": {127, func(n int) string {
 			return withSteps("aggregate: {by: [i], values: {" + repeated(n, "c#: count()", ",") + "}}")
 		}},
@@ -195,4 +215,6 @@ func TestTheReferenceShowsWhatCheckPrints(t *testing.T) {
 	if diff := cmp.Diff(block("text"), got.String()); diff != "" {
 		t.Errorf("the description (-page +got):\n%s", diff)
 	}
+	steps := regexp.MustCompile("(?s)```yaml\n(  steps:.*?)```").FindSubmatch(page)[1]
+	compile(t, withSource("fields: [{name: plug, type: int64}, {name: load, type: float64}]")+"  window: {size: 1m}\n"+string(steps))
 }

@@ -4,14 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"text/tabwriter"
 
 	"tidelock.dev/tidelock/wire"
 )
 
-// Describe prints the plan for people: its source, window, stages and output columns.
+// Describe prints the plan for people: its sources, window, stages and output columns.
 // The layout may change between releases. A caller that must know of a failed write passes a buffer.
 func (c *Compiled) Describe(w io.Writer) {
 	lines := []string{
@@ -28,6 +27,7 @@ func (c *Compiled) Describe(w io.Writer) {
 	for i := range c.Program.Stages {
 		lines = append(lines, c.describeStage(i)...)
 	}
+	lines = append(lines, c.describeMemory()...)
 	lines = append(lines, "", "Output")
 	if c.Program.Windowed() {
 		lines = append(lines, "  window_start\ttime", "  window_end\ttime")
@@ -42,13 +42,17 @@ func (c *Compiled) Describe(w io.Writer) {
 
 func (c *Compiled) describeWindow() string {
 	size, every := c.Program.Size, c.Program.Every
+	var zone string
+	if c.Zone != "" {
+		zone = ", in local days of " + c.Zone
+	}
 	switch {
 	case !c.Program.Windowed():
 		return "none; rows flow straight through"
 	case size == every:
-		return formatMicros(size) + ", tumbling"
+		return formatMicros(size) + ", tumbling" + zone
 	default:
-		return fmt.Sprintf("%s, sliding every %s (%d panes)", formatMicros(size), formatMicros(every), size/every)
+		return fmt.Sprintf("%s, sliding every %s (%d panes)%s", formatMicros(size), formatMicros(every), size/every, zone)
 	}
 }
 
@@ -87,36 +91,6 @@ func (c *Compiled) describeSource(source *wire.Source) []string {
 		lines = append(lines, "  Text has "+strings.Join(settings, "; "))
 	}
 	return lines
-}
-
-func (c *Compiled) describeStage(index int) []string {
-	stage := &c.Program.Stages[index]
-	when := fmt.Sprintf("each window of stage %d", stage.From)
-	if stage.FromSource {
-		when = "each frame of " + c.Manifest.Sources[stage.From].Name
-	}
-	kept := "row"
-	if stage.Sink.Grouped {
-		kept = "group"
-	}
-	lines := []string{
-		"",
-		fmt.Sprintf("Stage %d, on %s", index, when),
-		"  runs:\t" + c.Manifest.Stages[index],
-		fmt.Sprintf("  size:\t%d operations, and up to %d bytes a %s", len(stage.Ops), stage.Sink.MaxRowBytes(), kept),
-	}
-	if !stage.FromSource && sizeDependsOnValues(stage) {
-		lines = append(lines, "  note:\tthe size of its output depends on aggregates, so a hostile node can probe them; see the threat model")
-	}
-	return lines
-}
-
-// sizeDependsOnValues reports whether a stage filters, groups, or chooses between strings.
-func sizeDependsOnValues(stage *wire.Stage) bool {
-	return stage.Sink.Grouped || slices.ContainsFunc(stage.Ops, func(op wire.Op) bool { return op.Code == wire.OpFilter }) ||
-		slices.ContainsFunc(stage.Sink.Columns, func(cell wire.Cell) bool {
-			return cell.Type == wire.String && stage.Ops[cell.Register].Code == wire.OpChoose
-		})
 }
 
 func quoteAll(texts []string, separator string) string {

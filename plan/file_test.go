@@ -146,6 +146,8 @@ func TestWrongFiles(t *testing.T) {
 func FuzzCompileFile(f *testing.F) {
 	f.Add(clean)
 	f.Add(withSteps(mapStep(`ok && room.contains("a") ? -x : i in [1, null] ? time : 0`)))
+	f.Add(withRooms("join: {with: rooms, by: [room]}", "{name: a, aggregate: {by: [room], values: {x: median(x), i: countDistinct(i)}}}",
+		"union: {with: a}", "top: {k: 1, by: [room], orderBy: [x desc]}", "smooth: {by: [room], value: i, alpha: 0.5}"))
 	f.Fuzz(func(t *testing.T, file string) {
 		if _, err := plan.CompileFile("p.yaml", []byte(file)); err != nil {
 			refused(t, file, "p.yaml:")

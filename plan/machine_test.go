@@ -10,8 +10,8 @@ import (
 	"tidelock.dev/tidelock/wire"
 )
 
-// This file runs a wire.Program a row at a time, as the comments in package wire define it, so that
-// tests can state what a pipeline gives and leave the choice of ops to the compiler.
+// This file and machine_stage_test.go run a wire.Program a row at a time, as the comments in package wire
+// define it, so that tests can state what a pipeline gives and leave the choice of ops to the compiler.
 
 // A datum is one row of a register. Like the TA's, it has no type: an op of the wrong type gives a wrong answer.
 type datum struct {
@@ -72,107 +72,11 @@ type overflow int
 
 func (o overflow) Error() string { return fmt.Sprintf("overflow in step %d", int(o)) }
 
-// runWindow runs the rows of one window through a program. It panics if the program breaks a rule of the format.
-func runWindow(program *wire.Program, input ...[]any) ([][]any, error) {
-	var rows [][]datum
-	for _, values := range input {
-		rows = append(rows, mapped(values, datumOf))
-	}
-	for i, stage := range program.Stages {
-		if stage.FromSource != (i == 0) || int(stage.From) != max(i-1, 0) || stage.Sink.Grouped == (i == len(program.Stages)-1) {
-			panic("the stages are not a chain of grouped sinks that ends in an ungrouped one")
-		}
-		var err error
-		if rows, err = runStage(program, &stage, rows); err != nil {
-			return nil, err
-		}
-	}
-	return mapped(rows, func(row []datum) (values []any) {
-		for i, cell := range program.Stages[len(program.Stages)-1].Sink.Columns {
-			values = append(values, row[i].as(cell.Type))
-		}
-		return values
-	}), nil
-}
-
 func mapped[T, U any](items []T, f func(T) U) (results []U) {
 	for _, item := range items {
 		results = append(results, f(item))
 	}
 	return results
-}
-
-func runStage(program *wire.Program, stage *wire.Stage, input [][]datum) ([][]datum, error) {
-	var output [][]datum
-	var members [][][]datum // the registers of each row of each output row
-rows:
-	for _, row := range input {
-		var r []datum
-		for _, op := range stage.Ops {
-			switch {
-			case op.Code == wire.OpFilter && !r[op.A].is(true):
-				continue rows
-			case op.Code == wire.OpCheck && r[op.A].failed:
-				return nil, overflow(op.Value)
-			}
-			r = append(r, execute(program, op, row, r))
-		}
-		columns := mapped(stage.Sink.Columns, func(cell wire.Cell) datum { return store(cell, r) })
-		group := slices.IndexFunc(output, func(other []datum) bool { return slices.Equal(other, columns) })
-		if group < 0 || !stage.Sink.Grouped {
-			group, output, members = len(output), append(output, columns), append(members, nil)
-		}
-		members[group] = append(members[group], r)
-	}
-	for group := range output {
-		for _, fold := range stage.Sink.Folds {
-			values := mapped(members[group], func(r []datum) datum { return store(fold.Cell, r) })
-			output[group] = append(output[group], reduce(fold, slices.DeleteFunc(values, func(d datum) bool { return d.null })))
-		}
-	}
-	return output, nil
-}
-
-func store(cell wire.Cell, registers []datum) datum {
-	d := registers[cell.Register]
-	if d.failed || len(d.text) > int(cell.MaxBytes) {
-		panic(fmt.Sprintf("%+v reached the cell %+v", d, cell))
-	}
-	return d
-}
-
-func reduce(fold wire.Fold, values []datum) datum {
-	if fold.Function == wire.Count {
-		return datumOf(len(values))
-	}
-	if len(values) == 0 {
-		return datum{null: true}
-	}
-	ints, floats, least, most := new(big.Int), 0.0, values[0], values[0]
-	less := func(a, b datum) bool {
-		if fold.Type == wire.Float64 {
-			return a.float() < b.float()
-		}
-		return a.int() < b.int() || a.text < b.text
-	}
-	for _, v := range values {
-		ints.Add(ints, big.NewInt(v.int()))
-		floats += v.float()
-		if less(v, least) {
-			least = v
-		}
-		if less(most, v) {
-			most = v
-		}
-	}
-	sum := finite(floats)
-	if fold.Type == wire.Int64 {
-		sum = exact(ints)
-		floats, _ = ints.Float64()
-	}
-	return map[wire.Function]datum{
-		wire.Sum: sum, wire.Avg: finite(floats / float64(len(values))), wire.Min: least, wire.Max: most,
-	}[fold.Function]
 }
 
 func execute(program *wire.Program, op wire.Op, row, r []datum) datum {

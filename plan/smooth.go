@@ -3,7 +3,6 @@ package plan
 import (
 	"slices"
 	"strconv"
-	"strings"
 
 	"cel.dev/cel-go/common/ast"
 
@@ -30,7 +29,7 @@ func (c *compiler) smooth(at path, step *v1alpha1.Step, in *stream) (*stream, er
 	if !in.uniqueIn(keys) {
 		each := "each window"
 		if len(keys) > 0 {
-			each = "each " + strings.Join(columnNames(keys), " and ") + " in a window"
+			each = "each " + listed(columnNames(keys)) + " in a window"
 		}
 		return nil, at.errorf("smooth needs one row for %s, and its input may have more; put an aggregate with the same by before it", each)
 	}

@@ -74,6 +74,8 @@ type stage struct {
 	labels    []string
 	// step is the index of the step being compiled.
 	step int
+	// aggregated is set if the rows sum up others, and probed if a step then lets their values decide the size of the output.
+	aggregated, probed bool
 	// live says which ops the program needs.
 	live []bool
 }

@@ -1,35 +1,52 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"tidelock.dev/tidelock/api/v1alpha1"
 )
 
 const stepsPath path = "spec.steps"
 
+// A trait is something that the compiler must know of an action.
+type trait int
+
+const (
+	// needsWindow is for an action that works on all the rows of a window at once.
+	needsWindow trait = 1 << iota
+	// sizesByValue is for one whose output has more rows or fewer, depending on its input's values.
+	sizesByValue
+	// summarises is for one whose rows each stand for several.
+	summarises
+)
+
 // An action is one of the things that a step can do. It uses up its input.
 type action struct {
 	name    string
 	present bool
-	// whole is set if it needs all the rows of a window.
-	whole   bool
+	traits  trait
 	compile func(c *compiler, at path, step *v1alpha1.Step, in *stream) (*stream, error)
 }
 
 func actionsOf(step *v1alpha1.Step) []action {
+	joinTraits := needsWindow
+	if step.Join != nil && len(step.Join.By) > 0 {
+		joinTraits |= sizesByValue
+	}
 	return []action{
-		{"filter", step.Filter != nil, false, (*compiler).filter},
-		{"map", step.Map != nil, false, (*compiler).mapColumns},
-		{"select", step.Select != nil, false, (*compiler).selectColumns},
-		{"aggregate", step.Aggregate != nil, true, (*compiler).aggregate},
-		{"distinct", step.Distinct != nil, true, (*compiler).distinct},
-		{"sort", step.Sort != nil, true, (*compiler).sort},
-		{"top", step.Top != nil, true, (*compiler).top},
-		{"join", step.Join != nil, true, (*compiler).join},
-		{"union", step.Union != nil, false, (*compiler).union},
-		{"smooth", step.Smooth != nil, true, (*compiler).smooth},
+		{"filter", step.Filter != nil, sizesByValue, (*compiler).filter},
+		{"map", step.Map != nil, 0, (*compiler).mapColumns},
+		{"select", step.Select != nil, 0, (*compiler).selectColumns},
+		{"aggregate", step.Aggregate != nil, needsWindow | sizesByValue | summarises, (*compiler).aggregate},
+		{"distinct", step.Distinct != nil, needsWindow | sizesByValue | summarises, (*compiler).distinct},
+		{"sort", step.Sort != nil, needsWindow, (*compiler).sort},
+		{"top", step.Top != nil, needsWindow | sizesByValue | summarises, (*compiler).top},
+		{"join", step.Join != nil, joinTraits, (*compiler).join},
+		{"union", step.Union != nil, 0, (*compiler).union},
+		{"smooth", step.Smooth != nil, needsWindow, (*compiler).smooth},
 	}
 }
 
@@ -44,42 +61,42 @@ func (c *compiler) steps(steps []v1alpha1.Step) error {
 	if err := stepsPath.atMost(len(steps), maxSteps, "steps"); err != nil {
 		return err
 	}
-	latest, latestName := c.named[0].stream, c.named[0].name
+	latest := c.named[0]
 	for i := range steps {
-		step, at := &steps[i], stepsPath.index(i)
 		c.step, c.later = i, steps[i:]
-		action, err := c.action(at, step)
+		output, err := c.compileStep(&steps[i], latest)
 		if err != nil {
 			return err
 		}
-		what := action.name
-		if step.Name != "" {
-			what += " " + step.Name
-		}
-		c.Manifest.Steps = append(c.Manifest.Steps, fmt.Sprintf("steps[%d] (%s)", i, what))
-
-		in := latest
-		switch {
-		case step.From != "":
-			in, err = c.lookUp(at.key("from"), step.From)
-		case latestName != "":
-			in, err = c.lookUp(at, latestName)
-		default:
-			c.label(in)
-		}
-		if err != nil {
-			return err
-		}
-		if latest, err = action.compile(c, at.key(action.name), step, in); err != nil {
-			return err
-		}
-		if latestName = step.Name; step.Name != "" {
-			if err := c.name(at.key("name"), step.Name, latest); err != nil {
+		if latest = (named{steps[i].Name, output}); latest.name != "" {
+			if err := c.name(stepsPath.index(i).key("name"), latest.name, output); err != nil {
 				return err
 			}
 		}
 	}
-	return c.finish(latest)
+	return c.finish(latest.stream)
+}
+
+func (c *compiler) compileStep(step *v1alpha1.Step, before named) (*stream, error) {
+	at := stepsPath.index(c.step)
+	action, err := c.action(at, step)
+	if err != nil {
+		return nil, err
+	}
+	c.traits = action.traits
+	c.Manifest.Steps = append(c.Manifest.Steps, fmt.Sprintf("steps[%d] (%s)", c.step, strings.TrimSpace(action.name+" "+step.Name)))
+
+	in := before.stream
+	if from := cmp.Or(step.From, before.name); from == "" {
+		c.label(in) // nothing else can read it, so it needs no copy
+	} else if in, err = c.lookUp(at.key("from"), from); err != nil {
+		return nil, err
+	}
+	out, err := action.compile(c, at.key(action.name), step, in)
+	if err == nil && action.traits&summarises != 0 {
+		out.arms[0].aggregated = true
+	}
+	return out, err
 }
 
 func (c *compiler) action(at path, step *v1alpha1.Step) (action, error) {
@@ -89,7 +106,7 @@ func (c *compiler) action(at path, step *v1alpha1.Step) (action, error) {
 		return action{}, at.errorf("a step needs one of filter, map, select, aggregate, distinct, sort, top, join, union and smooth")
 	case len(actions) > 1:
 		return action{}, at.errorf("a step does one thing, and this has both %s and %s; start each with its own dash", actions[0].name, actions[1].name)
-	case actions[0].whole && !c.Program.Windowed():
+	case actions[0].traits&needsWindow != 0 && !c.Program.Windowed():
 		return action{}, at.key(actions[0].name).errorf("the %s step needs a window; add one to the spec, such as window: {size: 1m}", actions[0].name)
 	}
 	return actions[0], nil
@@ -132,5 +149,6 @@ func (c *compiler) lookUp(at path, name string) (*stream, error) {
 func (c *compiler) label(s *stream) {
 	for _, arm := range s.arms {
 		arm.labels, arm.step = append(arm.labels, c.Manifest.Steps[c.step]), c.step
+		arm.probed = arm.probed || arm.aggregated && c.traits&sizesByValue != 0
 	}
 }

@@ -3,12 +3,9 @@ package plan_test
 import (
 	"errors"
 	"math"
-	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-
-	"tidelock.dev/tidelock/wire"
 )
 
 func TestSteps(t *testing.T) {
@@ -63,8 +60,7 @@ func TestSteps(t *testing.T) {
 	} {
 		t.Run(sentence, func(t *testing.T) {
 			compiled := compile(t, withSteps(test.steps...))
-			columns := mapped(compiled.Manifest.Columns, func(c wire.Column) string { return c.Name + ":" + c.Type.String() })
-			if got := strings.Join(columns, " "); got != test.columns {
+			if got := columnsOf(compiled); got != test.columns {
 				t.Errorf("the columns are %s, and want %s", got, test.columns)
 			}
 			got, err := runWindow(&compiled.Program, input...)
@@ -147,6 +143,37 @@ func TestWrongSteps(t *testing.T) {
 		"aggregate: {values: {v: sum()}}":                 "sum takes 1 argument, and has 0",
 		"aggregate: {values: {v: avg(room)}}":             "avg needs a number, and has string",
 		"aggregate: {values: {v: sum(ok)}}":               "int(x) is 1 where x is true",
+		"aggregate: {values: {v: meidan(x)}}":             `did you mean "median"?`,
+		"aggregate: {values: {v: count_distinct(x)}}":     `did you mean "countDistinct"?`,
+		"aggregate: {values: {v: median(room)}}":          "median needs a number, and has string",
+		"aggregate: {values: {v: quantile(x)}}":           "quantile takes 2 arguments, as in quantile(x, 0.95), and has 1",
+		`aggregate: {values: {v: "quantile(x, 95)"}}`:     `at character 13 of "quantile(x, 95)": a quantile is a plain number from 0 to 1`,
+		`aggregate: {values: {v: "quantile(x, -0.5)"}}`:   "a quantile is a plain number",
+		`aggregate: {values: {v: "quantile(x, x)"}}`:      "a quantile is a plain number",
+		`aggregate: {values: {v: "quantile(x, true)"}}`:   "a quantile is a plain number",
+		"distinct: {}":                                    "distinct.by: names no columns",
+		"distinct: {by: [rom]}":                           `distinct.by[0]: unknown column "rom"; did you mean "room"?`,
+		"sort: {}":                                        "sort.orderBy: names no columns",
+		"sort: {orderBy: [i, rooom desc]}":                `orderBy[1]: unknown column "rooom"; did you mean "room"?`,
+		"sort: {orderBy: [i, i desc]}":                    "orderBy[1]: i is listed twice",
+		"sort: {orderBy: [-x]}":                           `"-x" is not a column, which asc or desc may follow`,
+		"sort: {orderBy: [x descending]}":                 `"x descending" is not a column`,
+		"top: {orderBy: [x]}":                             "top.k: must be 1 or more",
+		"top: {k: 1, by: [rom], orderBy: [x]}":            `top.by[0]: unknown column "rom"; did you mean`,
+		"join: {by: [i]}":                                 "join.with: must name a source or an earlier step; choose from readings",
+		"union: {with: redings}":                          `union.with: no source or earlier step is called "redings"; did you mean "readings"?`,
+		"{name: me, union: {with: me}}":                   `the step "me" does not come before this one`,
+		"join: {with: readings, by: [i]}":                 `"readings" and this step's input both have a column "ok"`,
+		"smooth: {alpha: 1}":                              "smooth.value: smooth needs a value",
+		"smooth: {value: rom, alpha: 1}":                  `smooth.value: at character 1 of "rom": unknown column "rom"; did you mean`,
+		"smooth: {value: room, alpha: 1}":                 `smooth needs a number, and "room" is string`,
+		"smooth: {value: x * 2, alpha: 1}":                "smooth.as: the average of an expression needs a name",
+		"smooth: {value: x, by: [i], as: i, alpha: 1}":    "smooth.as: i is in by too",
+		"smooth: {value: x, as: window_end, alpha: 1}":    "smooth.as: window_end is added to every row",
+		"smooth: {value: x}":                              "smooth.alpha: must be a number above 0 and at most 1",
+		"smooth: {value: x, alpha: 30}":                   `at most 1, such as 0.3, and is "30"`,
+		"smooth: {value: x, alpha: NaN}":                  `at most 1, such as 0.3, and is "NaN"`,
+		"smooth: {value: x, alpha: 1}":                    "smooth needs one row for each window, and its input may have more; put an aggregate",
 		"lua: {map: a, fields: [{name: a, type: int64}]}": "the lua step is not built yet",
 	} {
 		t.Run(want, func(t *testing.T) { refused(t, withSteps(step), "p.yaml:15: ", want) })
@@ -156,6 +183,16 @@ func TestWrongSteps(t *testing.T) {
 func TestWrongChains(t *testing.T) {
 	for sentence, test := range map[string]struct{ file, want string }{
 		"an aggregate drops the time": {withSteps("aggregate: {by: [i]}", "select: [time]"), `:16: spec.steps[1].select[0]: unknown column "time"`},
+		"so does a sort":              {withoutWindow(withSteps("sort: {orderBy: [i]}")), ":15: spec.steps[0].sort: the sort step needs a window"},
+		"first needs the time":        {withSteps("select: [x]", "aggregate: {values: {a: first(x)}}"), `:16: spec.steps[1].aggregate.values.a: at character 1 of "first(x)": first goes by the column time, which an earlier step has dropped`},
+		"as a whole number":           {withSteps("map: {time: x}", "aggregate: {values: {a: last(x)}}"), "an earlier step has made it float64"},
+		"a key is on both sides":      {withRooms("map: {flor: i}", "join:\n        with: rooms\n        by:\n          - room\n          - flor"), `:21: spec.steps[1].join.by[1]: "rooms" has no column "flor"; did you mean "floor"?`},
+		"with types that compare":     {withRooms("map: {room: i}", "join: {with: rooms, by: [room]}"), `:17: spec.steps[1].join.by[0]: room is int64 in this step's input and string in "rooms"`},
+		"a union lacks no column":     {withRooms("map: {flor: i}", "select: [flor]", "union: {with: rooms}"), `:18: spec.steps[2].union.with: "rooms" has no column "flor", though it has "floor"`},
+		"and has none to spare":       {withRooms("select: [room]", "union: {with: rooms}"), `:17: spec.steps[1].union.with: "rooms" has a column "time", and this step's input has none`},
+		"and their types agree":       {withRooms("map: {room: ok}", "select: [room]", "union: {with: rooms}"), `room is bool in this step's input and string in "rooms"`},
+		"the output has a column":     {withSteps("{name: a, select: [time]}", "join: {with: a}"), ":16: spec.steps[1]: the output has no columns"},
+		"an unread step is checked":   {withSteps("filter: rom", "{from: readings, filter: ok}"), `:15: spec.steps[0].filter: at character 1`},
 		"an aggregate needs a window": {withSource("") + "  steps: [aggregate: {by: [time]}]", ":6: spec.steps[0].aggregate: the aggregate step needs a window"},
 	} {
 		t.Run(sentence, func(t *testing.T) { refused(t, test.file, test.want) })

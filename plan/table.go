@@ -19,6 +19,8 @@ type table struct {
 	fixed int
 	// step takes the blame if the table passes a limit.
 	step int
+	// drain marks the table of a source that the output does not depend on.
+	drain bool
 
 	// needed says which outputs are stored. It is nil for a table that the result does not depend on.
 	needed []bool
@@ -95,7 +97,11 @@ func (f fold) result() wire.Cell {
 
 // open begins a stage.
 func (c *compiler) open(from input) *stream {
-	return &stream{arms: []*stage{{input: from, registers: map[instruction]int{}, step: c.step}}}
+	s := &stage{input: from, registers: map[instruction]int{}, step: c.step}
+	for _, t := range from.tables() {
+		s.aggregated = s.aggregated || slices.ContainsFunc(t.writers, func(writer *stage) bool { return writer.aggregated })
+	}
+	return &stream{arms: []*stage{s}}
 }
 
 // read begins a stage over a table's rows.

@@ -6,15 +6,17 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// The rules in this file refuse only what the compiler would. They leave expressions to it, which have no type here and
-// so can be seen only through dyn(), and every rule of a step that is not built yet.
+// The rules in this file refuse only what the compiler would. They leave it expressions and literals, which have no type
+// here and so can be seen only through dyn(), and every rule of a step that is not built yet.
 
 // StreamPipelineSpec is a computation, where it runs, and how fresh its results must be.
 // `tidelock check` validates one without a cluster.
 //
-// +kubebuilder:validation:XValidation:rule="has(self.window) || !has(self.steps) || self.steps.all(s, !has(s.aggregate) && !has(s.distinct) && !has(s.sort) && !has(s.top) && !has(s.join) && !has(s.union) && !has(s.smooth))",message="without a window, steps can only work row by row, as filter, map and select do; add one, such as window: {size: 1m}",fieldPath=".steps"
+// +kubebuilder:validation:XValidation:rule="has(self.window) || !has(self.steps) || self.steps.all(s, !has(s.aggregate) && !has(s.distinct) && !has(s.sort) && !has(s.top) && !has(s.join) && !has(s.smooth))",message="without a window, steps can only work row by row, as filter, map, select and union do; add one, such as window: {size: 1m}",fieldPath=".steps"
 // +kubebuilder:validation:XValidation:rule="!has(self.steps) || self.steps.all(s, !has(s.name) || !self.sources.exists(o, o.name == s.name))",message="a step cannot have the name of a source",fieldPath=".steps"
 // +kubebuilder:validation:XValidation:rule="!has(self.steps) || self.steps.all(s, !has(s.from) || size(s.from) == 0 || self.sources.exists(o, o.name == s.from) || self.steps.exists(o, has(o.name) && o.name == s.from))",message="a step's from must name a source or a step",fieldPath=".steps"
+// +kubebuilder:validation:XValidation:rule="!has(self.steps) || self.steps.all(s, !has(s.join) || self.sources.exists(o, o.name == s.join.with) || self.steps.exists(o, has(o.name) && o.name == s.join.with))",message="a join's with must name a source or a step",fieldPath=".steps"
+// +kubebuilder:validation:XValidation:rule="!has(self.steps) || self.steps.all(s, !has(s.union) || self.sources.exists(o, o.name == s.union.with) || self.steps.exists(o, has(o.name) && o.name == s.union.with))",message="a union's with must name a source or a step",fieldPath=".steps"
 // +kubebuilder:validation:XValidation:rule="!has(self.window) || self.sources.all(s, !has(s.fields) || s.fields.all(f, f.name != 'window_start' && f.name != 'window_end'))",message="window_start and window_end are added to every row of a window's result; choose another name",fieldPath=".sources"
 // +kubebuilder:validation:XValidation:rule="!has(self.window) || !has(self.steps) || self.steps.all(s, !has(dyn(s).map) || !has(dyn(s).map.window_start) && !has(dyn(s).map.window_end))",message="window_start and window_end are added to every row of a window's result; choose another name",fieldPath=".steps"
 type StreamPipelineSpec struct {
@@ -23,19 +25,19 @@ type StreamPipelineSpec struct {
 	// +optional
 	Placement *Placement `json:"placement,omitempty"`
 
-	// Sources describe the rows that come in. More than one is not built yet.
+	// Sources describe the rows that come in. Each has senders of its own.
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=16
 	// +kubebuilder:validation:XValidation:rule="self.all(s, self.exists_one(o, o.name == s.name))",message="two sources have the same name"
 	Sources []Source `json:"sources"`
 
 	// Window groups rows by their time. Without it, rows flow straight through, none is late,
-	// and only filter, map and select are allowed.
+	// and only filter, map, select and union are allowed.
 	// +optional
 	Window *Window `json:"window,omitempty"`
 
 	// Steps run in order within each window, and the last is the output.
-	// With no steps, the output is the source's rows.
+	// With no steps, the output is the first source's rows.
 	// +kubebuilder:validation:MaxItems=64
 	// +kubebuilder:validation:XValidation:rule="self.all(s, !has(s.name) || size(s.name) == 0 || self.exists_one(o, has(o.name) && o.name == s.name))",message="two steps have the same name"
 	// +optional
@@ -237,8 +239,9 @@ type PipelineSource struct {
 	Name string `json:"name"`
 }
 
-// A Window is a half-open range of time, aligned to the Unix epoch.
+// A Window is a half-open range of time, aligned to the Unix epoch or to the days of a zone.
 //
+// +kubebuilder:validation:XValidation:rule="!has(self.zone) || size(self.zone) == 0 || (!has(self.size) || !self.size.matches('^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,4}$') || int(duration(self.size)) % int(duration('24h')) == 0) && (!has(self.every) || !self.every.matches('^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,4}$') || int(duration(self.every)) % int(duration('24h')) == 0)",message="with a zone, size and every must be whole days"
 // +kubebuilder:validation:XValidation:rule="!has(self.every) || !self.every.matches('[1-9]') || !self.size.matches('^([0-9]{1,4}d|([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,4})$') || !self.every.matches('^([0-9]{1,4}d|([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,4})$') || (self.size.endsWith('d') ? int(self.size.substring(0, size(self.size) - 1)) * int(duration('24h')) : int(duration(self.size))) % (self.every.endsWith('d') ? int(self.every.substring(0, size(self.every) - 1)) * int(duration('24h')) : int(duration(self.every))) == 0",message="must divide the window's size",fieldPath=".every"
 type Window struct {
 	// Size is the length of each window.
@@ -251,7 +254,7 @@ type Window struct {
 	// +optional
 	Every Duration `json:"every,omitempty"`
 
-	// Zone aligns days to an IANA zone. Not built yet.
+	// Zone makes windows of the local days of an IANA zone, such as Europe/Berlin. Size and every must then be whole days.
 	// +kubebuilder:validation:MaxLength=64
 	// +optional
 	Zone string `json:"zone,omitempty"`
@@ -268,7 +271,7 @@ type Step struct {
 	// +optional
 	Name string `json:"name,omitempty"`
 
-	// From names the source or step to read. The default is the step before, or the first source.
+	// From names the source or earlier step to read. The default is the step before, or the first source.
 	// +kubebuilder:validation:MaxLength=63
 	// +optional
 	From string `json:"from,omitempty"`
@@ -292,27 +295,27 @@ type Step struct {
 	// +optional
 	Aggregate *AggregateStep `json:"aggregate,omitempty"`
 
-	// Distinct gives the distinct combinations of some columns. Not built yet.
+	// Distinct gives the distinct combinations of some columns.
 	// +optional
 	Distinct *DistinctStep `json:"distinct,omitempty"`
 
-	// Sort orders the rows. Not built yet.
+	// Sort orders the rows.
 	// +optional
 	Sort *SortStep `json:"sort,omitempty"`
 
-	// Top keeps the first rows of each group. Not built yet.
+	// Top keeps the first rows of each group.
 	// +optional
 	Top *TopStep `json:"top,omitempty"`
 
-	// Join pairs rows with those of another source or step. Not built yet.
+	// Join pairs rows with those of another source or step.
 	// +optional
 	Join *JoinStep `json:"join,omitempty"`
 
-	// Union adds the rows of another source or step. Not built yet.
+	// Union adds the rows of another source or step.
 	// +optional
 	Union *UnionStep `json:"union,omitempty"`
 
-	// Smooth keeps an exponential moving average across windows. Not built yet.
+	// Smooth keeps an exponential moving average across windows.
 	// +optional
 	Smooth *SmoothStep `json:"smooth,omitempty"`
 
@@ -331,13 +334,16 @@ type AggregateStep struct {
 	// +optional
 	By []ColumnName `json:"by,omitempty"`
 
-	// Values maps each new column to count(), or to count, sum, avg, min or max of an expression.
+	// Values maps each new column to count(), to quantile(x, q), or to count, countDistinct, sum, avg,
+	// stddev, median, min, max, first or last of an expression.
 	// +kubebuilder:validation:MaxProperties=128
 	// +optional
 	Values map[string]Expression `json:"values,omitempty"`
 }
 
 // DistinctStep gives distinct combinations.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.by) && size(self.by) > 0",message="names no columns",fieldPath=".by"
 type DistinctStep struct {
 	// By lists the columns to keep.
 	// +kubebuilder:validation:MaxItems=128
@@ -347,7 +353,8 @@ type DistinctStep struct {
 
 // SortStep orders rows, with nulls last.
 type SortStep struct {
-	// OrderBy lists columns, each of which `desc` may follow.
+	// OrderBy lists columns, each of which `asc` or `desc` may follow. Ties go by the other columns, in order of name.
+	// +kubebuilder:validation:XValidation:rule="size(self) > 0",message="names no columns"
 	// +kubebuilder:validation:MaxItems=128
 	// +kubebuilder:validation:items:MaxLength=80
 	OrderBy []string `json:"orderBy"`
@@ -364,15 +371,16 @@ type TopStep struct {
 	// +optional
 	By []ColumnName `json:"by,omitempty"`
 
-	// OrderBy lists columns, each of which `desc` may follow.
+	// OrderBy lists columns, each of which `asc` or `desc` may follow. Ties go by the other columns, in order of name.
+	// +kubebuilder:validation:XValidation:rule="size(self) > 0",message="names no columns"
 	// +kubebuilder:validation:MaxItems=128
 	// +kubebuilder:validation:items:MaxLength=80
 	OrderBy []string `json:"orderBy"`
 }
 
-// JoinStep is an inner join.
+// JoinStep is an inner join. It drops time, and no other column but those of by may be on both sides.
 type JoinStep struct {
-	// With names the other source or step.
+	// With names the other input: a source or an earlier step.
 	// +kubebuilder:validation:MaxLength=63
 	With string `json:"with"`
 
@@ -384,25 +392,26 @@ type JoinStep struct {
 
 // UnionStep gives the rows of two inputs that have the same columns.
 type UnionStep struct {
-	// With names the other source or step.
+	// With names the other input: a source or an earlier step.
 	// +kubebuilder:validation:MaxLength=63
 	With string `json:"with"`
 }
 
 // SmoothStep computes s = alpha*x + (1-alpha)*s from each window to the next.
+// Its input must have one row for each value of by, as an aggregate's output has.
 type SmoothStep struct {
 	// By lists the columns whose values have an average of their own.
 	// +kubebuilder:validation:MaxItems=128
 	// +optional
 	By []ColumnName `json:"by,omitempty"`
 
-	// Value is x.
+	// Value is x: a column or an expression.
 	Value Expression `json:"value"`
 
-	// Alpha is the weight of the newest value, such as 0.3.
+	// Alpha is the weight of the newest value, above 0 and at most 1, such as 0.3.
 	Alpha Literal `json:"alpha"`
 
-	// As names the column that holds s.
+	// As names the column that holds s. Without it, value must be a column, which s replaces.
 	// +optional
 	As ColumnName `json:"as,omitempty"`
 }

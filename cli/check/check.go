@@ -20,7 +20,8 @@ func Command() *cobra.Command {
 		Use:   "check PIPELINE",
 		Short: "Validate a pipeline and print its plan",
 		Long: `Check compiles the StreamPipeline in a YAML or JSON file as the operator would, and prints
-its source, window, stages and output columns. It needs no cluster. "-" is standard input.
+its sources, window and output columns, and what each stage reads and keeps in memory.
+It needs no cluster. "-" is standard input.
 
 It exits with 2, naming the line and the cause, if the pipeline is wrong.`,
 		Example: `  tidelock check pipeline.yaml

@@ -67,13 +67,17 @@ func stepsOf(spec *v1alpha1.StreamPipelineSpec) (steps []Step) {
 		add("window", fmt.Sprintf("%s, every %s", w.Size, cmp.Or(w.Every, w.Size)))
 	}
 	for index, step := range spec.Steps {
-		name := step.Name
+		name, from := step.Name, step.From
 		step.Name, step.From = "", ""
 		var actions map[string]any
 		encoded, _ := json.Marshal(step)      // it holds only text and numbers
 		_ = json.Unmarshal(encoded, &actions) // and is an object
 		action := strings.Join(slices.Sorted(maps.Keys(actions)), " ")
-		add(fmt.Sprintf("steps[%d] (%s)", index, strings.TrimSpace(action+" "+name)), flow(actions[action], false))
+		detail := flow(actions[action], false)
+		if from != "" {
+			detail = "from " + from + "; " + detail
+		}
+		add(fmt.Sprintf("steps[%d] (%s)", index, strings.TrimSpace(action+" "+name)), detail)
 	}
 	add("output", "")
 	return steps

@@ -150,8 +150,8 @@ spec:
                   rule: '!isQuantity(self) || !quantity(self).isLessThan(quantity(''768Ki''))
                     && !quantity(self).isGreaterThan(quantity(''64Gi''))'
               sources:
-                description: Sources describe the rows that come in. More than one
-                  is not built yet.
+                description: Sources describe the rows that come in. Each has senders
+                  of its own.
                 items:
                   description: |-
                     A Source is a stream of typed rows. With neither mqtt nor pipeline, its StreamClients
@@ -367,7 +367,7 @@ spec:
               steps:
                 description: |-
                   Steps run in order within each window, and the last is the output.
-                  With no steps, the output is the source's rows.
+                  With no steps, the output is the first source's rows.
                 items:
                   description: A Step does exactly one thing, such as filter or aggregate,
                     to the rows of one window.
@@ -390,8 +390,9 @@ spec:
                             description: An Expression has CEL's syntax, in up to
                               16384 bytes. A bare number, true or false needs no quotes.
                             x-kubernetes-preserve-unknown-fields: true
-                          description: Values maps each new column to count(), or
-                            to count, sum, avg, min or max of an expression.
+                          description: |-
+                            Values maps each new column to count(), to quantile(x, q), or to count, countDistinct, sum, avg,
+                            stddev, median, min, max, first or last of an expression.
                           maxProperties: 128
                           type: object
                       type: object
@@ -406,7 +407,7 @@ spec:
                           && !has(dyn(self).values.window_end)'
                     distinct:
                       description: Distinct gives the distinct combinations of some
-                        columns. Not built yet.
+                        columns.
                       properties:
                         by:
                           description: By lists the columns to keep.
@@ -418,18 +419,22 @@ spec:
                           maxItems: 128
                           type: array
                       type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .by
+                        message: names no columns
+                        rule: has(self.by) && size(self.by) > 0
                     filter:
                       description: Filter keeps the rows for which this expression
                         is true, such as `celsius > -40`.
                       x-kubernetes-preserve-unknown-fields: true
                     from:
-                      description: From names the source or step to read. The default
-                        is the step before, or the first source.
+                      description: From names the source or earlier step to read.
+                        The default is the step before, or the first source.
                       maxLength: 63
                       type: string
                     join:
                       description: Join pairs rows with those of another source or
-                        step. Not built yet.
+                        step.
                       properties:
                         by:
                           description: By lists the columns that must be equal. Without
@@ -442,7 +447,8 @@ spec:
                           maxItems: 128
                           type: array
                         with:
-                          description: With names the other source or step.
+                          description: 'With names the other input: a source or an
+                            earlier step.'
                           maxLength: 63
                           type: string
                       required:
@@ -538,14 +544,15 @@ spec:
                         rule: size(self) > 0
                     smooth:
                       description: Smooth keeps an exponential moving average across
-                        windows. Not built yet.
+                        windows.
                       properties:
                         alpha:
-                          description: Alpha is the weight of the newest value, such
-                            as 0.3.
+                          description: Alpha is the weight of the newest value, above
+                            0 and at most 1, such as 0.3.
                           x-kubernetes-preserve-unknown-fields: true
                         as:
-                          description: As names the column that holds s.
+                          description: As names the column that holds s. Without it,
+                            value must be a column, which s replaces.
                           maxLength: 63
                           type: string
                         by:
@@ -559,29 +566,32 @@ spec:
                           maxItems: 128
                           type: array
                         value:
-                          description: Value is x.
+                          description: 'Value is x: a column or an expression.'
                           x-kubernetes-preserve-unknown-fields: true
                       required:
                       - alpha
                       - value
                       type: object
                     sort:
-                      description: Sort orders the rows. Not built yet.
+                      description: Sort orders the rows.
                       properties:
                         orderBy:
-                          description: OrderBy lists columns, each of which `desc`
-                            may follow.
+                          description: OrderBy lists columns, each of which `asc`
+                            or `desc` may follow. Ties go by the other columns, in
+                            order of name.
                           items:
                             maxLength: 80
                             type: string
                           maxItems: 128
                           type: array
+                          x-kubernetes-validations:
+                          - message: names no columns
+                            rule: size(self) > 0
                       required:
                       - orderBy
                       type: object
                     top:
-                      description: Top keeps the first rows of each group. Not built
-                        yet.
+                      description: Top keeps the first rows of each group.
                       properties:
                         by:
                           description: By lists the columns whose values make a group.
@@ -598,23 +608,27 @@ spec:
                           minimum: 1
                           type: integer
                         orderBy:
-                          description: OrderBy lists columns, each of which `desc`
-                            may follow.
+                          description: OrderBy lists columns, each of which `asc`
+                            or `desc` may follow. Ties go by the other columns, in
+                            order of name.
                           items:
                             maxLength: 80
                             type: string
                           maxItems: 128
                           type: array
+                          x-kubernetes-validations:
+                          - message: names no columns
+                            rule: size(self) > 0
                       required:
                       - k
                       - orderBy
                       type: object
                     union:
                       description: Union adds the rows of another source or step.
-                        Not built yet.
                       properties:
                         with:
-                          description: With names the other source or step.
+                          description: 'With names the other input: a source or an
+                            earlier step.'
                           maxLength: 63
                           type: string
                       required:
@@ -646,7 +660,7 @@ spec:
               window:
                 description: |-
                   Window groups rows by their time. Without it, rows flow straight through, none is late,
-                  and only filter, map and select are allowed.
+                  and only filter, map, select and union are allowed.
                 properties:
                   every:
                     description: |-
@@ -667,13 +681,20 @@ spec:
                     - message: must be longer than 0s
                       rule: self.matches('[1-9]')
                   zone:
-                    description: Zone aligns days to an IANA zone. Not built yet.
+                    description: Zone makes windows of the local days of an IANA zone,
+                      such as Europe/Berlin. Size and every must then be whole days.
                     maxLength: 64
                     type: string
                 required:
                 - size
                 type: object
                 x-kubernetes-validations:
+                - message: with a zone, size and every must be whole days
+                  rule: '!has(self.zone) || size(self.zone) == 0 || (!has(self.size)
+                    || !self.size.matches(''^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,4}$'')
+                    || int(duration(self.size)) % int(duration(''24h'')) == 0) &&
+                    (!has(self.every) || !self.every.matches(''^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,4}$'')
+                    || int(duration(self.every)) % int(duration(''24h'')) == 0)'
                 - fieldPath: .every
                   message: must divide the window's size
                   rule: '!has(self.every) || !self.every.matches(''[1-9]'') || !self.size.matches(''^([0-9]{1,4}d|([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,4})$'')
@@ -688,10 +709,10 @@ spec:
             x-kubernetes-validations:
             - fieldPath: .steps
               message: 'without a window, steps can only work row by row, as filter,
-                map and select do; add one, such as window: {size: 1m}'
+                map, select and union do; add one, such as window: {size: 1m}'
               rule: has(self.window) || !has(self.steps) || self.steps.all(s, !has(s.aggregate)
                 && !has(s.distinct) && !has(s.sort) && !has(s.top) && !has(s.join)
-                && !has(s.union) && !has(s.smooth))
+                && !has(s.smooth))
             - fieldPath: .steps
               message: a step cannot have the name of a source
               rule: '!has(self.steps) || self.steps.all(s, !has(s.name) || !self.sources.exists(o,
@@ -701,6 +722,16 @@ spec:
               rule: '!has(self.steps) || self.steps.all(s, !has(s.from) || size(s.from)
                 == 0 || self.sources.exists(o, o.name == s.from) || self.steps.exists(o,
                 has(o.name) && o.name == s.from))'
+            - fieldPath: .steps
+              message: a join's with must name a source or a step
+              rule: '!has(self.steps) || self.steps.all(s, !has(s.join) || self.sources.exists(o,
+                o.name == s.join.with) || self.steps.exists(o, has(o.name) && o.name
+                == s.join.with))'
+            - fieldPath: .steps
+              message: a union's with must name a source or a step
+              rule: '!has(self.steps) || self.steps.all(s, !has(s.union) || self.sources.exists(o,
+                o.name == s.union.with) || self.steps.exists(o, has(o.name) && o.name
+                == s.union.with))'
             - fieldPath: .sources
               message: window_start and window_end are added to every row of a window's
                 result; choose another name
