@@ -53,6 +53,9 @@ var findingAdvice = map[string]findingKind{
 		do("That can happen once as a sender is added. If it goes on, suspect the node."), checkAgent),
 	"RowsAfterClose": partial("Rows came for a window that already had its verdict, and are in no result.",
 		do("Check whether the sender was added or restarted with old rows.")),
+	"StateIncomplete": partial("A `smooth` step carries values from window to window, and rows are missing from an earlier one or the node lost those values. "+
+		"Every later result has the same finding.",
+		Action{"To start afresh, let the senders end, change the pipeline's steps, and start the senders again.", editPipeline}),
 
 	"FrameMissing":   incorrect("The node left frames out, and did not say so."),
 	"FrameRepeated":  incorrect("The node counted frames more than once."),
@@ -63,6 +66,10 @@ var findingAdvice = map[string]findingKind{
 	"RowsDiscarded":  incorrect("The node had rows counted as late while their windows were open."),
 	"OffPlan":        incorrect("The node had the TA use data where the plan does not allow it."),
 	"SpentArray":     incorrect("The node had the TA use data that had been given up."),
+	"InputMissing":   incorrect("The node ran a step without all that the steps before it had made."),
+	"InputRepeated":  incorrect("The node gave a step some of its input more than once."),
+	"BranchesDiffer": incorrect("The node gave two branches of the pipeline different rows of one source."),
+	"StateWrong":     incorrect("The node gave a `smooth` step values that are not those of the window before."),
 	"RolledBack":     incorrect("The node went back to an older plan."),
 
 	"EvidenceRejected": {"", advise("Something in the node's log was malformed, unsigned or out of order, and was ignored. It changes no verdict.",

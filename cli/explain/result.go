@@ -53,8 +53,8 @@ func windowAt(spec *v1alpha1.StreamPipelineSpec, at time.Time) (start, end time.
 	case program.Every%time.Second.Microseconds() != 0:
 		return start, end, errors.New("a status gives times to the second, which is too coarse for this pipeline; `tidelock watch` has each result's verdict")
 	}
-	first := program.Floor(at.UnixMicro())
-	return time.UnixMicro(first).UTC(), time.UnixMicro(first + program.Size).UTC(), nil
+	first := program.Floor(program.Grid(at.UnixMicro()))
+	return time.UnixMicro(program.Instant(first)).UTC(), time.UnixMicro(program.Instant(first + program.Size)).UTC(), nil
 }
 
 // judgeResult works a verdict out from a status. That has no entry for a good result, and only the latest findings,

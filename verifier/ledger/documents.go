@@ -131,7 +131,7 @@ func (l *Ledger) adopt(plan *wire.Plan) bool {
 		if start, open := b.nextWindow(); open {
 			l.notice(wire.Partial, b.plan, wire.Finding{Reason: "ComputationChanged", Message: fmt.Sprintf(
 				"revision %d computes something else, so the open windows from %s on have no result under revision %d",
-				plan.Revision, stampText(start), b.plan.Revision)})
+				plan.Revision, b.paneText(start), b.plan.Revision)})
 		}
 		l.retire(len(l.live))
 		l.book, l.latest, l.overloaded = newBook(plan, l.now), nil, ""

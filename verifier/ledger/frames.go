@@ -22,39 +22,40 @@ func (l *Ledger) applySender(lane *lane, record *wire.Record) {
 	case record.Kind == wire.RecordGap:
 		l.gap(lane.plan, in, record.Number)
 	default:
-		l.ingest(lane, sender, in, record.Number, record.Ingest)
+		l.ingest(lane, in, record.Number, record.Ingest)
 	}
 }
 
 func (l *Ledger) session(plan *wire.Plan, sender wire.Sender, id wire.ID, hello *wire.SessionRecord) *incarnation {
 	b := l.book
-	in := b.incarnation(sender.Name, id)
+	in := b.incarnation(sender, id)
 	if !in.joined {
 		source := plan.Manifest.Sources[sender.Source].Time
 		in.joined, in.previous, in.started, in.stamp = true, hello.Previous, hello.Started, l.now.UnixMicro()
-		in.reach = b.program.Every + source.MaxDelay.Microseconds()
+		in.stages, in.maxDelay = b.program.Fed(sender.Source), source.MaxDelay.Microseconds()
 		b.drained = false
+		if in.previous != (wire.ID{}) {
+			b.incarnation(sender, in.previous)
+		}
 		l.succeed(plan, in, hello.Horizon, source.MaxAhead.Microseconds())
 	}
+	b.admitted(hello.Floor)
 	// Rows may count as late only for windows that really have closed.
 	if b.program.Windowed() && hello.Floor > max(b.frontier, in.falseFloor) {
 		in.falseFloor = hello.Floor
-		l.notice(wire.Incorrect, plan, falseFloor(in))
+		l.notice(wire.Incorrect, plan, b.falseFloor(in))
 	}
 	return in
 }
 
-func falseFloor(in *incarnation) wire.Finding {
+func (b *book) falseFloor(in *incarnation) wire.Finding {
 	return wire.Finding{Reason: "RowsDiscarded", Sender: in.sender, Message: fmt.Sprintf(
-		"the node had the rows of %q before %s counted as late, though their windows were open", in.sender, stampText(in.falseFloor))}
+		"the node had the rows of %q before %s counted as late, though their windows were open", in.sender, b.paneText(in.falseFloor))}
 }
 
 // succeed puts a new incarnation in its place among its sender's others. The sender itself signed
 // that it started again, so the engine need not declare what that cost.
 func (l *Ledger) succeed(plan *wire.Plan, in *incarnation, horizon, maxAhead int64) {
-	if in.previous != (wire.ID{}) {
-		l.book.incarnation(in.sender, in.previous)
-	}
 	for _, other := range slices.Clone(l.book.active[in.sender]) {
 		// With no link between two, only the clock bounds the rows of the earlier.
 		earlier, bound := other, in.started+maxAhead+1
@@ -69,7 +70,7 @@ func (l *Ledger) succeed(plan *wire.Plan, in *incarnation, horizon, maxAhead int
 			earlier, bound = in, other.started+maxAhead+1
 		}
 		cut := !earlier.finished() && bound > wire.Dawn
-		if earlier.supersede(bound); cut {
+		if earlier.supersede(gridBound(l.book.program, bound)); cut {
 			l.notice(wire.Partial, plan, senderRestarted(earlier))
 		}
 		l.writeOff(plan, earlier)
@@ -82,8 +83,12 @@ func (l *Ledger) writeOff(plan *wire.Plan, in *incarnation) {
 	if l.book.program.Windowed() {
 		return
 	}
-	if owed := l.book.pane(0).owed[feed{0, in}]; len(owed) > 0 {
-		l.notice(wire.Partial, plan, missing(plan, in, owed, true))
+	var owed spans
+	for f := range in.feeds() {
+		owed.addAll(l.book.pane(0).owed[f])
+	}
+	if len(owed) > 0 {
+		l.notice(wire.Partial, plan, missing(plan, in, in.firstStage(), owed, true))
 		l.book.deliver(in, owed[len(owed)-1].to.frame())
 	}
 }
@@ -96,13 +101,13 @@ func senderRestarted(in *incarnation) wire.Finding {
 // gap books the engine's word that frames are lost. That can make a result Partial, and never Verified.
 func (l *Ledger) gap(plan *wire.Plan, in *incarnation, before uint64) {
 	before = min(before, maxFrame)
-	in.lostBefore = max(in.lostBefore, before)
+	in.lostBefore, l.book.lost = max(in.lostBefore, before), true
 	for _, h := range l.book.skipTo(in, before, true) {
-		l.notice(wire.Partial, plan, missing(plan, in, spans{h.frames}, true))
+		l.notice(wire.Partial, plan, h.finding(plan, in))
 	}
 }
 
-func (l *Ledger) ingest(lane *lane, sender wire.Sender, in *incarnation, frame uint64, ingest *wire.IngestRecord) {
+func (l *Ledger) ingest(lane *lane, in *incarnation, frame uint64, ingest *wire.IngestRecord) {
 	b, plan := l.book, lane.plan
 	whole := frames(frame, frame+1)
 	rows := span{at(frame, ingest.FromRow), at(frame, ingest.ToRow)}
@@ -116,35 +121,42 @@ func (l *Ledger) ingest(lane *lane, sender wire.Sender, in *incarnation, frame u
 		lane.split = coverage{}
 	}
 
-	stage := slices.IndexFunc(plan.Program.Stages, func(s wire.Stage) bool { return s.FromSource && s.From == sender.Source })
+	stage := ingest.Stage
 	for _, output := range ingest.Outputs {
-		f := feed{output.Pane, in}
+		f := feed{output.Pane, in, stage}
 		if lane.arrays[output.Array] == nil {
 			lane.arrays[output.Array] = newLineage(stage)
 		}
 		array := lane.arrays[output.Array]
-		array.require(array.stage == stage && array.window == nil, plan, stage, "a frame went into an array of another stage")
+		array.require(in.stages.Has(stage) && array.stage == stage && array.job == nil, plan, stage, "a frame went into an array of another stage")
 		array.cover(f, spans{rows})
 		if lane.split != nil {
 			lane.split.add(f, spans{rows})
 		}
+		closed := b.program.Windowed() && output.Pane < b.frontier
+		// A frame that is ingested again, under a lower floor, can give rows that were late before.
+		unforeseen := !in.seen(frame)
 		if p := b.pane(output.Pane); p != nil && frame >= in.delivered {
-			if p.owed.add(f, spans{whole}); ingest.Carried {
+			if unforeseen = len(p.owed.add(f, spans{whole})) == 0; ingest.Carried {
 				p.carried[in] = true
 			}
 		}
-		if b.program.Windowed() && output.Pane < b.frontier && !in.seen(frame) && !in.tooLate {
+		if closed && unforeseen {
+			b.spoil(fmt.Sprintf("rows of %q came for the pane at %s after it had been judged", in.sender, b.paneText(output.Pane)))
+		}
+		if closed && !in.seen(frame) && !in.tooLate {
 			in.tooLate = true
 			l.notice(wire.Partial, plan, wire.Finding{Reason: "RowsAfterClose", Sender: in.sender, Frames: fmt.Sprint(frame), Message: fmt.Sprintf(
-				"rows of %q came for the pane at %s, after a window that holds it had its verdict", in.sender, stampText(output.Pane))})
+				"rows of %q came for the pane at %s, after a window that holds it had its verdict", in.sender, b.paneText(output.Pane))})
 		}
 	}
 	if ingest.Finished {
-		l.finishFrame(lane, in, frame, ingest)
+		l.finishStage(lane, in, frame, ingest)
 	}
 }
 
-func (l *Ledger) finishFrame(lane *lane, in *incarnation, frame uint64, ingest *wire.IngestRecord) {
+// finishStage books a frame that one stage is done with. Once the last is, the frame has been seen.
+func (l *Ledger) finishStage(lane *lane, in *incarnation, frame uint64, ingest *wire.IngestRecord) {
 	// Each go at this frame is on record, so the rows of it that a pane did not get are none of that pane's.
 	for f, got := range lane.split {
 		if p := l.book.pane(f.pane); p != nil && frame >= in.delivered {
@@ -152,7 +164,7 @@ func (l *Ledger) finishFrame(lane *lane, in *incarnation, frame uint64, ingest *
 		}
 	}
 	lane.split = nil
-	if in.seen(frame) {
+	if ingest.Stage != in.lastStage() || in.seen(frame) {
 		return
 	}
 	l.rows.Read += ingest.Rows + ingest.Rejected

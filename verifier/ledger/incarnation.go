@@ -1,7 +1,9 @@
 package ledger
 
 import (
+	"iter"
 	"maps"
+	"math/bits"
 	"slices"
 	"sort"
 
@@ -12,14 +14,16 @@ import (
 type incarnation struct {
 	sender string
 	id     wire.ID
+	// stages are those that read its source.
+	stages wire.StageSet
 	// order is its place among all that the ledger has met.
 	order int
 	// joined is false while the ledger knows it only as another's predecessor.
 	joined   bool
 	previous wire.ID
 	started  int64
-	// reach is how far past its watermark a frame's rows can lie.
-	reach int64
+	// maxDelay is how far past its watermark a frame's rows can lie.
+	maxDelay int64
 
 	// next is the first frame that is not accounted for; watermark, ended and stamp are as of the
 	// one before. Until there is one, stamp is when the incarnation joined.
@@ -34,7 +38,7 @@ type incarnation struct {
 	// lostBefore is the engine's word that it no longer has the frames before this one.
 	lostBefore uint64
 
-	// superseded says that the sender has started again. No row of this incarnation is at or after horizon.
+	// superseded says that the sender has started again. No pane that it fed starts at or after horizon.
 	superseded bool
 	horizon    int64
 	// falseFloor is the time before which the engine had rows counted as late with no right to.
@@ -62,6 +66,25 @@ type hole struct {
 	declared    bool
 }
 
+func (in *incarnation) firstStage() int { return bits.TrailingZeros64(uint64(in.stages)) }
+
+// lastStage is the one that a frame goes through last.
+func (in *incarnation) lastStage() int { return bits.Len64(uint64(in.stages)) - 1 }
+
+// feeds yields those that it has in a program with no window.
+func (in *incarnation) feeds() iter.Seq[feed] {
+	return func(yield func(feed) bool) {
+		for stage := range in.stages.All() {
+			if !yield(feed{0, in, stage}) {
+				return
+			}
+		}
+	}
+}
+
+// gridBound turns an instant that all rows are before into a place on the grid that their panes start before.
+func gridBound(program *wire.Program, instant int64) int64 { return program.Grid(instant-1) + 1 }
+
 // seen reports whether the frame is accounted for.
 func (in *incarnation) seen(frame uint64) bool {
 	_, ahead := in.ahead[frame]
@@ -69,11 +92,11 @@ func (in *incarnation) seen(frame uint64) bool {
 }
 
 // advance moves past the frames that are now in order. marked says where each reaches, if it needs a mark.
-func (in *incarnation) advance(marked func(frame uint64, facts frameFacts) (int64, bool)) {
+func (in *incarnation) advance(program *wire.Program, marked func(frame uint64, facts frameFacts) (int64, bool)) {
 	for facts, ok := in.ahead[in.next]; ok; facts, ok = in.ahead[in.next] {
 		if n := len(in.holes); n > 0 && in.holes[n-1].until == wire.Dusk {
 			// The first frame after a hole bounds the times of the rows in it.
-			in.holes[n-1].until = facts.watermark + in.reach
+			in.holes[n-1].until = gridBound(program, program.Instant(facts.watermark+program.Every)+in.maxDelay)
 		}
 		if facts.end {
 			in.ended, facts.watermark = true, wire.Dusk

@@ -63,7 +63,7 @@ func (l *Ledger) findDropped(c claim) {
 			}
 			for _, h := range b.skipTo(in, in.firstClosing(end), false) {
 				if b.program.FirstWindow(max(h.from, b.frontier)) < c.start {
-					l.notice(wire.Incorrect, c.plan, missing(c.plan, in, spans{h.frames}, false))
+					l.notice(wire.Incorrect, c.plan, missing(c.plan, in, in.firstStage(), spans{h.frames}, false))
 				}
 			}
 		}
@@ -74,24 +74,20 @@ func (l *Ledger) judgeWindow(c claim) {
 	b, end := l.book, c.start+l.book.program.Size
 	var r ruling
 	b.checkClaim(c, &r)
-	b.checkClosed(c, &r)
-	first, _ := slices.BinarySearch(b.times, c.start)
-	for _, start := range b.times[first:] {
-		if start >= end {
-			break
-		}
-		p := b.panes[start]
-		for _, f := range p.owed.feeds() {
-			p.checkCovered(c, f, p.owed[f], &r)
-		}
+	if c.lineage.fault == nil && len(b.panes.between(c.start, end)) == 0 {
+		r.add(false, wire.Finding{Reason: "OffPlan", Step: stageName(c.plan, c.lineage.stage), Message: "a result was made for a window that has no rows"})
 	}
+	b.checkClosed(c.plan, c.start, end, &r)
+	b.checkPanes(c, b.due, &r)
 	if c.result == nil && len(r.incorrect) > 0 {
 		r.incorrect = slices.Insert(r.incorrect, 0, wire.Finding{Reason: "ResultWithheld", Message: "the window has rows, and the node went past it without a result"})
 	}
 	stamp, _ := b.closedAt(c.plan, c.start)
 	l.checkCertified(c, stamp, &r)
+	b.checkDescent(c, &r)
+	b.descend(c.start, &r)
 	b.pass(c.start)
-	l.conclude(c, r, &wire.Window{Start: instant(c.start), End: instant(end)}, stamp)
+	l.conclude(c, r, &wire.Window{Start: b.instant(c.start), End: b.instant(end)}, stamp)
 }
 
 // judgeFrames judges a result that has no window. It answers for every frame of its sender from the
@@ -108,21 +104,32 @@ func (l *Ledger) judgeFrames(c claim) {
 	var r ruling
 	b.checkClaim(c, &r)
 	stamp := wire.Dawn
-	for _, f := range c.lineage.covers.feeds() {
-		in, covered := f.from, c.lineage.covers[f]
-		if len(covered) == 0 {
+	feeds := c.lineage.covers.feeds()
+	for i, first := range feeds {
+		in := first.from
+		if i > 0 && feeds[i-1].from == in {
 			continue
 		}
-		if again, _ := covered.split(in.delivered); len(again) > 0 {
-			r.add(false, countedTwice(c.plan, in, again))
+		// One stage's rows of a frame make those of all the others due.
+		var covered spans
+		for f := range in.feeds() {
+			covered.addAll(c.lineage.covers[f])
+			if again, _ := c.lineage.covers[f].split(in.delivered); len(again) > 0 {
+				r.add(false, countedTwice(c.plan, f, again))
+			}
+		}
+		if len(covered) == 0 {
+			continue
 		}
 		reached := max(in.delivered, (covered[len(covered)-1].to-1).frame()+1)
 		b.skipTo(in, reached, false)
 		for _, h := range in.holes {
-			r.add(h.declared, missing(c.plan, in, spans{h.frames}, h.declared))
+			r.add(h.declared, h.finding(c.plan, in))
 		}
-		due, _ := p.owed[f].split(reached)
-		p.checkCovered(c, f, due, &r)
+		for f := range in.feeds() {
+			due, _ := p.owed[f].split(reached)
+			p.checkCovered(c, f, due, &r)
+		}
 		// The result is as late as its oldest frame.
 		if own, ok := in.stampAt(int64(covered[0].from.frame() + 1)); ok && (stamp == wire.Dawn || own < stamp) {
 			stamp = own
@@ -141,18 +148,21 @@ func (b *book) checkClaim(c claim, r *ruling) {
 	if c.plan.Revision < b.plan.Revision {
 		r.add(false, rolledBack(c.plan, b.plan))
 	}
+	c.checkLineage(r)
+}
+
+func (c claim) checkLineage(r *ruling) {
 	if c.lineage.fault != nil {
 		r.add(false, *c.lineage.fault)
 	}
 	for _, f := range c.lineage.twice.feeds() {
-		r.add(false, countedTwice(c.plan, f.from, c.lineage.twice[f]))
+		r.add(false, countedTwice(c.plan, f, c.lineage.twice[f]))
 	}
 }
 
-// checkClosed asks whether any sender could still have rows for the window that no lane has seen.
-func (b *book) checkClosed(c claim, r *ruling) {
-	end := c.start + b.program.Size
-	for _, sender := range c.plan.Senders {
+// checkClosed asks whether any sender could still have rows for these panes that no lane has seen.
+func (b *book) checkClosed(plan *wire.Plan, start, end int64, r *ruling) {
+	for _, sender := range plan.Senders {
 		if len(b.active[sender.Name]) == 0 {
 			r.add(false, wire.Finding{Reason: "SenderMissing", Sender: sender.Name, Message: fmt.Sprintf(
 				"the window was closed before sender %q had sent anything", sender.Name)})
@@ -160,8 +170,8 @@ func (b *book) checkClosed(c claim, r *ruling) {
 	}
 	for _, name := range b.senders() {
 		for _, in := range b.active[name] {
-			if listed(c.plan, name) || b.fed(in, c.start, end) {
-				b.checkIncarnation(c, in, r)
+			if listed(plan, name) || b.fed(in, start, end) {
+				b.checkIncarnation(plan, in, start, end, r)
 			}
 		}
 	}
@@ -177,38 +187,54 @@ func (l *Ledger) checkCertified(c claim, closed int64, r *ruling) {
 	}
 }
 
-func (b *book) checkIncarnation(c claim, in *incarnation, r *ruling) {
-	end := c.start + b.program.Size
+func (b *book) checkIncarnation(plan *wire.Plan, in *incarnation, start, end int64, r *ruling) {
 	switch {
-	case !in.owes(c.start, end):
-	case !listed(c.plan, in.sender):
+	case !in.owes(start, end):
+	case !listed(plan, in.sender):
 		r.add(true, wire.Finding{Reason: "SenderRemoved", Sender: in.sender, Message: fmt.Sprintf(
 			"sender %q was removed while the window was open, so only some of its rows are in it", in.sender)})
 	case in.superseded:
 		r.add(true, senderRestarted(in))
 	default:
-		r.add(false, wire.Finding{Reason: "ClosedEarly", Sender: in.sender, Step: stageName(c.plan, 0), Frames: fmt.Sprint(in.next, "-"),
+		r.add(false, wire.Finding{Reason: "ClosedEarly", Sender: in.sender, Step: stageName(plan, in.firstStage()), Frames: fmt.Sprint(in.next, "-"),
 			Message: fmt.Sprintf("the window was closed before the watermark of %q had reached its end", in.sender)})
 	}
 	for _, h := range in.holes {
-		if h.from < end && c.start < h.until {
-			r.add(h.declared, missing(c.plan, in, spans{h.frames}, h.declared))
+		if h.from < end && start < h.until {
+			r.add(h.declared, h.finding(plan, in))
 		}
 	}
-	if c.start < in.falseFloor {
-		r.add(false, falseFloor(in))
+	if start < in.falseFloor {
+		r.add(false, b.falseFloor(in))
 	}
 }
 
-// fed reports whether the incarnation gave rows to the window.
+// fed reports whether the incarnation gave rows to these panes.
 func (b *book) fed(in *incarnation, start, end int64) bool {
-	return slices.ContainsFunc(b.times, func(pane int64) bool {
-		return start <= pane && pane < end && len(b.panes[pane].owed[feed{pane, in}]) > 0
-	})
+	for _, pane := range b.panes.between(start, end) {
+		for stage := range in.stages.All() {
+			if len(b.panes.at[pane].owed[feed{pane, in, stage}]) > 0 {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func listed(plan *wire.Plan, sender string) bool {
 	return slices.ContainsFunc(plan.Senders, func(s wire.Sender) bool { return s.Name == sender })
+}
+
+// checkPanes asks whether a claim covers all that its window is owed by these source stages.
+func (b *book) checkPanes(c claim, stages wire.StageSet, r *ruling) {
+	for _, start := range b.panes.between(c.start, c.start+b.program.Size) {
+		p := b.panes.at[start]
+		for _, f := range p.owed.feeds() {
+			if stages.Has(f.stage) {
+				p.checkCovered(c, f, p.owed[f], r)
+			}
+		}
+	}
 }
 
 // checkCovered asks whether the result holds all that the lanes saw a feed give.
@@ -224,15 +250,19 @@ func (p *pane) checkCovered(c claim, f feed, owed spans, r *ruling) {
 		lost, dropped = append(lost, dropped...), nil
 	}
 	if len(dropped) > 0 {
-		r.add(false, missing(c.plan, f.from, dropped, false))
+		r.add(false, missing(c.plan, f.from, f.stage, dropped, false))
 	}
 	if len(lost) > 0 {
-		r.add(true, missing(c.plan, f.from, lost, true))
+		r.add(true, missing(c.plan, f.from, f.stage, lost, true))
 	}
 }
 
-func missing(plan *wire.Plan, in *incarnation, which spans, declared bool) wire.Finding {
-	finding := wire.Finding{Reason: "FrameMissing", Sender: in.sender, Step: stageName(plan, 0), Frames: which.String()}
+func (h hole) finding(plan *wire.Plan, in *incarnation) wire.Finding {
+	return missing(plan, in, in.firstStage(), spans{h.frames}, h.declared)
+}
+
+func missing(plan *wire.Plan, in *incarnation, stage int, which spans, declared bool) wire.Finding {
+	finding := wire.Finding{Reason: "FrameMissing", Sender: in.sender, Step: stageName(plan, stage), Frames: which.String()}
 	finding.Message = fmt.Sprintf("frames %s of sender %q were left out", finding.Frames, in.sender)
 	if declared {
 		finding.Reason, finding.Message = "FramesLost", fmt.Sprintf("the node lost frames %s of sender %q", finding.Frames, in.sender)
@@ -240,9 +270,9 @@ func missing(plan *wire.Plan, in *incarnation, which spans, declared bool) wire.
 	return finding
 }
 
-func countedTwice(plan *wire.Plan, in *incarnation, which spans) wire.Finding {
-	return wire.Finding{Reason: "FrameRepeated", Sender: in.sender, Step: stageName(plan, 0), Frames: which.String(),
-		Message: fmt.Sprintf("frames %s of sender %q were counted more than once", which, in.sender)}
+func countedTwice(plan *wire.Plan, f feed, which spans) wire.Finding {
+	return wire.Finding{Reason: "FrameRepeated", Sender: f.from.sender, Step: stageName(plan, f.stage), Frames: which.String(),
+		Message: fmt.Sprintf("frames %s of sender %q were counted more than once", which, f.from.sender)}
 }
 
 // conclude turns a ruling into a verdict. stamp is that of the frame which made the result due.
@@ -273,5 +303,3 @@ func (l *Ledger) conclude(c claim, r ruling, window *wire.Window, stamp int64) {
 	}
 	l.issue(verdict, c.plan)
 }
-
-func stampText(micros int64) string { return instant(micros).Format(time.RFC3339Nano) }

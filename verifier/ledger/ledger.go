@@ -4,7 +4,8 @@
 //
 // One invariant covers crashes, lanes and rollback alike: a result is correct when its lineage,
 // through exactly the plan's stages, covers what every frame of every sender gave to that window
-// exactly once, up to a frame whose watermark closes it.
+// exactly once, up to a frame whose watermark closes it. State that crosses windows must meet the
+// same test, and name its predecessor.
 //
 // Records are what a TA did, and are believed. Their order, their absence, and the engine's own
 // statements in them are not.
@@ -75,7 +76,7 @@ func (l *Ledger) Append(bundle []byte, arrived time.Time) []wire.Verdict {
 		l.checkLimits()
 		l.replay()
 	}
-	if b := l.book; b != nil && !b.drained && l.backlog == 0 && l.overloaded == "" && b.settled() {
+	if b := l.book; b != nil && !b.drained && l.backlog == 0 && l.overloaded == "" && b.done() {
 		b.drained = true
 		l.issue(wire.Verdict{State: wire.Verified, Drained: true}, b.plan)
 	}
@@ -122,7 +123,7 @@ func (l *Ledger) frontier() time.Time {
 	if l.book == nil || l.book.frontier == wire.Dawn {
 		return time.Time{}
 	}
-	return instant(l.book.frontier)
+	return l.book.instant(l.book.frontier)
 }
 
 // instant converts a time that a verdict can carry. JSON has no year outside 0 to 9999.

@@ -12,6 +12,8 @@ const (
 	// maxStateBytes bounds an estimate of all lineages, accounts, lanes and records that wait.
 	maxStateBytes = 256 << 20
 	maxHeldParts  = 1 << 16
+	// maxJobParts of one run's output are past maxStateBytes already, so no more are filed.
+	maxJobParts = maxStateBytes/recordBytes + 1
 )
 
 // These bounds cost an honest node nothing.
@@ -45,62 +47,119 @@ func (c coverage) bytes() (size int) {
 	return size
 }
 
+// bytes is what a copy takes. It shares its job's coverage.
 func (l *lineage) bytes() int {
-	if l == nil {
+	switch {
+	case l == nil:
 		return 0
+	case l.job != nil:
+		return recordBytes + spanBytes*len(l.parts)
 	}
-	return recordBytes + l.covers.bytes() + l.twice.bytes()
+	return recordBytes + l.sharedBytes()
+}
+
+func (l *lineage) sharedBytes() int {
+	size := l.covers.bytes() + l.twice.bytes()
+	if l.job != nil {
+		size += recordBytes * (1 + len(l.job.past))
+	}
+	return size
+}
+
+// A census adds up lineages, with each job counted once.
+type census struct {
+	bytes int
+	jobs  map[*job]bool
+}
+
+func (c *census) add(l *lineage) {
+	if c.bytes += l.bytes(); l != nil && l.job != nil && !c.jobs[l.job] {
+		c.bytes, c.jobs[l.job] = c.bytes+l.sharedBytes(), true
+	}
 }
 
 func recordSize(record *wire.Record) int {
 	if record.Ingest == nil {
-		return recordBytes
+		return recordBytes + 3*spanBytes*len(record.Inputs)
 	}
 	return recordBytes + 2*spanBytes*len(record.Ingest.Outputs)
 }
 
 // growth bounds what replaying a record can add.
 func (l *Ledger) growth(lane *lane, record *wire.Record) int {
+	size := 2 * recordBytes
 	switch record.Kind {
 	case wire.RecordIngest:
-		return recordBytes + 3*recordBytes*len(record.Ingest.Outputs)
-	case wire.RecordMerge, wire.RecordRun:
-		return 2 * lane.array(record.From).bytes()
+		size += 3 * recordBytes * len(record.Ingest.Outputs)
+	case wire.RecordScan:
+		for _, given := range record.Inputs {
+			size += 2 * l.given(lane, given).bytes()
+		}
+	case wire.RecordMerge:
+		size += lane.readBytes(record.From)
+	case wire.RecordRun:
+		size += lane.readBytes(record.From) + 2*recordBytes*int(min(lane.spilled.parts, maxJobParts))
 	case wire.RecordExport, wire.RecordEmit:
-		return 2 * lane.array(record.Array).bytes()
+		size += lane.readBytes(record.Array)
 	case wire.RecordImport:
-		return recordBytes + l.book.exports[wire.ExportID{Lane: record.ID, Number: record.Number}].bytes()
+		size += l.book.exports.byID[wire.ExportID{Lane: record.ID, Number: record.Number}].bytes()
 	default:
-		return 2 * recordBytes
 	}
+	return size
+}
+
+// readBytes bounds what can be made of a slot or a scan.
+func (ln *lane) readBytes(slot int) (size int) {
+	read := ln.scan
+	if slot != wire.Scanned {
+		read = scan{{lineage: ln.array(slot)}}
+	}
+	for _, in := range read {
+		size += 2 * (in.bytes() + in.sharedBytes())
+	}
+	return size
 }
 
 func (l *Ledger) stateBytes() int {
-	size := recordBytes * len(l.lanes)
+	c := census{bytes: recordBytes * len(l.lanes), jobs: map[*job]bool{}}
 	for _, lane := range l.live {
-		size += lane.result.bytes() + lane.split.bytes()
+		c.add(lane.result)
+		c.bytes += lane.split.bytes()
 		for _, array := range lane.arrays {
-			size += array.bytes()
+			c.add(array)
+		}
+		for _, in := range lane.scan {
+			c.add(in.lineage)
 		}
 		for _, segment := range lane.backlog {
-			size += entryBytes
+			c.bytes += entryBytes
 			for i := range segment.records {
-				size += recordSize(&segment.records[i])
+				c.bytes += recordSize(&segment.records[i])
 			}
 		}
 	}
-	if b := l.book; b != nil {
-		for _, export := range b.exports {
-			size += export.bytes()
-		}
-		for _, p := range b.panes {
-			size += recordBytes + p.owed.bytes() + p.empty.bytes()
-		}
-		for _, in := range b.incarnations {
-			size += recordBytes + entryBytes*(len(in.ahead)+len(in.holes)) + spanBytes*len(in.marks)
+	if l.book != nil {
+		l.book.count(&c)
+	}
+	return c.bytes
+}
+
+func (b *book) count(c *census) {
+	c.bytes += recordBytes*len(b.exports.byWindow.times) + spanBytes*len(b.judged)
+	for _, export := range b.exports.byID {
+		c.add(export)
+	}
+	for _, states := range b.unchecked.at {
+		for _, s := range *states {
+			c.add(s.unchecked)
 		}
 	}
-	return size
+	for _, p := range b.panes.at {
+		c.bytes += recordBytes + p.owed.bytes() + p.empty.bytes()
+	}
+	for _, in := range b.incarnations {
+		c.bytes += recordBytes + entryBytes*(len(in.ahead)+len(in.holes)) + spanBytes*len(in.marks)
+	}
 }
 
 // censusDue reports whether checkLimits must run before anything more is added.

@@ -28,10 +28,16 @@ type lane struct {
 	sessions map[int]*incarnation
 	// split holds, for a frame that is being ingested in several goes, the rows that each pane got.
 	split coverage
+	// scan is what the latest one read, until a record says what it made. spilled is for the run that comes next.
+	scan    scan
+	spilled spill
 	// result is the one that the lane is part way through.
 	result       *lineage
 	resultNumber uint64
 }
+
+// A spill is a range of a lane's exports.
+type spill struct{ first, parts uint64 }
 
 type heldSegment struct {
 	// order is its place among the segments of all lanes.
@@ -89,9 +95,14 @@ func (l *Ledger) blocks(lane *lane) string {
 		return ""
 	}
 	record := &lane.backlog[0].records[0]
+	for _, input := range record.Inputs {
+		if input.Sealed && !l.replayedExport(input.Export) {
+			return "audit segments of lane " + input.Export.Lane.String()
+		}
+	}
 	switch other := l.lanes[record.ID]; {
 	case record.Kind == wire.RecordCite && (other == nil || other.replayed < record.Number),
-		record.Kind == wire.RecordImport && (other == nil || other.exported <= record.Number):
+		record.Kind == wire.RecordImport && !l.replayedExport(wire.ExportID{Lane: record.ID, Number: record.Number}):
 		return "audit segments of lane " + record.ID.String()
 	case record.Kind == wire.RecordEmit && record.Parts > 0:
 		if _, here := l.parts.digest(wire.ResultID{Lane: lane.id, Number: record.Number}, record.Parts); !here {
@@ -99,6 +110,10 @@ func (l *Ledger) blocks(lane *lane) string {
 		}
 	}
 	return ""
+}
+
+func (l *Ledger) replayedExport(id wire.ExportID) bool {
+	return l.lanes[id.Lane] != nil && id.Number < l.lanes[id.Lane].exported
 }
 
 func (l *Ledger) apply(lane *lane, record *wire.Record) {
@@ -112,59 +127,34 @@ func (l *Ledger) apply(lane *lane, record *wire.Record) {
 			lane.arrays[record.Array] = newLineage(from.stage)
 		}
 		lane.arrays[record.Array].absorb(from, plan)
+	case wire.RecordScan:
+		l.applyScan(lane, record.Inputs)
+	case wire.RecordSpill:
+		lane.spilled = spill{record.Number, uint64(record.Parts)}
 	case wire.RecordRun:
-		output := lane.array(record.From).clone()
-		stages := plan.Program.Stages
-		reads := record.Stage < len(stages) && !stages[record.Stage].FromSource && int(stages[record.Stage].From) == output.stage
-		output.require(reads, plan, record.Stage, "a stage read an array that is not its input")
-		output.requireWithin(record.Window, plan)
-		output.stage, output.window = record.Stage, new(record.Window)
-		lane.arrays[record.Array] = output
+		l.applyRun(lane, record)
 	case wire.RecordExport:
 		lane.exported = record.Number + 1
-		b.keep(wire.ExportID{Lane: lane.id, Number: record.Number}, lane.array(record.Array))
+		b.keep(wire.ExportID{Lane: lane.id, Number: record.Number}, lane.read(record.Array).merged(plan))
 	case wire.RecordImport:
-		lane.arrays[record.Array] = b.restore(wire.ExportID{Lane: record.ID, Number: record.Number})
+		lane.arrays[record.Array] = b.exports.find(wire.ExportID{Lane: record.ID, Number: record.Number}).clone()
 	case wire.RecordForget:
-		b.forget(wire.ExportID{Lane: record.ID, Number: record.Number})
+		b.exports.forget(wire.ExportID{Lane: record.ID, Number: record.Number})
 	case wire.RecordRelease:
 		delete(lane.arrays, record.Array)
 	case wire.RecordEmit:
 		l.applyEmit(lane, record)
+	case wire.RecordSettle:
+		b.settle(record.Window)
 	case wire.RecordCite:
 	}
 }
 
-// keep remembers a sealed array for as long as a window can need it.
-func (b *book) keep(id wire.ExportID, array *lineage) {
-	if len(array.covers) == 0 {
-		return
-	}
-	if p := b.pane(array.lastPane()); p != nil {
-		b.exports[id], p.exports[id] = array.clone(), true
-	}
-}
-
-func (b *book) forget(id wire.ExportID) {
-	if kept := b.exports[id]; kept != nil {
-		delete(b.panes[kept.lastPane()].exports, id)
-		delete(b.exports, id)
-	}
-}
-
-// restore returns the lineage of a sealed array. After a crash an honest engine imports forgotten
-// ones too, but only for windows that already have their verdicts.
-func (b *book) restore(id wire.ExportID) *lineage {
-	if kept := b.exports[id]; kept != nil {
-		return kept.clone()
-	}
-	return faulty("SpentArray", "a sealed array was used after its window had closed, or after the node had given it up")
-}
-
 func (l *Ledger) applyEmit(lane *lane, record *wire.Record) {
-	array := lane.array(record.Array).clone()
-	array.require(array.stage == len(lane.plan.Program.Stages)-1, lane.plan, array.stage, "a result was made of an array that is not the output")
+	array := lane.read(record.Array).merged(lane.plan)
+	array.require(lane.plan.Program.IsOutput(array.stage), lane.plan, array.stage, "a result was made of an array that is not the output")
 	array.requireWithin(record.Window, lane.plan)
+	array.requireWhole(lane.plan, array.stage)
 	if lane.result != nil && lane.resultNumber == record.Number {
 		lane.result.require(lane.plan.Program.Windowed() || array.follows(lane.result), lane.plan, array.stage, "rows were emitted out of their order")
 		lane.result.absorb(array, lane.plan)
@@ -181,7 +171,7 @@ func (l *Ledger) applyEmit(lane *lane, record *wire.Record) {
 		plan: lane.plan, start: record.Window, lineage: lane.result, altered: received != record.Digest,
 		result: &wire.ResultRef{
 			ResultID: id, Parts: record.Parts, Digest: record.Digest,
-			Columns: lane.plan.Manifest.Columns, Steps: lane.plan.Manifest.Steps,
+			Columns: lane.plan.Manifest.Columns, Steps: lane.plan.Manifest.Steps, Ordered: lane.plan.Manifest.Ordered,
 		},
 	})
 	lane.result, lane.emitted = nil, record.Number+1

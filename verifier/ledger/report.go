@@ -109,7 +109,7 @@ func (l *Ledger) resultOverdue(now time.Time) *trouble {
 	}
 	message := "frames with rows have no result"
 	if start, ok := l.book.nextWindow(); ok {
-		message = fmt.Sprintf("the window at %s has rows and has closed, and it has no result", stampText(start))
+		message = fmt.Sprintf("the window at %s has rows and has closed, and it has no result", l.book.paneText(start))
 	}
 	return &trouble{wire.Stale, "ResultOverdue", message}
 }
