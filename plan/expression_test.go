@@ -138,6 +138,7 @@ func TestWrongExpressions(t *testing.T) {
 		"1 if ok else 2":      "write condition ? a : b",
 		"x ** 2":              "no power operator",
 		"room == “hall”":      "write straight quotes",
+		"i – 1":               "write a plain - for minus",
 		`room == "hall`:       "the string is never closed",
 		"i +":                 "the expression ends too soon",
 		"quantile(x":          "YAML ends an expression at a comma",

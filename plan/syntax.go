@@ -79,6 +79,7 @@ var syntaxHints = []struct {
 	{regexp.MustCompile(`\bcount\(\s*\x00\*`), "write count() to count rows"},
 	{regexp.MustCompile(`\x00\^|\*\x00\*`), "there is no power operator, so write x * x"},
 	{regexp.MustCompile(`\x00[“”‘’]`), "write straight quotes"},
+	{regexp.MustCompile(`\x00[–—−]`), "write a plain - for minus"},
 	{regexp.MustCompile(`\x00("[^"]*|'[^']*)$`), "the string is never closed"},
 	{regexp.MustCompile(`\([^()]*\x00$`), "a ( is never closed; inside { }, YAML ends an expression at a comma unless you quote it"},
 }

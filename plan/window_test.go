@@ -23,7 +23,7 @@ func TestPanesAreLocalDates(t *testing.T) {
 	for _, name := range strings.Fields(`Europe/Berlin America/Sao_Paulo America/Havana America/St_Johns Pacific/Apia
 		Pacific/Kwajalein Australia/Lord_Howe Africa/Casablanca Asia/Gaza Asia/Kathmandu UTC`) {
 		program, zone := localDays(t, name), must(time.LoadLocation(name))
-		var latest int64 = wire.Dawn
+		latest := wire.Dawn
 		probe := func(at time.Time) {
 			if date := dateOf(at.In(zone)); date > latest {
 				start := program.Instant(date)
