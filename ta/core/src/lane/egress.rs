@@ -84,7 +84,7 @@ impl<P: Platform> Lane<P> {
         let ([stages, right], (start, end)) = (self.inputs.stages, self.inputs.span);
         ensure(stages != 0, Refusal::NoSuchArray)?;
         let together =
-            self.store.tapes.len() == 1 || (self.plan.window.exists() && end - start <= self.plan.window.size);
+            self.store.tapes.len() == 1 || (self.plan.window.exists() && end <= start + self.plan.window.size);
         ensure(stages.is_power_of_two() && right == 0 && together, Refusal::NotInPlan)?;
         Ok(Label { stage: stages.trailing_zeros() as usize, start, end })
     }
