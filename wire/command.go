@@ -210,7 +210,7 @@ func DecodeReplies(output []byte) (replies []Reply, segments [][]byte, err error
 func (r Reply) Reference() Reference { return Reference((&decoder{rest: r.Answer}).u64()) }
 
 // Wanted reads the answer that comes with StatusWants. Inputs count from 0 in the order given.
-// A join may want a chunk again, and need not want them all.
+// A join may want a chunk again.
 func (r Reply) Wanted() (input, chunk int) {
 	d := &decoder{rest: r.Answer}
 	return int(d.u16()), int(d.u32())

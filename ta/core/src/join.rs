@@ -127,6 +127,9 @@ impl Join {
                 (_, Phase::Gather) => self.phase = Phase::Pair { at: 0, index: 0, more: false },
                 (Some((Ordering::Less, _)), _) => left.take(store),
                 (Some(_), _) => self.right.take(store),
+                // The longer side is read to its end, as only its last chunk may say that a value overflowed.
+                (None, _) if row.is_some() => left.take(store),
+                (None, _) if right.is_some() => self.right.take(store),
                 (None, _) => return Ok(true),
             }
         }
