@@ -31,7 +31,7 @@ type Config struct {
 	NodeSecureBytes int
 	// Router takes senders' frames. Run serves and closes it.
 	Router *ingress.Router
-	// StateDir holds a checkpoint for each instance.
+	// StateDir holds each instance's checkpoint and spill files.
 	StateDir string
 	Log      *slog.Logger
 	// Failed, if set, is told each time an instance fails. The agent starts it again all the same.

@@ -11,6 +11,7 @@ import (
 
 	"tidelock.dev/tidelock/client"
 	"tidelock.dev/tidelock/e2e/program"
+	"tidelock.dev/tidelock/engine/spill"
 	"tidelock.dev/tidelock/engine/tee"
 	"tidelock.dev/tidelock/wire"
 	"tidelock.dev/tidelock/wire/bus"
@@ -116,6 +117,27 @@ func TestTheCentreHearsOfRepeatedFailures(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestTheCentreHearsOfAFullDiskAndNoRowIsLost(t *testing.T) {
+	r := newRig(t, 0)
+	r.stopAgent()
+	r.config.Spill = spill.Limits{MemoryBytes: 1, DiskBytes: 1}
+	r.startAgent()
+	r.placeSteps("a", wire.Manifest{}, "window: {size: 1d}")
+	feed, err := client.Dial(r.Context(), client.SenderConfig{Endpoint: r.endpoint, Pipeline: "default/a", Fleet: fleet.Public(), Key: sender})
+	r.check(err)
+	defer feed.Abort()
+	r.check(feed.Send(1, []wire.Value{wire.IntValue(7)}))
+	r.fails("a", wire.DiskFull, "the disk is full")
+
+	r.stopAgent()
+	r.config.Spill.DiskBytes = 0
+	r.startAgent()
+	r.check(feed.Close(r.Context()))
+	r.awaitReport("a", "has its result", func(report wire.InstanceReport) bool {
+		return report.Rows.Read == 1 && report.Results.Verified+report.Results.Stale == 1
+	})
 }
 
 func TestADeletedInstanceDoesNotWaitForTheCentreToTakeItsLog(t *testing.T) {

@@ -104,11 +104,15 @@ func (in *instance) tell(ctx context.Context, err error, failures int) {
 	if in.Failed != nil {
 		in.Failed(in.Manifest.Pipeline(), err)
 	}
-	if failures >= failuresWorthTelling {
-		notice := wire.Failure{UID: in.UID, Revision: in.Revision, Message: err.Error()}
-		if errors.Is(err, tee.ErrNoRoom) {
-			notice.Reason = wire.SecureMemoryFull
-		}
+	notice := wire.Failure{UID: in.UID, Revision: in.Revision, Message: err.Error()}
+	switch {
+	case errors.Is(err, tee.ErrNoRoom):
+		notice.Reason = wire.SecureMemoryFull
+	case errors.Is(err, engine.ErrDiskFull):
+		notice.Reason = wire.DiskFull
+	}
+	// A disk may take so long to fill again that its failures never come in a row.
+	if failures >= failuresWorthTelling || notice.Reason == wire.DiskFull {
 		_, _ = in.request(ctx, bus.FailurePrefix, notice.Encode()) // the next failure tells again
 	}
 }

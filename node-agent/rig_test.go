@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -90,7 +91,7 @@ func (r *rig) serve(part func(context.Context) error) (stop func()) {
 func (r *rig) startAgent() {
 	var err error
 	config := r.config
-	config.Router, err = ingress.Listen("tcp://127.0.0.1:*")
+	config.Router, err = ingress.Listen(cmp.Or(r.endpoint, "tcp://127.0.0.1:*"))
 	r.check(err)
 	r.endpoint = config.Router.Endpoint()
 	r.stopAgent = r.serve(func(ctx context.Context) error { return Run(ctx, config) })
@@ -110,9 +111,12 @@ func (r *rig) put(bucket bus.Bucket, key string, value []byte) {
 func keyOf(name string) string { return bus.InstanceKey(wire.Instance{UID: name, Node: node}) }
 
 // place gives the node a new revision of a pipeline, whose manifest has only these of its optional fields.
-func (r *rig) place(name string, with wire.Manifest) {
+func (r *rig) place(name string, with wire.Manifest) { r.placeSteps(name, with, "") }
+
+// placeSteps also adds to the pipeline's spec.
+func (r *rig) placeSteps(name string, with wire.Manifest, spec string) {
 	compiled, err := plan.CompileFile("test.yaml", fmt.Appendf(nil,
-		"{apiVersion: tidelock.dev/v1alpha1, kind: StreamPipeline, metadata: {name: %s}, spec: {sources: [{name: in, fields: [{name: v, type: int64}]}]}}", name))
+		"{apiVersion: tidelock.dev/v1alpha1, kind: StreamPipeline, metadata: {name: %s}, spec: {sources: [{name: in, fields: [{name: v, type: int64}]}], %s}}", name, spec))
 	r.check(err)
 	compiled.Manifest.SecureBytes, compiled.Manifest.Suspended = with.SecureBytes, with.Suspended
 	r.revisions[name]++

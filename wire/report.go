@@ -62,7 +62,7 @@ type InstanceReport struct {
 type Failure struct {
 	UID      string `json:"uid"`
 	Revision uint64 `json:"revision"`
-	// Reason is SecureMemoryFull, or empty for InstanceFailed.
+	// Reason is SecureMemoryFull or DiskFull, or empty for InstanceFailed.
 	Reason  string `json:"reason,omitempty"`
 	Message string `json:"message"`
 }
@@ -71,12 +71,13 @@ type Failure struct {
 const (
 	InstanceFailed   = "InstanceFailed"
 	SecureMemoryFull = "SecureMemoryFull"
+	DiskFull         = "DiskFull"
 )
 
 // Why returns the reason. One that this release does not know is InstanceFailed, so a node cannot choose another's.
 func (f Failure) Why() string {
-	if f.Reason == SecureMemoryFull {
-		return SecureMemoryFull
+	if f.Reason == SecureMemoryFull || f.Reason == DiskFull {
+		return f.Reason
 	}
 	return InstanceFailed
 }

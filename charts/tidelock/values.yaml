@@ -146,7 +146,7 @@ agent:
   nodeSecureMemory: ""
   # The node's port that senders connect to. 0 opens none, and leaves only the pod's own address.
   hostPort: 7447
-  # The node's folder for checkpoints. It is given to the agent's user, so its name must contain "tidelock".
+  # The node's folder for checkpoints and spilled windows. It is given to the agent's user, so its name must contain "tidelock".
   stateDir: /var/lib/tidelock
   # Where agents find NATS, for nodes that cannot reach the cluster's Services. Empty means where the centre does.
   natsURL: ""

@@ -9,6 +9,8 @@ var instanceAdvice = map[string]Advice{
 	"NotCertified": advise("Senders give the node nothing until it has attested to this plan.", explainNode, checkAgent),
 	"NotStarted":   advise("The node is certified for this plan, and has sent no audit segment yet.", checkAgent),
 	"EarlierEpoch": advise("The computation has changed, and the node has yet to prove that it runs the new one.", checkAgent),
+	"DiskFull": advise("A node says that its disk has no room for the open windows. Nothing proves that. Its agent keeps trying, and senders keep their rows.",
+		do("Make room in the agent's state folder on that node, or use a shorter window.")),
 	"InstanceFailed": advise("This is the node's own word, which nothing proves. Its agent keeps trying.",
 		Action{"If the message is about memory, give the pipeline fewer groups or shorter windows.", editPipeline}, checkAgent),
 	"Overloaded": advise("The instance passed a limit of the verifier, which judges none of its results until the computation changes.",

@@ -2,9 +2,11 @@ package dataplane
 
 import (
 	"slices"
+	"sync/atomic"
 
 	"tidelock.dev/tidelock/engine"
 	"tidelock.dev/tidelock/engine/spill"
+	"tidelock.dev/tidelock/engine/tee"
 	"tidelock.dev/tidelock/wire"
 )
 
@@ -15,7 +17,10 @@ type node struct {
 	resources engine.Resources
 	trial     engine.Trial
 	disk      disk
-	spillDir  string
+	store     engine.Store
+	// switches counts the calls into its lanes.
+	switches atomic.Int64
+	spillDir string
 	// While slow is set, documents wait in unsent until a Sync, and a crash loses them.
 	slow   bool
 	unsent [][]byte
@@ -23,10 +28,14 @@ type node struct {
 	durable map[*sender]uint64
 }
 
-func (w *world) newNode(lanes, laneBytes int) *node {
+func (w *world) newNode(lanes, laneBytes int, changes ...func(*node)) *node {
 	n := &node{world: w, resources: engine.Resources{Lanes: lanes, SecureBytes: lanes * laneBytes}, durable: map[*sender]uint64{}}
 	// With so little RAM for sealed arrays, small tests reach the files too.
 	n.spillDir, n.trial = w.t.TempDir(), engine.Trial{Meter: &engine.Meter{}, Spill: spill.Limits{MemoryBytes: 64 << 10}}
+	n.store = &n.disk
+	for _, change := range changes {
+		change(n)
+	}
 	n.boot()
 	w.t.Cleanup(func() { w.check(n.Close()) })
 	return n
@@ -35,7 +44,7 @@ func (w *world) newNode(lanes, laneBytes int) *node {
 func (n *node) boot() {
 	var err error
 	n.Engine, err = engine.Start(engine.Config{
-		Device: device, Resources: n.resources, Fleet: fleet.Public(), Plan: n.signed, Key: n.key, Uplink: n, Store: &n.disk,
+		Device: countedDevice{&n.switches}, Resources: n.resources, Fleet: fleet.Public(), Plan: n.signed, Key: n.key, Uplink: n, Store: n.store,
 		SpillDir: n.spillDir, Trial: n.trial,
 	})
 	n.check(err)
@@ -71,19 +80,31 @@ func (n *node) upgrade() {
 // sync does what a sender's link does: it joins, and sends what the engine lacks, some frames a round.
 func (n *node) sync(s *sender, round int) {
 	n.t.Helper()
+	n.check(n.offer(s, len(s.frames), round))
+}
+
+// offer is sync for the frames before end, and returns the engine's failure.
+func (n *node) offer(s *sender, end, round int) error {
+	n.t.Helper()
 	index, err := n.Join(s.session.Join(instance, n.durable[s]))
-	n.check(err)
-	for chunk := range slices.Chunk(s.frames[n.Ack(index).Next:], round) {
+	if err != nil {
+		return err
+	}
+	for chunk := range slices.Chunk(s.frames[min(int(n.Ack(index).Next), end):end], round) {
 		var frames []engine.Frame
 		for _, sealed := range chunk {
 			frames = append(frames, engine.Frame{Sender: index, Sealed: sealed})
 		}
 		refusals, err := n.Ingest(frames)
-		if n.check(err); len(refusals) > 0 {
+		if err != nil {
+			return err
+		}
+		if len(refusals) > 0 {
 			n.t.Fatal(refusals)
 		}
 	}
 	n.durable[s] = n.Ack(index).Durable
+	return nil
 }
 
 func (n *node) send(s *sender) { n.sync(s, wire.FrameCredit) }
@@ -93,4 +114,21 @@ func (n *node) commit(s *sender) {
 	n.send(s)
 	n.check(n.Checkpoint())
 	n.send(s)
+}
+
+type countedDevice struct{ switches *atomic.Int64 }
+
+type countedPort struct {
+	tee.Port
+	switches *atomic.Int64
+}
+
+func (d countedDevice) Start() (tee.Port, error) {
+	port, err := device.Start()
+	return countedPort{port, d.switches}, err
+}
+
+func (p countedPort) Enter(entry wire.Entry, size int) ([]byte, error) {
+	p.switches.Add(1)
+	return p.Port.Enter(entry, size)
 }
