@@ -20,6 +20,8 @@ import (
 //	frame    0    1     2     3     4      5 (the end)
 //	time     1 s  12 s  13 s  14 s  15 s   16 s
 //	v        7    1     20    300   4000   50000
+//
+// testdata/v2 is the same state as version 2 wrote it, with the array in a spill file. It is as frozen.
 var (
 	fleet  = wire.SecretFromSeed([32]byte{1})
 	reader = wire.SecretFromSeed([32]byte{2})
@@ -113,28 +115,48 @@ func TestAnEngineGoesOnFromAVersion1Checkpoint(t *testing.T) {
 		"one that was cut short is not used":           {sample(t, "checkpoint")[:300], wire.Ack{}, []int{0, 1, 2, 3, 4, 5}, []int64{7, 54321}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			path, uplink := filepath.Join(t.TempDir(), "checkpoint"), &collector{}
-			check(t, os.WriteFile(path, test.checkpoint, 0o600))
-			e, err := Start(Config{
-				Device: device, Resources: Resources{Lanes: 2, SecureBytes: 12 << 20}, Fleet: fleet.Public(),
-				Plan: sample(t, "plan"), Key: instanceKey(t), Uplink: uplink, Store: CheckpointFile(path), SpillDir: t.TempDir(),
-			})
-			check(t, err)
-			t.Cleanup(func() { check(t, e.Close()) })
-			control, err := wire.DecodeControl(sample(t, "join"))
-			check(t, err)
-			index, err := e.Join(control.Join)
-			check(t, err)
+			folder, uplink := t.TempDir(), &collector{}
+			check(t, os.WriteFile(filepath.Join(folder, "checkpoint"), test.checkpoint, 0o600))
+			e, index := startIn(t, folder, uplink)
 			equal(t, "the answer to the join", e.Ack(index), test.ack)
-
-			frames, err := wire.DecodeBundle(sample(t, "frames"))
-			check(t, err)
-			for _, number := range test.frames {
-				refusals, err := e.Ingest([]Frame{{Sender: index, Sealed: frames[number]}})
-				check(t, err)
-				equal(t, "the refusals", refusals, map[int]*Refusal{})
-			}
+			ingestSamples(t, e, index, test.frames...)
 			equal(t, "the totals", uplink.totals(t, e.Plan()), test.totals)
 		})
+	}
+}
+
+func TestAnEngineGoesOnFromAVersion2Checkpoint(t *testing.T) {
+	folder, uplink := t.TempDir(), &collector{}
+	check(t, os.CopyFS(folder, os.DirFS("testdata/v2")))
+	e, index := startIn(t, folder, uplink)
+	equal(t, "the answer to the join", e.Ack(index), wire.Ack{Next: 3, Durable: 3})
+	ingestSamples(t, e, index, 3, 4, 5)
+	equal(t, "the totals", uplink.totals(t, e.Plan()), []int64{54321})
+}
+
+// startIn starts an engine on the state in a folder, and has the sample's sender join.
+func startIn(t *testing.T, folder string, uplink Uplink) (e *Engine, sender int) {
+	t.Helper()
+	e, err := Start(Config{
+		Device: device, Resources: Resources{Lanes: 2, SecureBytes: 12 << 20}, Fleet: fleet.Public(), Plan: sample(t, "plan"), Key: instanceKey(t),
+		Uplink: uplink, Store: CheckpointFile(filepath.Join(folder, "checkpoint")), SpillDir: filepath.Join(folder, "spill"),
+	})
+	check(t, err)
+	t.Cleanup(func() { check(t, e.Close()) })
+	control, err := wire.DecodeControl(sample(t, "join"))
+	check(t, err)
+	sender, err = e.Join(control.Join)
+	check(t, err)
+	return e, sender
+}
+
+func ingestSamples(t *testing.T, e *Engine, sender int, numbers ...int) {
+	t.Helper()
+	frames, err := wire.DecodeBundle(sample(t, "frames"))
+	check(t, err)
+	for _, number := range numbers {
+		refusals, err := e.Ingest([]Frame{{Sender: sender, Sealed: frames[number]}})
+		check(t, err)
+		equal(t, "the refusals", refusals, map[int]*Refusal{})
 	}
 }

@@ -26,6 +26,9 @@ var (
 	ErrDiskFull = spill.ErrDiskFull
 )
 
+// ErrAbandoned is wrapped by the error that Config.Abandon causes.
+var ErrAbandoned = errors.New("the engine was told to stop at once")
+
 var errCramped = fmt.Errorf("%w: a lane cannot hold a chunk of each array that it must read at once; give it more, or use fewer lanes", ErrTooLarge)
 
 // An Uplink carries documents to the instance's log, in order.
@@ -73,6 +76,8 @@ type Config struct {
 	Store  Store
 	// SpillDir is a folder for the engine alone, which must last as long as the Store's content.
 	SpillDir string
+	// Abandon, once closed, fails whatever the engine is doing: a large window can take minutes to close.
+	Abandon <-chan struct{}
 	Trial
 }
 
@@ -136,7 +141,7 @@ func (e *Engine) start() error {
 		}
 		l := &lane{
 			Lane: opened, program: e.program, version: e.program.Version(), writer: e.spill.NewWriter(), resident: map[wire.Reference]*piece{},
-			maxInputs: wire.MaxScanInputs, peakBytes: &e.config.Meter.peakBytes[i], spilledBytes: &e.config.Meter.spilledBytes,
+			abandon: e.config.Abandon, maxInputs: wire.MaxScanInputs, peakBytes: &e.config.Meter.peakBytes[i], spilledBytes: &e.config.Meter.spilledBytes,
 		}
 		e.lanes = append(e.lanes, l)
 		if _, err := l.call(usage); err != nil {

@@ -13,6 +13,7 @@ import (
 type lane struct {
 	*tee.Lane
 	program  *wire.Program
+	abandon  <-chan struct{}
 	version  int
 	writer   *spill.Writer
 	resident map[wire.Reference]*piece
@@ -39,6 +40,11 @@ func (l *lane) queue(command wire.Command) { l.queued, l.recorded = append(l.que
 
 // call runs the queued commands and then these, and returns the replies to those of these that ran.
 func (l *lane) call(commands ...wire.Command) ([]wire.Reply, error) {
+	select {
+	case <-l.abandon:
+		return nil, ErrAbandoned
+	default:
+	}
 	queued := len(l.queued)
 	replies, err := l.Call(append(l.queued, commands...)...)
 	if err != nil {

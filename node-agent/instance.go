@@ -14,7 +14,7 @@ import (
 	"tidelock.dev/tidelock/wire/bus"
 )
 
-// stopGrace is how long a stopping instance may wait for the uplink, to take its last checkpoint. Tests make it endless.
+// stopGrace is how long a stopping instance may take to close its window and save its last checkpoint. Tests make it endless.
 var stopGrace = 5 * time.Second
 
 const (
@@ -124,7 +124,8 @@ func (in *instance) serve(ctx context.Context) (err error) {
 
 	e, err := engine.Start(engine.Config{
 		Device: in.Device, Resources: in.Resources, Fleet: in.Fleet, Plan: in.document, Key: in.key,
-		Uplink: up, Store: engine.CheckpointFile(filepath.Join(in.folder, "checkpoint")), SpillDir: filepath.Join(in.folder, "spill"), Trial: in.Trial,
+		Uplink: up, Store: engine.CheckpointFile(filepath.Join(in.folder, "checkpoint")), SpillDir: filepath.Join(in.folder, "spill"),
+		Abandon: in.abandoned.Done(), Trial: in.Trial,
 	})
 	if err != nil {
 		return err

@@ -20,6 +20,7 @@ type node struct {
 	store     engine.Store
 	// switches counts the calls into its lanes.
 	switches atomic.Int64
+	abandon  chan struct{}
 	spillDir string
 	// While slow is set, documents wait in unsent until a Sync, and a crash loses them.
 	slow   bool
@@ -45,7 +46,7 @@ func (n *node) boot() {
 	var err error
 	n.Engine, err = engine.Start(engine.Config{
 		Device: countedDevice{&n.switches}, Resources: n.resources, Fleet: fleet.Public(), Plan: n.signed, Key: n.key, Uplink: n, Store: n.store,
-		SpillDir: n.spillDir, Trial: n.trial,
+		SpillDir: n.spillDir, Abandon: n.abandon, Trial: n.trial,
 	})
 	n.check(err)
 }

@@ -248,6 +248,22 @@ func TestInputsThatNoMergeCanFitAreANamedFailure(t *testing.T) {
 	w.expect()
 }
 
+func TestAnAbandonedEngineStopsAndLosesNothing(t *testing.T) {
+	w := newWorld(t, sums, "a")
+	n, s := w.newNode(2, 1<<20, func(n *node) { n.abandon = make(chan struct{}) }), w.newSender("a", nil)
+	s.frame(at(1, 1))
+	n.commit(s)
+	s.end(at(2, 2))
+	close(n.abandon)
+	if err := n.offer(s, 2, 1); !errors.Is(err, engine.ErrAbandoned) {
+		t.Errorf("the error is %v", err)
+	}
+	n.abandon = nil
+	n.crash(0)
+	n.commit(s)
+	w.expect("0 Verified [3]")
+}
+
 func TestASmallWindowTakesFewSwitchesOfWorlds(t *testing.T) {
 	for spec, want := range map[string]int64{
 		sums: 4, // the frame, the stage, the result and the flush
