@@ -78,24 +78,36 @@ func undisturbed(t *testing.T, spec string) []string {
 		t.Fatalf("it spilled %d bytes, and has %d results", spilled, len(w.results))
 	}
 	w.expectReport(wire.Verified, "")
-	return w.orderedStory()
+	return w.longStory()
 }
 
-// orderedStory is the story, with the rows in their own order if the pipeline gives them one.
-func (w *world) orderedStory() []string {
-	lines := w.story()
-	for i, result := range w.results {
-		if w.plan.Manifest.Ordered {
-			lines[i] += " in the order " + strings.Join(rowTexts(result), "")
+// longStory is the story of results that hold only numbers, with a count and a hash in place of the rows.
+// The hash depends on their order if the pipeline gives them one.
+func (w *world) longStory() (lines []string) {
+	for _, result := range w.results {
+		var hash uint64
+		for _, row := range result.Rows {
+			mixed := uint64(1)
+			for _, value := range row {
+				mixed = (mixed ^ mixed>>29 ^ uint64(value.Int())) * 0x9e3779b97f4a7c15
+			}
+			if hash += mixed ^ mixed>>32; w.plan.Manifest.Ordered {
+				hash *= 31
+			}
 		}
+		line := fmt.Sprint(result.Window.Start.Unix(), " ", result.State)
+		if len(result.Findings) > 0 {
+			line += " " + result.Findings[0].Reason
+		}
+		lines = append(lines, fmt.Sprintf("%s %d rows %x", line, len(result.Rows), hash))
 	}
 	return lines
 }
 
 func (w *world) expectLong(want []string) {
 	w.t.Helper()
-	if got := w.orderedStory(); !slices.Equal(got, want) {
-		w.t.Fatalf("the verdicts begin\n%.60q, and should begin\n%.60q\nreport: %+v", got, want, w.ledger.Report(w.now))
+	if got := w.longStory(); !slices.Equal(got, want) {
+		w.t.Fatalf("the verdicts are\n%q, and should be\n%q\nreport: %+v", got, want, w.ledger.Report(w.now))
 	}
 }
 
@@ -156,6 +168,9 @@ func TestDamageToASpillFileIsNeverAWrongResult(t *testing.T) {
 			t.Run(fmt.Sprintf("%s, in a checkpoint: %v", name, saved), func(t *testing.T) {
 				w := newWorld(t, spec, "a@left", "b@right")
 				n, senders := w.newNode(1, wire.MinLaneBytes), w.keyedSenders()
+				for _, s := range senders {
+					w.check(n.offer(s, 0, 1)) // a first join takes a checkpoint
+				}
 				if w.check(n.offerAll(senders, 5)); saved {
 					w.check(n.Checkpoint())
 					w.check(n.offerAll(senders, 5))
@@ -169,7 +184,7 @@ func TestDamageToASpillFileIsNeverAWrongResult(t *testing.T) {
 				n.crash(0)
 				w.check(n.offerAll(senders, 25))
 				want := slices.Clone(whole)
-				for i, got := range w.orderedStory() {
+				for i, got := range w.longStory() {
 					// The frames that were lost reach into the second window.
 					if saved && i < 2 && strings.HasPrefix(got, fmt.Sprint(10*i, " Partial FramesLost")) {
 						want[i] = got
@@ -267,7 +282,7 @@ func TestAnAbandonedEngineStopsAndLosesNothing(t *testing.T) {
 func TestASmallWindowTakesFewSwitchesOfWorlds(t *testing.T) {
 	for spec, want := range map[string]int64{
 		sums: 4, // the frame, the stage, the result and the flush
-		strings.Replace(sums, "size: 10s", "size: 500s, every: 10s", 1): 6, // and two to add up 50 panes
+		strings.Replace(sums, "size: 10s", "size: 500s, every: 10s", 1): 5, // and one to add up 50 panes
 	} {
 		w := newWorld(t, spec, "a")
 		n, s := w.newNode(2, 1<<20), w.newSender("a", nil)
@@ -311,14 +326,19 @@ func TestRowsInAnyOrderOfTimeLeaveFewArraysAndFiles(t *testing.T) {
 	for pane, total := range totals {
 		want = append(want, fmt.Sprintf("%d Verified [%d]", 10*pane, total))
 	}
-	w.expectLong(want)
+	w.expect(want...)
 }
 
 func TestHintsSaveSecureMemory(t *testing.T) {
 	peak := func(noHints bool) int64 {
-		w := newWorld(t, strings.Replace(spillingSpecs["sort"], "10s", "1m", 1), "a@left", "b@right")
-		n := w.newNode(1, 16<<20, func(n *node) { n.trial.NoHints = noHints })
-		w.check(n.offerAll(w.keyedSenders(), 25))
+		w := newWorld(t, strings.Replace(sums, "values:", "by: [v], values:", 1), "a")
+		n, s := w.newNode(1, 16<<20, func(n *node) { n.trial.NoHints = noHints }), w.newSender("a", nil)
+		rows := make([]row, 20_000)
+		for i := range rows {
+			rows[i] = at(1, int64(i))
+		}
+		s.stream(len(rows), rows)
+		n.send(s)
 		w.expectReport(wire.Verified, "")
 		return n.trial.Meter.Usage().PeakSecureBytes
 	}
