@@ -11,10 +11,14 @@ type cheat struct {
 	*tee.Lane
 	// log is what it has yet to send to the centre.
 	log [][]byte
+	// resident says that the outputs of its scans stay in the lane.
+	resident bool
 }
 
-func (w *world) newCheat(senders ...*sender) *cheat {
-	lane, err := tee.Open(device, fleet.Public(), w.signed, 1<<20)
+func (w *world) newCheat(senders ...*sender) *cheat { return w.newCheatIn(1<<20, senders...) }
+
+func (w *world) newCheatIn(laneBytes int, senders ...*sender) *cheat {
+	lane, err := tee.Open(device, fleet.Public(), w.signed, laneBytes)
 	w.check(err)
 	w.t.Cleanup(func() { w.check(lane.Close()) })
 	c := &cheat{world: w, Lane: lane, log: [][]byte{w.signed}}
