@@ -80,7 +80,7 @@ func TestALieAboutAGraphIsNeverVerified(t *testing.T) {
 		"the left path lacks a frame":        {shares, atStage(2, butFirst), "0 Incorrect BranchesDiffer [2 7] [4 7]", 4, "0"},
 		"the right path lacks a frame":       {shares, atStage(1, butLast), "0 Incorrect BranchesDiffer [1 3] [2 3] [4 3]", 4, "2"},
 		"one path is given no frame":         {shares, atStage(1, noInputs), "0 Incorrect BranchesDiffer", 4, "0-2"},
-		"one path repeats a frame":           {shares, atStage(1, lastAgain), "0 Incorrect FrameRepeated [1 11] [2 11] [4 11]", 0, "2"},
+		"one path repeats a frame":           {shares, atStage(1, lastAgain), "0 Incorrect FrameRepeated [1 7] [2 7] [4 7]", 0, "2"},
 		"the output is in the result twice":  {shares, atStage(5, lastAgain), "0 Incorrect InputRepeated [1 7] [1 7] [2 7] [2 7] [4 7] [4 7]", 4, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
