@@ -1,54 +1,22 @@
 package ledger
 
 import (
-	"slices"
 	"strings"
 	"testing"
-	"time"
 
-	"tidelock.dev/tidelock/plan"
 	"tidelock.dev/tidelock/wire"
 )
-
-const second = 1_000_000
 
 // judgeRecords applies records that no true TA would write, and returns the verdict on the last, which emits.
 // Before them, one sender's only frame has filled array 1 for the window at 0 s, and array 2 for that at 10 s.
 func judgeRecords(t *testing.T, records []wire.Record) wire.Verdict {
 	t.Helper()
-	compiled, err := plan.CompileFile("test.yaml", []byte(`
-apiVersion: tidelock.dev/v1alpha1
-kind: StreamPipeline
-metadata: {name: test}
-spec:
-  sources: [{name: in, time: {from: [t], format: unix}, fields: [{name: v, type: int64}]}]
-  window: {size: 10s}
-  steps: [{aggregate: {values: {total: sum(v)}}}]`))
-	if err != nil {
-		t.Fatal(err)
-	}
-	p := &wire.Plan{Revision: 1, Epoch: 1, Program: compiled.Program, Manifest: compiled.Manifest, Senders: []wire.Sender{{Name: "meter"}}}
-	l := New(wire.Public{}, p.Instance, nil)
-	l.now = time.Unix(20, 0)
-	l.book, l.certificate = newBook(p, l.now), &wire.Certificate{Revision: 1, Issued: l.now, Timing: wire.DefaultTiming}
-	lane := newLane(wire.ID{1}, 0, p, wire.Key{}, wire.Digest{})
-	part := &wire.Part{ResultID: wire.ResultID{Lane: lane.id}}
-	l.parts.hold(part)
-	records[len(records)-1].Parts, records[len(records)-1].Digest = 1, wire.ResultDigest([]wire.Digest{part.Digest()})
-
-	for _, record := range slices.Concat([]wire.Record{
-		{Kind: wire.RecordSession, ID: wire.ID{2}, Session: &wire.SessionRecord{Horizon: wire.Dawn, Floor: wire.Dawn}},
-		{Kind: wire.RecordIngest, Ingest: &wire.IngestRecord{
-			Finished: true, End: true, Watermark: wire.Dusk, Stamp: 20 * second, Rows: 2,
-			Outputs: []wire.PaneArray{{Array: 1, Pane: 0}, {Array: 2, Pane: 10 * second}},
-		}},
-	}, records) {
-		l.apply(lane, &record)
-	}
-	if len(l.verdicts) == 0 {
+	r := newRig(t, sums)
+	r.frame(wire.Dusk, wire.PaneArray{Array: 1, Pane: 0}, wire.PaneArray{Array: 2, Pane: 10 * second})
+	if r.play(records...); len(r.verdicts) == 0 {
 		t.Fatal("there is no verdict")
 	}
-	return l.verdicts[len(l.verdicts)-1]
+	return r.verdicts[len(r.verdicts)-1]
 }
 
 func run(stage, from, to int, seconds int64) wire.Record {
@@ -65,6 +33,13 @@ func merge(from, to int) wire.Record {
 
 func TestRecordsThatFollowThePlanAreVerified(t *testing.T) {
 	if verdict := judgeRecords(t, []wire.Record{merge(1, 3), run(1, 3, 4, 0), emit(4, 0)}); verdict.State != wire.Verified {
+		t.Errorf("the result is %s: %+v", verdict.State, verdict.Findings)
+	}
+}
+
+func TestAResultMustHoldAllOfItsJob(t *testing.T) {
+	verdict := judgeRecords(t, []wire.Record{scanOf(spent(1)), {Kind: wire.RecordSpill, Parts: 1}, run(1, wire.Scanned, 3, 0), emit(3, 0)})
+	if verdict.State != wire.Incorrect || verdict.Findings[0].Reason != "InputMissing" {
 		t.Errorf("the result is %s: %+v", verdict.State, verdict.Findings)
 	}
 }
@@ -87,6 +62,10 @@ func TestRecordsOffThePlanAreIncorrect(t *testing.T) {
 		"an array that no step made is merged":   {[]wire.Record{merge(9, 1), run(1, 1, 3, 0), emit(3, 0)}, "no step had made"},
 		"an array that no step made is emitted":  {[]wire.Record{emit(9, 0)}, "no step had made"},
 		"an array is read after its release":     {[]wire.Record{release, run(1, 1, 3, 0), emit(3, 0)}, "no step had made"},
+		"an array is read after it was spent":    {[]wire.Record{scanOf(spent(1)), run(1, 1, 3, 0), emit(3, 0)}, "no step had made"},
+		"an array is on the right of no join":    {[]wire.Record{scanOf(wire.Input{Array: 1, Right: true}), run(1, wire.Scanned, 3, 0), emit(3, 0)}, "not its input"},
+		"a scan reads a later pane":              {[]wire.Record{scanOf(spent(1), spent(2)), run(1, wire.Scanned, 3, 0), emit(3, 0)}, "does not belong"},
+		"a result is made of two stages":         {[]wire.Record{run(1, 1, 3, 0), scanOf(spent(3), spent(1)), emit(wire.Scanned, 0)}, "not parts of one stage's input"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			verdict := judgeRecords(t, test.records)
