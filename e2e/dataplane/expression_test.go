@@ -6,11 +6,12 @@ import (
 	"math"
 	"math/big"
 	"math/rand/v2"
+	"strconv"
 	"strings"
 )
 
 // This file draws random expressions, each with its meaning in plain Go as the manual gives it.
-// A value is nil, a bool, an int64, a float64, a string, or overflow.
+// A value is nil, a bool, an int64, a float64, a string, rough, or overflow.
 
 type overflow struct{}
 
@@ -28,10 +29,26 @@ const (
 	integer
 	floating
 	text
+	// moment is the type time.
+	moment
 )
 
-// A scope lists the columns of each kind.
-type scope map[kind][]string
+// A scope lists the columns that an expression may read, by kind.
+type scope map[kind][]expression
+
+func (c column) read() expression { return expression{c.name, func(r record) any { return r[c.name] }} }
+
+func scopeOf(t *table) scope {
+	in := scope{}
+	for _, c := range t.exact() {
+		if c.kind == moment {
+			in[integer] = append(in[integer], strict("(%s %% 7)", func(v []any) any { return v[0].(int64) % 7 }, c.read()))
+		} else {
+			in[c.kind] = append(in[c.kind], c.read())
+		}
+	}
+	return in
+}
 
 type dice struct{ *rand.Rand }
 
@@ -48,14 +65,13 @@ func (d dice) value(k kind) any {
 	case floating:
 		return float64(d.IntN(41)-20) / 4 // sums of these are exact, in any order
 	default:
-		return pick(d, "", "a", "ab", "b", "é", "abcdefgh", "abcdefghi")
+		return pick(d, "", "a", "ab", "b", "é", "abcdefgh", "abcdefghi", "\x00", "a\x00", "abcdefgh\x00")
 	}
 }
 
 func (d dice) leaf(k kind, in scope) expression {
 	if len(in[k]) > 0 && d.chance(75) {
-		name := pick(d, in[k]...)
-		return expression{name, func(r record) any { return r[name] }}
+		return pick(d, in[k]...)
 	}
 	value := d.value(k)
 	return expression{fmt.Sprintf([]string{"%v", "(%d)", "(%.2f)", "%q"}[k], value), func(record) any { return value }}
@@ -160,7 +176,7 @@ func finite(value float64) any {
 	case math.IsInf(value, 0):
 		return overflow{}
 	}
-	return value + 0
+	return value
 }
 
 func compare(a, b any) int {
@@ -169,9 +185,27 @@ func compare(a, b any) int {
 		return cmp.Compare(a, b.(int64))
 	case float64:
 		return cmp.Compare(a, b.(float64))
+	case string:
+		return cmp.Compare(a, b.(string))
 	default:
-		return cmp.Compare(fmt.Sprint(a), fmt.Sprint(b)) // strings, and "false" before "true"
+		return cmp.Compare(strconv.FormatBool(a.(bool)), strconv.FormatBool(b.(bool)))
 	}
+}
+
+func compareNullsLast(a, b any) int {
+	if a == nil || b == nil {
+		return compare(a == nil, b == nil)
+	}
+	return compare(a, b)
+}
+
+func notTrue(condition expression) expression {
+	return expression{"(" + condition.text + " ? false : true)", func(r record) any {
+		if value := condition.of(r); value != (overflow{}) {
+			return value != true
+		}
+		return overflow{}
+	}}
 }
 
 func (d dice) condition(sub func(kind) expression) expression {

@@ -4,253 +4,247 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"math/big"
 	"slices"
+	"sort"
 	"strings"
-
-	"tidelock.dev/tidelock/wire"
+	"time"
 )
 
-// A model is a random pipeline: as YAML, and as plain Go that shares nothing with the product.
+// A model is a pipeline: as YAML, and as plain Go that follows the manual and shares nothing with the product.
 type model struct {
-	spec               string
-	size, every, delay int64
-	steps              []step
+	// size and every are in microseconds, and 0 without a window. With a zone they are whole days.
+	size, every int64
+	zone        *time.Location
+	// The last step is the output.
+	sources, steps []*table
+	named          int
+}
+
+const day = 86400 * second
+
+// A table is a source, or what a step gives.
+type table struct {
+	name    string
+	columns []column
+	// ordered says that the rows' order is defined.
+	ordered bool
+	// If keyed, no two rows of a window agree in all of key.
+	keyed bool
+	key   []string
+
+	yaml string
+	// delay is a source's maxDelay. Only a step has the rest.
+	delay      int64
+	from, with *table
+	apply      step
 }
 
 // A step returns its rows, and whether a value overflowed in one that it left out.
-type step func(in []record) (out []record, failed bool)
+type step func(e *evaluation, from, with []record) (out []record, failed bool)
 
-var fields = []struct {
-	name, typeName string
-	kind           kind
-}{{"ok", "bool", boolean}, {"i", "int32", integer}, {"big", "int64", integer}, {"f", "float32", floating}, {"x", "float64", floating}, {"s", "string", text}}
+type column struct {
+	name string
+	kind kind
+	// tame numbers are small and have few bits, so that their sums and halves are exact in any order.
+	tame bool
+	// declared is the type of a source's field.
+	declared string
+}
 
-func (d dice) model() *model {
-	m := &model{delay: pick[int64](d, 0, 1, 5, 1000) * second}
-	in := scope{}
-	var declared, steps []string
+// isRough reports whether the last bits of the column's floats depend on how they were computed. No step
+// may branch on one. Such names come last, so that a tie is broken by every other column first.
+func (c column) isRough() bool { return c.name[0] == 'z' }
+
+func columnNames(columns []column) (names []string) {
+	for _, c := range columns {
+		names = append(names, c.name)
+	}
+	return names
+}
+
+func (t *table) has(name string) bool { return slices.Contains(columnNames(t.columns), name) }
+
+func (t *table) column(name string) column {
+	return t.columns[slices.Index(columnNames(t.columns), name)]
+}
+
+func (t *table) only(names []string) (columns []column) {
+	for _, name := range names {
+		columns = append(columns, t.column(name))
+	}
+	return columns
+}
+
+func (t *table) where(keep func(column) bool) []column {
+	return slices.DeleteFunc(slices.Clone(t.columns), func(c column) bool { return !keep(c) })
+}
+
+func (t *table) exact() []column { return t.where(func(c column) bool { return !c.isRough() }) }
+
+// fresh returns a name that nothing has yet.
+func (m *model) fresh(prefix string) string {
+	m.named++
+	return fmt.Sprint(prefix, m.named)
+}
+
+func (m *model) source(delay int64, fields ...column) *table {
+	var declared []string
 	for _, field := range fields {
-		in[field.kind], declared = append(in[field.kind], field.name), append(declared, fmt.Sprintf("{name: %s, type: %s}", field.name, field.typeName))
+		declared = append(declared, fmt.Sprintf("{name: %s, type: %s}", field.name, field.declared))
 	}
-	m.spec = fmt.Sprintf("\n  sources: [{name: in, time: {from: [t], maxDelay: %ds}, fields: [%s]}]", m.delay/second, strings.Join(declared, ", "))
-	if d.chance(85) {
-		m.every = pick[int64](d, 1, 4, 50) * second
-		m.size = m.every * pick[int64](d, 1, 1, 3)
-		m.spec += fmt.Sprintf("\n  window: {size: %ds, every: %ds}", m.size/second, m.every/second)
-	}
-	for i := range d.IntN(5) {
-		var yaml string
-		var next step
-		switch choice := d.IntN(3); {
-		case choice == 0 && m.size > 0:
-			yaml, next, in = d.aggregate(in)
-		case choice == 1:
-			yaml, next = d.filter(in)
-		default:
-			yaml, next = d.extend(in, fmt.Sprint("m", i))
-		}
-		steps, m.steps = append(steps, "\n    - "+yaml), append(m.steps, next)
-	}
-	if len(steps) > 0 {
-		m.spec += "\n  steps:" + strings.Join(steps, "")
-	}
-	return m
+	source := &table{name: m.fresh("in"), columns: append([]column{{name: "time", kind: moment}}, fields...), delay: delay}
+	source.yaml = fmt.Sprintf("time: {from: [t], maxDelay: %dms}, fields: [%s]", delay/1000, strings.Join(declared, ", "))
+	m.sources = append(m.sources, source)
+	return source
 }
 
-// rowByRow makes a step that hands each row, with an expression's value, to keep.
-func rowByRow(e expression, keep func(r record, value any) record) step {
-	return func(in []record) (out []record, failed bool) {
-		for _, r := range in {
-			if value := e.of(r); value == (overflow{}) {
-				failed = true
-			} else if kept := keep(r, value); kept != nil {
-				out = append(out, kept)
+func (m *model) add(t *table) *table {
+	t.name, m.steps = m.fresh("step"), append(m.steps, t)
+	return t
+}
+
+func (m *model) output() *table {
+	if len(m.steps) == 0 {
+		return m.sources[0]
+	}
+	return m.steps[len(m.steps)-1]
+}
+
+// spec writes a name or a from only where the pipeline needs one.
+func (m *model) spec() string {
+	spec := "\n  sources:"
+	for _, source := range m.sources {
+		spec += fmt.Sprintf("\n    - {name: %s, %s}", source.name, source.yaml)
+	}
+	if m.zone != nil {
+		spec += fmt.Sprintf("\n  window: {size: %dd, every: %dd, zone: %s}", m.size/day, m.every/day, m.zone)
+	} else if m.size > 0 {
+		spec += fmt.Sprintf("\n  window: {size: %dms, every: %dms}", m.size/1000, m.every/1000)
+	}
+	if len(m.steps) > 0 {
+		spec += "\n  steps:"
+	}
+	before := append([]*table{m.sources[0]}, m.steps...)
+	for i, t := range m.steps {
+		spec += "\n    - " + t.yaml
+		if t.from != before[i] {
+			spec += "\n      from: " + t.from.name
+		}
+		for j, later := range m.steps {
+			if later.with == t || (later.from == t && j != i+1) {
+				spec += "\n      name: " + t.name
+				break
 			}
 		}
-		return out, failed
 	}
+	return spec
 }
 
-func (d dice) filter(in scope) (string, step) {
-	e := d.expression(boolean, in, 3)
-	return fmt.Sprintf("filter: '%s'", e.text), rowByRow(e, func(r record, value any) record {
-		if value != true {
-			return nil
-		}
-		return r
-	})
-}
+func floorDivide(a, b int64) int64 { return (a - (a%b+b)%b) / b }
 
-func (d dice) extend(in scope, name string) (string, step) {
-	k := pick(d, boolean, integer, floating, text)
-	e := d.expression(k, in, 3)
-	in[k] = append(in[k], name)
-	return fmt.Sprintf("map: {%s: '%s'}", name, e.text), rowByRow(e, func(r record, value any) record {
-		r = maps.Clone(r)
-		r[name] = value
-		return r
-	})
-}
-
-func (d dice) aggregate(in scope) (string, step, scope) {
-	out, values := scope{}, map[string]func([]record) any{}
-	var by, texts []string
-	for _, k := range []kind{boolean, integer, floating, text} {
-		if len(in[k]) > 0 && d.chance(35) {
-			name := pick(d, in[k]...)
-			by, out[k] = append(by, name), append(out[k], name)
-		}
+// pane numbers the pane that holds an instant, from the one that holds 1970-01-01.
+func (m *model) pane(instant int64) int64 {
+	if m.zone != nil {
+		year, month, date := time.UnixMicro(instant).In(m.zone).Date()
+		instant = time.Date(year, month, date, 0, 0, 0, 0, time.UTC).UnixMicro()
 	}
-	for i := range 1 + d.IntN(3) {
-		function, k := pick(d, "count", "sum", "avg", "min", "max"), pick(d, boolean, integer, floating, text)
-		if function == "sum" || function == "avg" {
-			k = pick(d, integer, floating)
-		}
-		name, e := fmt.Sprintf("a%d_%d", i, d.IntN(1e6)), d.expression(k, in, 2)
-		texts, values[name] = append(texts, fmt.Sprintf("%s: '%s(%s)'", name, function, e.text)), fold(function, e)
-		switch function {
-		case "count":
-			k = integer
-		case "avg":
-			k = floating
-		}
-		// The last bit of a float total may differ from the model's, so no later step may branch on one.
-		if k != floating || function == "min" || function == "max" {
-			out[k] = append(out[k], name)
-		}
-	}
-	return fmt.Sprintf("aggregate: {by: [%s], values: {%s}}", strings.Join(by, ", "), strings.Join(texts, ", ")), group(by, values), out
+	return floorDivide(instant, m.every)
 }
 
-func group(by []string, values map[string]func([]record) any) step {
-	return func(in []record) (out []record, failed bool) {
-		groups := map[string][]record{}
-		for _, r := range in {
-			key := ""
-			for _, name := range by {
-				key += fmt.Sprintf("%#v,", r[name])
-			}
-			groups[key] = append(groups[key], r)
-		}
-		for _, members := range groups {
-			r := record{}
-			for _, name := range by {
-				r[name] = members[0][name]
-			}
-			for name, value := range values {
-				r[name] = value(members)
-				failed = failed || r[name] == (overflow{})
-			}
-			out = append(out, r)
-		}
-		if failed {
-			return nil, true
-		}
-		return out, false
+// start returns a pane's first instant. It searches, as some days have no midnight and some have two.
+func (m *model) start(pane int64) int64 {
+	if m.zone == nil {
+		return pane * m.every
 	}
+	early := pane*m.every - day
+	return early + second*int64(sort.Search(2*day/second, func(i int) bool { return m.pane(early+int64(i)*second) >= pane }))
 }
 
-func fold(function string, e expression) func([]record) any {
-	return func(members []record) any {
-		var values []any
-		for _, r := range members {
-			if value := e.of(r); value == (overflow{}) {
-				return value
-			} else if value != nil {
-				values = append(values, value)
-			}
-		}
-		switch {
-		case function == "count":
-			return int64(len(values))
-		case len(values) == 0:
-			return nil
-		case function == "min":
-			return slices.MinFunc(values, compare)
-		case function == "max":
-			return slices.MaxFunc(values, compare)
-		}
-		total := new(big.Float).SetPrec(2200)
-		for _, value := range values {
-			if whole, ok := value.(int64); ok {
-				total.Add(total, new(big.Float).SetInt64(whole))
-			} else {
-				total.Add(total, big.NewFloat(value.(float64)))
-			}
-		}
-		if _, whole := values[0].(int64); whole && function == "sum" {
-			exact, _ := total.Int(nil)
-			return fit(exact)
-		}
-		rounded, _ := total.Float64()
-		if function == "avg" {
-			rounded /= float64(len(values))
-		}
-		return finite(rounded)
-	}
+// A feed is all that one sender sends.
+type feed struct {
+	source  *table
+	records []record
 }
 
-// record draws a row. spread is how many different values i takes, and so how much memory groups need.
-func (d dice) record(time int64, spread int, extremes bool) (record, row) {
-	r, sent := record{"time": time}, row{time: time, values: make([]wire.Value, len(fields))}
-	for i, field := range fields {
-		if d.chance(10) {
-			continue
-		}
-		value := d.value(field.kind)
-		if field.name == "i" {
-			value = d.Int64N(int64(spread)) - 2
-		} else if field.name == "big" && extremes && d.chance(2) {
-			value = pick[int64](d, math.MinInt64, math.MaxInt64, 1<<53+1)
-		}
-		switch r[field.name] = value; value := value.(type) {
-		case bool:
-			sent.values[i] = wire.BoolValue(value)
-		case int64:
-			sent.values[i] = wire.IntValue(value)
-		case float64:
-			sent.values[i] = wire.FloatValue(value)
-		case string:
-			sent.values[i] = wire.TextValue([]byte(value))
-		}
-	}
-	return r, sent
+// bounds are a window's. They are zero without one.
+type bounds struct{ start, end int64 }
+
+type answer struct {
+	rows   []record
+	failed bool
 }
 
-// windows sorts each sender's rows into the windows that hold them, by start. Without a window there is one, at 0.
-func (m *model) windows(senders [][]record) (windows map[int64][]record, late int64) {
-	windows = map[int64][]record{}
-	for _, records := range senders {
-		watermark := int64(math.MinInt64)
-		for _, r := range records {
-			time := r["time"].(int64)
-			if m.size == 0 {
-				windows[0] = append(windows[0], r)
+// An evaluation is what a model gives for some feeds.
+type evaluation struct {
+	*model
+	feeds []feed
+	// answers has every window that holds a row of any source.
+	answers    map[bounds]answer
+	read, late int64
+	// smoothed is the state of every smooth, by step and key.
+	smoothed map[string]rough
+	// room is how many more rows the steps may give. If it is negative, the answers are not whole.
+	room int
+}
+
+func (m *model) evaluate(room int, feeds ...feed) *evaluation {
+	e := &evaluation{model: m, feeds: feeds, answers: map[bounds]answer{}, smoothed: map[string]rough{}, room: room}
+	windows := e.windows()
+	for _, first := range slices.Sorted(maps.Keys(windows)) {
+		var window bounds
+		if m.size > 0 {
+			window = bounds{m.start(first), m.start(first + m.size/m.every)}
+		}
+		e.answers[window] = e.answer(m.output(), windows[first])
+	}
+	return e
+}
+
+// windows sorts the rows into the windows that hold them, by first pane. Without a window there is one.
+func (e *evaluation) windows() map[int64]map[*table]answer {
+	windows := map[int64]map[*table]answer{}
+	put := func(first int64, source *table, r record) {
+		if windows[first] == nil {
+			windows[first] = map[*table]answer{}
+		}
+		windows[first][source] = answer{rows: append(windows[first][source].rows, r)}
+	}
+	for _, f := range e.feeds {
+		// A pane has ended by the watermark when the watermark is in a later one.
+		open := int64(math.MinInt64)
+		for _, r := range f.records {
+			if e.read++; e.size == 0 {
+				put(0, f.source, r)
 				continue
 			}
-			pane := int64(math.Floor(float64(time)/float64(m.every))) * m.every
-			if pane+m.every <= watermark {
-				late++
+			instant := r["time"].(int64)
+			if pane := e.pane(instant); pane < open {
+				e.late++
 			} else {
-				for start := pane; start > pane-m.size; start -= m.every {
-					windows[start] = append(windows[start], r)
+				for first := pane; first > pane-e.size/e.every; first-- {
+					put(first, f.source, r)
 				}
 			}
-			watermark = max(watermark, time-m.delay)
+			open = max(open, e.pane(instant-f.source.delay))
 		}
 	}
-	return windows, late
+	return windows
 }
 
-func (m *model) answer(in []record) (out []record, failed bool) {
-	for _, next := range m.steps {
-		var here bool
-		in, here = next(in)
-		failed = failed || here
+// answer works out one table of a window, and only the tables that it reads. known holds those that are done.
+func (e *evaluation) answer(t *table, known map[*table]answer) answer {
+	if done, ok := known[t]; ok || t == nil || t.apply == nil || e.room < 0 {
+		return done
 	}
-	if failed && m.size > 0 {
-		return nil, true
+	from, with := e.answer(t.from, known), e.answer(t.with, known)
+	out := answer{failed: from.failed || with.failed}
+	if !out.failed || e.size == 0 {
+		rows, failed := t.apply(e, from.rows, with.rows)
+		out, e.room = answer{rows, out.failed || failed}, e.room-len(rows)
 	}
-	return in, failed
+	if out.failed && e.size > 0 {
+		out.rows = nil
+	}
+	known[t] = out
+	return out
 }
