@@ -295,7 +295,9 @@ func (s *sketch) drawUnion(left *table) *table {
 
 func (s *sketch) drawSmooth(in *table) *table {
 	numbers := func(t *table) []column {
-		return t.where(func(c column) bool { return (c.kind == integer || c.kind == floating) && !slices.Contains(t.key, c.name) })
+		return t.where(func(c column) bool {
+			return (c.kind == integer || c.kind == floating) && !slices.Contains(t.key, c.name)
+		})
 	}
 	if !in.keyed || len(numbers(in)) == 0 {
 		argument, of := s.operand(in, integer, floating)

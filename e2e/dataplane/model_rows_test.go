@@ -40,20 +40,22 @@ func (c climate) record(source *table, time int64) record {
 
 func (c climate) cell(field column) any {
 	key := c.IntN(c.spread)
+	// A field may be a copy of one above under another name.
+	is := func(like column) bool { return field.declared == like.declared && field.tame == like.tame }
 	switch extreme := c.chance(c.extremes); {
-	case field == keyField && extreme:
+	case is(keyField) && extreme:
 		return pick[int64](c.dice, math.MinInt32, math.MaxInt32)
-	case field == keyField:
+	case is(keyField):
 		return int64(key - 2)
-	case field == bigField && extreme:
+	case is(bigField) && extreme:
 		return pick[int64](c.dice, math.MinInt64, math.MinInt64+1, math.MaxInt64, math.MaxInt64-1, 1<<53+1, 1<<53, -1<<32)
-	case field == wildField && extreme:
+	case is(wildField) && extreme:
 		return pick(c.dice, 1e18, -1e18, 1e15+0.125, 1e-18)
-	case field == wildField:
+	case is(wildField):
 		return float64(key-3) / 10
 	case field.declared == "float32":
 		return float64(float32(key-3) / 10)
-	case field == longField:
+	case is(longField):
 		return longText(key)
 	case field.kind == floating && c.chance(5):
 		return pick(c.dice, 0, math.Copysign(0, -1))

@@ -26,6 +26,20 @@ func forEachSeed(t *testing.T, property func(t *testing.T, d dice)) {
 	}
 }
 
+func TestTheCompilerGivesTheModelsColumns(t *testing.T) {
+	forEachSeed(t, func(t *testing.T, d dice) {
+		m := d.sketch(false)
+		var columns []wire.Column
+		for _, c := range m.output().columns {
+			columns = append(columns, wire.Column{Name: c.name, Type: []wire.Type{wire.Bool, wire.Int64, wire.Float64, wire.String, wire.Time}[c.kind]})
+		}
+		manifest := compileSpec(t, m.spec()).Manifest
+		if !slices.Equal(manifest.Columns, columns) || manifest.Ordered != m.output().ordered {
+			t.Fatalf("the columns are %v, and should be %v; ordered is %v, in%s", manifest.Columns, columns, manifest.Ordered, m.spec())
+		}
+	})
+}
+
 // An honest node gives the model's answers, all Verified, whatever its lanes, memory, frames, rounds and crashes.
 func TestAnHonestNodeMatchesTheModel(t *testing.T) {
 	forEachSeed(t, func(t *testing.T, d dice) {

@@ -86,13 +86,6 @@ func (tr *trial) play(d dice, lanes, laneBytes, crashes int) {
 // expectModel holds all that the reader and the verifier have against the model.
 func (tr *trial) expectModel() {
 	tr.t.Helper()
-	var columns []wire.Column
-	for _, c := range tr.want.output().columns {
-		columns = append(columns, wire.Column{Name: c.name, Type: []wire.Type{wire.Bool, wire.Int64, wire.Float64, wire.String, wire.Time}[c.kind]})
-	}
-	if manifest := tr.plan.Manifest; !slices.Equal(manifest.Columns, columns) || (tr.want.output().ordered && !manifest.Ordered) {
-		tr.t.Fatalf("the columns are %v, and should be %v; ordered is %v", manifest.Columns, columns, manifest.Ordered)
-	}
 	byWindow := map[bounds][]*client.Result{}
 	for i, result := range tr.results {
 		window := boundsOf(result)

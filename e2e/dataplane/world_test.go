@@ -42,6 +42,8 @@ type world struct {
 	verdicts  uint64
 	results   []*client.Result
 	drained   bool
+	// overhear, if it is set, sees each document that arrives.
+	overhear func(document []byte)
 }
 
 // newWorld compiles a pipeline's spec. A sender named "a@right" feeds the source "right", and any other the first source.
@@ -73,14 +75,20 @@ func (w *world) certify(revoked bool) {
 	}))
 }
 
-// revise signs and certifies the next revision, as the operator and the verifier would.
-func (w *world) revise(spec string, senders ...string) {
-	w.t.Helper()
+func compileSpec(t testing.TB, spec string) *plan.Compiled {
+	t.Helper()
 	const head = "apiVersion: tidelock.dev/v1alpha1\nkind: StreamPipeline\nmetadata: {name: test}\nspec:"
 	compiled, err := plan.CompileFile("test.yaml", []byte(head+spec))
 	if err != nil {
-		w.t.Fatalf("%v in%s", err, spec)
+		t.Fatalf("%v in%s", err, spec)
 	}
+	return compiled
+}
+
+// revise signs and certifies the next revision, as the operator and the verifier would.
+func (w *world) revise(spec string, senders ...string) {
+	w.t.Helper()
+	compiled := compileSpec(w.t, spec)
 	next := &wire.Plan{
 		Instance: instance, Revision: 1, Program: compiled.Program, Manifest: compiled.Manifest,
 		Readers: []wire.Reader{{Name: "reader", Key: reader.Public()}},
@@ -118,6 +126,11 @@ func senderKey(name string) *wire.Secret {
 // arrive stores documents in the instance's log, and passes the verdicts to the reader.
 func (w *world) arrive(documents ...[]byte) {
 	w.t.Helper()
+	for _, document := range documents {
+		if w.overhear != nil {
+			w.overhear(document)
+		}
+	}
 	for len(documents) > 0 {
 		var bundle []byte
 		bundle, documents = wire.EncodeBundle(documents)
