@@ -191,8 +191,8 @@ func (m *model) sort(in *table, orderBy ...string) *table {
 }
 
 func (m *model) join(left, right *table, by ...string) *table {
-	other := func(c column) bool { return c.name != "time" && !slices.Contains(by, c.name) }
-	columns := slices.Concat(left.only(by), left.where(other), right.where(other))
+	columns := slices.Concat(left.where(func(c column) bool { return c.name != "time" }),
+		byName(right.where(func(c column) bool { return c.name != "time" && !slices.Contains(by, c.name) })))
 	apply := func(e *evaluation, from, with []record) (out []record, _ bool) {
 		partners := grouped(with, by)
 		for _, a := range from {
@@ -242,5 +242,5 @@ func (m *model) smooth(in *table, by []string, value string, alpha float64) *tab
 	}
 	yaml := fmt.Sprintf("smooth: {%svalue: %s, alpha: %v, as: %s}", byClause(by), value, alpha, as)
 	columns := append(slices.Clone(in.columns), column{name: as, kind: floating})
-	return m.add(&table{from: in, yaml: yaml, columns: columns, keyed: true, key: by, apply: apply})
+	return m.add(&table{from: in, yaml: yaml, columns: columns, ordered: in.ordered, keyed: true, key: by, apply: apply})
 }

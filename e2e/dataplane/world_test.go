@@ -103,6 +103,7 @@ func (w *world) revise(spec string, senders ...string) {
 		next.Senders = append(next.Senders, wire.Sender{Name: name, Source: w.sourceOf(next, name), Key: senderKey(name).Public()})
 	}
 	w.plan = next
+	var err error
 	w.signed, err = next.Sign(fleet)
 	w.check(err)
 	w.certify(false)
