@@ -33,6 +33,8 @@ const (
 	moment
 )
 
+func (k kind) isNumber() bool { return k == integer || k == floating }
+
 // A scope lists the columns that an expression may read, by kind.
 type scope map[kind][]expression
 

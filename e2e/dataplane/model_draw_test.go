@@ -223,21 +223,27 @@ func (s *sketch) branch() *table {
 	return s.anyTable()
 }
 
+func (t *table) fits(c column) bool { return t.has(c.name) && t.column(c.name).kind == c.kind }
+
 // like draws a value for a column of another table: often a column that this one has.
 func (s *sketch) like(c column, in *table) assignment {
-	value, drawn := s.operand(in, c.kind)
+	kinds := []kind{c.kind}
+	if c.kind.isNumber() && s.chance(25) {
+		kinds = []kind{integer, floating}
+	}
+	value, drawn := s.operand(in, kinds...)
 	drawn.name = c.name
 	return assignment{drawn, value}
 }
 
 func (s *sketch) drawJoin(left *table) *table {
 	right := s.branch()
-	keys := someOf(s.dice, left.where(func(c column) bool { return !c.isRough() && c.kind != moment }), pick(s.dice, 0, 1, 1, 1), 2)
+	keys := someOf(s.dice, left.where(func(c column) bool { return !c.isRough() && (c.kind != moment || right.fits(c)) }), pick(s.dice, 0, 1, 1, 1), 2)
 	by := columnNames(keys)
 	kept := slices.Clone(by)
 	var assignments []assignment
 	for _, key := range keys {
-		if !right.has(key.name) || right.column(key.name).kind != key.kind {
+		if !right.fits(key) {
 			assignments = append(assignments, s.like(key, right))
 		}
 	}
@@ -261,8 +267,8 @@ func (s *sketch) drawJoin(left *table) *table {
 	if clash {
 		right = s.project(right, kept...)
 	}
-	if slices.Equal(columnNames(left.columns), []string{"time"}) {
-		left = s.drawMap(left) // or the join might have no column
+	if len(by) == 0 && slices.Equal(columnNames(left.columns), []string{"time"}) {
+		left = s.assign(left, s.like(column{name: s.fresh("m"), kind: boolean}, left)) // or the join might have no column
 	}
 	if s.chance(30) {
 		left, right = right, left
@@ -272,16 +278,15 @@ func (s *sketch) drawJoin(left *table) *table {
 
 func (s *sketch) drawUnion(left *table) *table {
 	right := s.branch()
-	fits := func(c column) bool { return right.has(c.name) && right.column(c.name).kind == c.kind }
 	// No expression makes a time out of nothing.
-	makeable := func(c column) bool { return c.kind != moment || fits(c) }
+	makeable := func(c column) bool { return c.kind != moment || right.fits(c) }
 	if len(left.where(makeable)) == 0 {
 		return s.union(left, left)
 	} else if len(left.where(makeable)) < len(left.columns) {
 		left = s.project(left, columnNames(left.where(makeable))...)
 	}
 	var assignments []assignment
-	for _, c := range left.where(func(c column) bool { return !fits(c) }) {
+	for _, c := range left.where(func(c column) bool { return !right.fits(c) }) {
 		assignments = append(assignments, s.like(c, right))
 	}
 	if len(assignments) > 0 {
@@ -296,7 +301,7 @@ func (s *sketch) drawUnion(left *table) *table {
 func (s *sketch) drawSmooth(in *table) *table {
 	numbers := func(t *table) []column {
 		return t.where(func(c column) bool {
-			return (c.kind == integer || c.kind == floating) && !slices.Contains(t.key, c.name)
+			return c.kind.isNumber() && !slices.Contains(t.key, c.name)
 		})
 	}
 	if !in.keyed || len(numbers(in)) == 0 {
@@ -305,5 +310,13 @@ func (s *sketch) drawSmooth(in *table) *table {
 		in = s.aggregate(in, columnNames(someOf(s.dice, in.exact(), 0, 2)), value)
 	}
 	by := someOf(s.dice, in.key, len(in.key), len(in.key))
-	return s.smooth(in, by, pick(s.dice, numbers(in)...).name, pick(s.dice, 0.1, 0.3, 0.5, 1))
+	if s.chance(20) {
+		more := in.where(func(c column) bool { return !c.isRough() && !slices.Contains(by, c.name) })
+		by = append(by, columnNames(someOf(s.dice, more, 1, 1))...)
+	}
+	value := pick(s.dice, numbers(in)...).read()
+	if s.chance(20) {
+		value, _ = s.operand(in, integer, floating)
+	}
+	return s.smooth(in, by, value, pick(s.dice, 0.1, 0.3, 0.5, 1))
 }

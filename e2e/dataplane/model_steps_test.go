@@ -181,7 +181,11 @@ func (m *model) top(in *table, k int, by []string, orderBy ...string) *table {
 		return out, false
 	}
 	yaml := fmt.Sprintf("top: {k: %d, %sorderBy: %s}", k, byClause(by), listed(orderBy))
-	return m.add(&table{from: in, yaml: yaml, columns: in.columns, ordered: true, keyed: in.keyed, key: in.key, apply: apply})
+	out := m.add(&table{from: in, yaml: yaml, columns: in.columns, ordered: true, keyed: in.keyed, key: in.key, apply: apply})
+	if k == 1 {
+		out.keyed, out.key = true, by
+	}
+	return out
 }
 
 func (m *model) sort(in *table, orderBy ...string) *table {
@@ -190,45 +194,80 @@ func (m *model) sort(in *table, orderBy ...string) *table {
 	return out
 }
 
+// mix returns the column in which two tables' values meet. Integers meet floats as floats.
+func mix(left, right *table, name string) column {
+	a, b := left.column(name), right.column(name)
+	if a.tame = a.tame && b.tame; a.kind != b.kind {
+		a.kind = floating
+	}
+	return a
+}
+
+func converted(records []record, columns []column) (out []record) {
+	for _, r := range records {
+		for _, c := range columns {
+			if whole, ok := r[c.name].(int64); ok && c.kind == floating {
+				r = maps.Clone(r)
+				r[c.name] = float64(whole)
+			}
+		}
+		out = append(out, r)
+	}
+	return out
+}
+
 func (m *model) join(left, right *table, by ...string) *table {
-	columns := slices.Concat(left.where(func(c column) bool { return c.name != "time" }),
-		byName(right.where(func(c column) bool { return c.name != "time" && !slices.Contains(by, c.name) })))
-	apply := func(e *evaluation, from, with []record) (out []record, _ bool) {
-		partners := grouped(with, by)
-		for _, a := range from {
-			if len(out) > e.room || slices.ContainsFunc(by, func(name string) bool { return a[name] == nil }) {
+	kept := func(name string) bool { return name != "time" || slices.Contains(by, name) }
+	out := &table{from: left, with: right, yaml: fmt.Sprintf("join: {%swith: %s}", byClause(by), right.name)}
+	out.key = slices.Compact(slices.Sorted(slices.Values(slices.Concat(left.key, right.key))))
+	out.keyed = left.keyed && right.keyed && (kept("time") || !slices.Contains(out.key, "time"))
+	var keys []column
+	for _, name := range by {
+		keys, out.keyed = append(keys, mix(left, right, name)), out.keyed && right.fits(left.column(name))
+	}
+	added := byName(right.where(func(c column) bool { return c.name != "time" && !slices.Contains(by, c.name) }))
+	out.columns = append(left.where(func(c column) bool { return kept(c.name) }), added...)
+	out.apply = func(e *evaluation, from, with []record) (pairs []record, _ bool) {
+		partners := grouped(converted(with, keys), by)
+		for i, a := range converted(from, keys) {
+			if len(pairs) > e.room || slices.ContainsFunc(by, func(name string) bool { return a[name] == nil }) {
 				continue
 			}
 			for _, b := range partners[a.key(by)] {
-				pair := maps.Clone(a)
-				maps.Copy(pair, b)
-				delete(pair, "time")
-				out = append(out, pair)
+				pair := maps.Clone(b)
+				if maps.Copy(pair, from[i]); !kept("time") {
+					delete(pair, "time")
+				}
+				pairs = append(pairs, pair)
 			}
 		}
-		return out, false
+		return pairs, false
 	}
-	yaml := fmt.Sprintf("join: {%swith: %s}", byClause(by), right.name)
-	return m.add(&table{from: left, with: right, yaml: yaml, columns: columns, apply: apply})
+	return m.add(out)
 }
 
 func (m *model) union(left, right *table) *table {
-	columns := slices.Clone(left.columns)
-	for i, c := range columns {
-		columns[i].tame = c.tame && right.column(c.name).tame
+	var columns []column
+	for _, c := range left.columns {
+		columns = append(columns, mix(left, right, c.name))
 	}
-	apply := func(_ *evaluation, from, with []record) ([]record, bool) { return slices.Concat(from, with), false }
+	apply := func(_ *evaluation, from, with []record) ([]record, bool) {
+		return converted(slices.Concat(from, with), columns), false
+	}
 	return m.add(&table{from: left, with: right, yaml: "union: {with: " + right.name + "}", columns: columns, apply: apply})
 }
 
-func (m *model) smooth(in *table, by []string, value string, alpha float64) *table {
+func (m *model) smooth(in *table, by []string, value expression, alpha float64) *table {
 	as := m.fresh("z")
 	apply := func(e *evaluation, from, _ []record) (out []record, _ bool) {
+		if slices.ContainsFunc(from, func(r record) bool { return value.of(r) == overflow{} }) {
+			return nil, true
+		}
 		for _, r := range from {
 			key := as + "," + r.key(by)
 			s, begun := e.smoothed[key]
-			if r = maps.Clone(r); r[value] != nil {
-				x := roughly(r[value])
+			if r = maps.Clone(r); value.of(r) != nil {
+				x := roughly(value.of(r))
 				if !begun {
 					s, begun = x, true
 				}
@@ -240,7 +279,7 @@ func (m *model) smooth(in *table, by []string, value string, alpha float64) *tab
 		}
 		return out, false
 	}
-	yaml := fmt.Sprintf("smooth: {%svalue: %s, alpha: %v, as: %s}", byClause(by), value, alpha, as)
+	yaml := fmt.Sprintf("smooth: {%svalue: '%s', alpha: %v, as: %s}", byClause(by), value.text, alpha, as)
 	columns := append(slices.Clone(in.columns), column{name: as, kind: floating})
 	return m.add(&table{from: in, yaml: yaml, columns: columns, ordered: in.ordered, keyed: true, key: by, apply: apply})
 }

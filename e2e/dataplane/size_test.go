@@ -93,7 +93,7 @@ func TestEveryKindOfSinkMergesFromTheDiskInSeveralPasses(t *testing.T) {
 		})},
 		"a moving average": {map[string]int{"carried rows": 1}, func(m *model, c climate) []feed {
 			in, mean := m.source(0, keyField, tameField), m.callOn("avg", tameField)
-			m.smooth(m.aggregate(in, []string{"i"}, mean), []string{"i"}, mean.name, 0.3)
+			m.smooth(m.aggregate(in, []string{"i"}, mean), []string{"i"}, mean.read(), 0.3)
 			c.spread = 8000
 			return []feed{c.drawn(in, 20_000, 4*second, nil)}
 		}},
@@ -171,7 +171,7 @@ func TestThousandsOfWindowsMayBeOpen(t *testing.T) {
 		"with groups": {nil, open(3000, func(m *model, in *table) { m.aggregate(in, []string{"i"}, m.callOn("sum", tameField)) })},
 		"with two branches and state": {nil, open(1200, func(m *model, in *table) {
 			mean := m.callOn("avg", tameField)
-			smoothed := m.smooth(m.aggregate(in, []string{"i"}, mean), []string{"i"}, mean.name, 0.5)
+			smoothed := m.smooth(m.aggregate(in, []string{"i"}, mean), []string{"i"}, mean.read(), 0.5)
 			m.join(m.top(in, 1, []string{"i"}, "x"), smoothed, "i")
 		})},
 		"as the panes of one": {nil, func(m *model, c climate) []feed {
