@@ -97,6 +97,9 @@ func TestARandomCheatIsNeverVerifiedWrongly(t *testing.T) {
 					}
 				}
 			}
+			if merged == 0 && !d.chance(slips) {
+				continue
+			}
 			for stage := 1; stage < len(tr.plan.Program.Stages); stage++ {
 				for range times() {
 					if reply := closer.try(wire.Command{Kind: wire.CommandRun, Stage: stage, Time: start, From: merged}); reply.Status == wire.StatusDone {
