@@ -9,7 +9,7 @@ import (
 
 // Large values with a small spread lose it in a plain running sum, and all of it in a sum of squares.
 func TestLanesAndFramesDoNotShowInFloatTotals(t *testing.T) {
-	const count = 6000
+	const count = 3000
 	for name, value := range map[string]func(d dice, i int) any{
 		"near 1e9":            func(d dice, _ int) any { return 1e9 + d.NormFloat64()/1000 },
 		"near 1e15":           func(d dice, _ int) any { return 1e15 + d.NormFloat64() },

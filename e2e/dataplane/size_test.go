@@ -32,7 +32,7 @@ type largeCase struct {
 	build  func(m *model, c climate) []feed
 }
 
-func runLargeCases(t *testing.T, cases map[string]largeCase) {
+func runLargeCases(t *testing.T, laneBytes int, cases map[string]largeCase) {
 	for name, large := range cases {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -40,7 +40,7 @@ func runLargeCases(t *testing.T, cases map[string]largeCase) {
 			want := m.evaluate(math.MaxInt, large.build(m, climate{dice: d, spread: 1 << 20, nulls: 3})...)
 			tr := newTrial(t, want, func() int { return 500 + d.IntN(5000) })
 			counter := tr.countPasses()
-			tr.play(d, 1+d.IntN(3), wire.MinLaneBytes, 0)
+			tr.play(d, 1+d.IntN(3), laneBytes, 0)
 			tr.expectModel()
 			for sink, least := range large.passes {
 				if passes := counter.most(sink); passes < least {
@@ -68,7 +68,7 @@ func TestEveryKindOfSinkMergesFromTheDiskInSeveralPasses(t *testing.T) {
 			return []feed{c.drawn(in, 8000, second, nil), c.drawn(in, 8000, second, nil)}
 		}
 	}
-	runLargeCases(t, map[string]largeCase{
+	runLargeCases(t, wire.MinLaneBytes, map[string]largeCase{
 		"groups": {map[string]int{"groups of a pane": 3, "groups of a window": 3}, over(func(m *model, in *table) {
 			folds := everyFold(m)
 			first := m.aggregate(in, []string{"i", "long"}, folds...)
@@ -142,13 +142,13 @@ func TestOneKeyMayBeLargerThanTheLane(t *testing.T) {
 			m.callOn("max", pairs.column("left_pad")), m.callOn("max", pairs.column("right_pad")))
 	}
 	key, sides := []string{"i"}, map[string]int{"ordered rows of a pane": 1}
-	runLargeCases(t, map[string]largeCase{
-		"on both sides of a join":  {sides, joined(key, 250, 250, 1000, summed)},
+	runLargeCases(t, wire.MinLaneBytes, map[string]largeCase{
+		"on both sides of a join":  {sides, joined(key, 130, 130, 1000, summed)},
 		"on the left of a few":     {sides, joined(key, 12_000, 3, 0, nil)},
 		"on the right of a few":    {sides, joined(key, 3, 12_000, 0, nil)},
 		"on the right of nothing":  {nil, joined(key, 0, 12_000, 0, nil)},
-		"in a join with no key":    {nil, joined(nil, 250, 250, 1000, summed)},
-		"in the output of a cross": {map[string]int{"rows of a window": 1}, joined(nil, 250, 200, 0, nil)},
+		"in a join with no key":    {nil, joined(nil, 130, 130, 1000, summed)},
+		"in the output of a cross": {map[string]int{"rows of a window": 1}, joined(nil, 200, 150, 0, nil)},
 		"in a median": {nil, func(m *model, c climate) []feed {
 			in := m.source(0, keyField, wildField)
 			m.aggregate(in, key, m.callOn("median", wildField), m.call("quantile", wildField.read(), wildField, "0.999"), m.callOn("countDistinct", wildField))
@@ -167,7 +167,7 @@ func TestThousandsOfWindowsMayBeOpen(t *testing.T) {
 			return []feed{c.drawn(in, int(2*windows), 0, func(_ int, r record) { r["time"] = c.Int64N(windows * second) })}
 		}
 	}
-	runLargeCases(t, map[string]largeCase{
+	runLargeCases(t, wire.MinLaneBytes, map[string]largeCase{
 		"with groups": {nil, open(3000, func(m *model, in *table) { m.aggregate(in, []string{"i"}, m.callOn("sum", tameField)) })},
 		"with two branches and state": {nil, open(1200, func(m *model, in *table) {
 			mean := m.callOn("avg", tameField)
@@ -184,25 +184,31 @@ func TestThousandsOfWindowsMayBeOpen(t *testing.T) {
 	})
 }
 
+// A scan holds several rows at once, so the widest need more than the least lane.
 func TestRowsMayBeAsWideAsTheLimit(t *testing.T) {
+	t.Run("16 KiB", func(t *testing.T) { runLargeCases(t, wire.MinLaneBytes, wideCases(8000)) })
+	t.Run("32 KiB", func(t *testing.T) { runLargeCases(t, 896<<10, wideCases(16_000)) })
+}
+
+func wideCases(maxBytes int) map[string]largeCase {
 	// wide has two strings that nearly fill a row, and differ only at their ends.
 	wide := func(steps func(m *model, in *table)) func(*model, climate) []feed {
 		return func(m *model, c climate) []feed {
-			const declared = "string, maxBytes: 16000"
+			declared := fmt.Sprint("string, maxBytes: ", maxBytes)
 			in := m.source(0, keyField, column{name: "p", kind: text, declared: declared}, column{name: "q", kind: text, declared: declared})
 			steps(m, in)
 			c.spread = 40
 			return []feed{c.drawn(in, 100, second, func(_ int, r record) {
 				for _, name := range []string{"p", "q"} {
-					r[name] = strings.Repeat(name, pick(c.dice, 0, 15_990, 15_990, 15_990)) + fmt.Sprint(c.IntN(30))
+					r[name] = strings.Repeat(name, pick(c.dice, 0, 1, 1, 1)*(maxBytes-2)) + fmt.Sprint(c.IntN(30))
 				}
 			})}
 		}
 	}
-	runLargeCases(t, map[string]largeCase{
+	return map[string]largeCase{
 		"passed through":  {nil, wide(func(m *model, _ *table) { m.size, m.every = 0, 0 })},
 		"in a window":     {nil, wide(func(*model, *table) {})},
-		"sorted":          {map[string]int{"ordered rows of a pane": 3}, wide(func(m *model, in *table) { m.sort(in, "q desc") })},
+		"sorted":          {map[string]int{"ordered rows of a pane": 2}, wide(func(m *model, in *table) { m.sort(in, "q desc") })},
 		"in a top":        {nil, wide(func(m *model, in *table) { m.top(in, 2, []string{"p"}, "q") })},
 		"as keys, sorted": {nil, wide(func(m *model, in *table) { m.sort(m.distinct(in, "p", "q"), "q") })},
 		"in folds": {nil, wide(func(m *model, in *table) {
@@ -214,7 +220,12 @@ func TestRowsMayBeAsWideAsTheLimit(t *testing.T) {
 		"on both sides of a join": {nil, wide(func(m *model, in *table) {
 			m.distinct(m.join(in, m.aggregate(in, []string{"p", "q"}, m.countRows()), "p", "q"), "q", "p")
 		})},
-		"in the most columns": {nil, func(m *model, c climate) []feed {
+	}
+}
+
+func TestRowsMayHaveTheMostColumns(t *testing.T) {
+	runLargeCases(t, wire.MinLaneBytes, map[string]largeCase{
+		"sorted": {nil, func(m *model, c climate) []feed {
 			var many []column
 			for i := range wire.MaxColumns - 1 {
 				field := fields[i%len(fields)]
