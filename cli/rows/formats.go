@@ -2,6 +2,7 @@ package rows
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/csv"
 	"encoding/json"
 	"math"
@@ -57,13 +58,39 @@ func Printable(text string) string {
 	return strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
 }
 
-type jsonLines struct {
+// cells turns values into text, and remembers each column's last: a window's bounds and a verdict are in every row.
+type cells struct {
 	columns []wire.Column
-	keys    [][]byte
+	write   func(to []byte, kind wire.Type, value *wire.Value) []byte
+	last    []cell
+}
+
+type cell struct {
+	known, null bool
+	bits        int64
+	value, text []byte
+}
+
+func newCells(columns []wire.Column, write func([]byte, wire.Type, *wire.Value) []byte) cells {
+	return cells{columns, write, make([]cell, len(columns))}
+}
+
+// text is good until the next call for that column.
+func (c *cells) text(column int, value *wire.Value) []byte {
+	last := &c.last[column]
+	if !last.known || last.null != value.Null() || last.bits != value.Int() || !bytes.Equal(last.value, value.Text()) {
+		*last = cell{true, value.Null(), value.Int(), append(last.value[:0], value.Text()...), c.write(last.text[:0], c.columns[column].Type, value)}
+	}
+	return last.text
+}
+
+type jsonLines struct {
+	cells
+	keys [][]byte
 }
 
 func (j *jsonLines) begin(_ *bufio.Writer, columns []wire.Column, _ [][]wire.Value) {
-	j.columns, j.keys = columns, nil
+	j.cells, j.keys = newCells(columns, appendJSON), nil
 	for i, column := range columns {
 		j.keys = append(j.keys, append(appendJSONText([]byte{"{,"[min(i, 1)]}, column.Name), ':'))
 	}
@@ -74,47 +101,63 @@ func appendJSONText(to []byte, text string) []byte {
 	return append(to, quoted...)
 }
 
+func appendJSON(to []byte, kind wire.Type, value *wire.Value) []byte {
+	switch {
+	case value.Null():
+		return append(to, "null"...)
+	case kind == wire.String:
+		return appendJSONText(to, string(value.Text()))
+	case kind == wire.Time:
+		return append(appendTime(append(to, '"'), value.Int()), '"')
+	default:
+		return appendPlain(to, kind, value)
+	}
+}
+
 func (j *jsonLines) row(out *bufio.Writer, row []wire.Value) {
 	line := out.AvailableBuffer()
-	for i, column := range j.columns {
-		switch line = append(line, j.keys[i]...); {
-		case row[i].Null():
-			line = append(line, "null"...)
-		case column.Type == wire.String:
-			line = appendJSONText(line, string(row[i].Text()))
-		case column.Type == wire.Time:
-			line = append(appendTime(append(line, '"'), row[i].Int()), '"')
-		default:
-			line = appendPlain(line, column.Type, &row[i])
-		}
+	for i := range j.columns {
+		line = append(append(line, j.keys[i]...), j.text(i, &row[i])...)
 	}
 	_, _ = out.Write(append(line, "}\n"...))
 }
 
 type commaSeparated struct {
-	columns []wire.Column
-	cells   []string
+	cells
+	// quoter writes one text at a time to quoted.
+	quoter *csv.Writer
+	quoted bytes.Buffer
 }
 
 func (c *commaSeparated) begin(out *bufio.Writer, columns []wire.Column, _ [][]wire.Value) {
-	c.columns, c.cells = columns, make([]string, len(columns))
-	for i, column := range columns {
-		c.cells[i] = column.Name
+	c.cells, c.quoter = newCells(columns, c.appendCell), csv.NewWriter(&c.quoted)
+	var names []string
+	for _, column := range columns {
+		names = append(names, column.Name)
 	}
-	_ = csv.NewWriter(out).Write(c.cells) // csv writes straight into a bufio.Writer
+	_ = csv.NewWriter(out).Write(names) // csv writes straight into a bufio.Writer
+}
+
+func (c *commaSeparated) appendCell(to []byte, kind wire.Type, value *wire.Value) []byte {
+	switch {
+	case value.Null():
+		return to
+	case kind == wire.String:
+		c.quoted.Reset()
+		_ = c.quoter.WriteAll([][]string{{Inert(string(value.Text()))}})
+		return append(to, bytes.TrimSuffix(c.quoted.Bytes(), []byte("\n"))...)
+	default:
+		return appendPlain(to, kind, value)
+	}
 }
 
 func (c *commaSeparated) row(out *bufio.Writer, row []wire.Value) {
-	for i, column := range c.columns {
-		switch c.cells[i] = ""; {
-		case row[i].Null():
-		case column.Type == wire.String:
-			c.cells[i] = Inert(string(row[i].Text()))
-		default:
-			c.cells[i] = string(appendPlain(nil, column.Type, &row[i]))
-		}
+	line := out.AvailableBuffer()
+	for i := range c.columns {
+		line = append(append(line, c.text(i, &row[i])...), ',')
 	}
-	_ = csv.NewWriter(out).Write(c.cells)
+	line[len(line)-1] = '\n'
+	_, _ = out.Write(line)
 }
 
 // Inert puts an apostrophe before a text that a spreadsheet would run as a formula.
@@ -127,52 +170,61 @@ func Inert(text string) string {
 
 // A table prints as rows come, so it sizes its columns by the first result, and widens them when it must.
 type table struct {
-	columns []wire.Column
-	widths  []int
+	cells
+	widths []int
 }
 
 // floatWidth holds the eight significant digits that a table shows, with a sign and a point.
 const floatWidth = 10
 
 func (t *table) begin(out *bufio.Writer, columns []wire.Column, sample [][]wire.Value) {
-	t.columns, t.widths = columns, make([]int, len(columns))
+	t.cells, t.widths = newCells(columns, appendTableCell), make([]int, len(columns))
 	for i, column := range columns {
 		if t.widths[i] = len(column.Name); column.Type == wire.Float64 {
 			t.widths[i] = max(t.widths[i], floatWidth)
 		}
 		for _, row := range sample {
-			t.widths[i] = max(t.widths[i], utf8.RuneCountInString(tableCell(column.Type, &row[i])))
+			t.widths[i] = max(t.widths[i], utf8.RuneCount(t.text(i, &row[i])))
 		}
 	}
-	t.line(out, func(i int) string { return strings.ToUpper(columns[i].Name) })
+	t.line(out, func(i int) []byte { return []byte(strings.ToUpper(columns[i].Name)) })
 }
 
 func (t *table) row(out *bufio.Writer, row []wire.Value) {
-	t.line(out, func(i int) string { return tableCell(t.columns[i].Type, &row[i]) })
+	t.line(out, func(i int) []byte { return t.text(i, &row[i]) })
 }
 
-func (t *table) line(out *bufio.Writer, cell func(column int) string) {
-	var line []byte
+func (t *table) line(out *bufio.Writer, cell func(column int) []byte) {
+	line := out.AvailableBuffer()
 	for i, column := range t.columns {
 		text := cell(i)
-		width := utf8.RuneCountInString(text)
+		width := utf8.RuneCount(text)
 		t.widths[i] = max(t.widths[i], width)
-		padding := strings.Repeat(" ", t.widths[i]-width)
+		before, after := 0, t.widths[i]-width
 		if column.Type == wire.Int64 || column.Type == wire.Float64 {
-			text, padding = padding, text
+			before, after = after, before
 		}
-		line = append(append(append(line, text...), padding...), "  "...)
+		line = appendSpaces(append(appendSpaces(line, before), text...), after+2)
 	}
-	_, _ = out.WriteString(strings.TrimRight(string(line), " ") + "\n")
+	_, _ = out.Write(append(bytes.TrimRight(line, " "), '\n'))
 }
 
-func tableCell(kind wire.Type, value *wire.Value) string {
+func appendSpaces(to []byte, count int) []byte {
+	for range count {
+		to = append(to, ' ')
+	}
+	return to
+}
+
+func appendTableCell(to []byte, kind wire.Type, value *wire.Value) []byte {
 	switch {
 	case value.Null():
-		return "null"
+		return append(to, "null"...)
 	case kind == wire.Float64:
-		return strconv.FormatFloat(value.Float(), 'g', 8, 64)
+		return strconv.AppendFloat(to, value.Float(), 'g', 8, 64)
+	case kind == wire.String:
+		return append(to, Printable(string(value.Text()))...)
 	default:
-		return Printable(string(appendPlain(nil, kind, value)))
+		return appendPlain(to, kind, value)
 	}
 }

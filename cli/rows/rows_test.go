@@ -1,9 +1,12 @@
 package rows
 
 import (
+	"io"
 	"math"
+	"math/rand/v2"
 	"strings"
 	"testing"
+	"time"
 
 	"tidelock.dev/tidelock/client"
 	"tidelock.dev/tidelock/wire"
@@ -81,4 +84,26 @@ func TestFloatsPrintInFullAndNeverAsIntegers(t *testing.T) {
 		expectPrinted(t, "csv", nil, "x\n"+want+"\n", result("x", wire.Float64, wire.FloatValue(value)))
 	}
 	expectPrinted(t, "table", nil, "         X\n0.33333333\n", result("x", wire.Float64, wire.FloatValue(1.0/3)))
+}
+
+func BenchmarkPrint(b *testing.B) {
+	random := rand.New(rand.NewPCG(1, 2))
+	window := &client.Result{
+		Verdict: wire.Verdict{State: wire.Verified, Window: &wire.Window{Start: time.Unix(0, 0), End: time.Unix(60, 0)}},
+		Columns: []wire.Column{{Name: "key", Type: wire.Int64}, {Name: "value", Type: wire.Int64}},
+	}
+	for range 200_000 {
+		window.Rows = append(window.Rows, []wire.Value{wire.IntValue(random.Int64N(1e6)), wire.IntValue(random.Int64N(1e9))})
+	}
+	for _, format := range []string{"csv", "json", "table"} {
+		b.Run(format, func(b *testing.B) {
+			printer, _ := NewPrinter(io.Discard, format, Node, Verdict, Trust)
+			for b.Loop() {
+				if err := printer.Print(window); err != nil {
+					b.Fatal(err)
+				}
+			}
+			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*window.Len()), "ns/row")
+		})
+	}
 }

@@ -77,7 +77,7 @@ func TestBenchGivesTheKnownChecksums(t *testing.T) {
 }
 
 func TestHintsSaveMemoryAndChangeNoResult(t *testing.T) {
-	got := newDesk(t).bench("topk --windows 1 --hints both --lanes 1 --secure-memory 256Mi")
+	got := newDesk(t).bench("sumbykey --windows 1 --hints both --lanes 1")
 	if len(got) != 2 || !got[0].Hints || got[1].Hints || got[0].Checksum != got[1].Checksum ||
 		got[0].PeakSecureBytes >= got[1].PeakSecureBytes || got[0].SpilledBytes+got[1].SpilledBytes > 0 {
 		t.Errorf("bench gave %+v", got)

@@ -47,12 +47,14 @@ func onDisk(t *testing.T, size string, command *exec.Cmd) *exec.Cmd {
 	return mounting(command.Args...)
 }
 
-func failsSaying(t *testing.T, command *exec.Cmd, phrase string) {
+func failsSaying(t *testing.T, command *exec.Cmd, phrases ...string) {
 	t.Helper()
-	if p := program.Run(t, 1, command); p.Stdout() != "" || !strings.Contains(p.Stderr(), phrase) {
-		t.Errorf("it should print no row and say %q; it printed %.200q", phrase, p.Stdout())
-	} else {
-		t.Log(p.Stderr())
+	p := program.Run(t, 1, command)
+	t.Log(strings.TrimSpace(p.Stderr()))
+	for _, phrase := range phrases {
+		if p.Stdout() != "" || !strings.Contains(p.Stderr(), phrase) {
+			t.Errorf("it should print no row and say %q; it printed %.200q", phrase, p.Stdout())
+		}
 	}
 }
 
@@ -64,14 +66,14 @@ func square(side int) [][]row {
 
 func TestAFullDiskIsANamedFailureAndGivesNoRow(t *testing.T) {
 	t.Run("with spilled rows", func(t *testing.T) {
-		command := run(t, median, anyKeys(1_000_000, rand.New(rand.NewPCG(1, 2))))
+		t.Parallel()
+		command := run(t, sorting, anyKeys(1_000_000, rand.New(rand.NewPCG(1, 2))))
 		command.Args = append(command.Args, "--secure-memory", "2Mi")
-		failsSaying(t, onDisk(t, "4m", command), "disk")
+		failsSaying(t, onDisk(t, "4m", command), "the disk is full", "no space left on device")
 	})
 	t.Run("with the result", func(t *testing.T) {
-		command := run(t, join, square(700))
-		command.Args = append(command.Args, "--secure-memory", "128Mi")
-		failsSaying(t, onDisk(t, "8m", command), "disk")
+		t.Parallel()
+		failsSaying(t, onDisk(t, "8m", run(t, join, square(700))), "the disk is full", "storing results")
 	})
 }
 

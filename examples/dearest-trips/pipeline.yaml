@@ -13,6 +13,6 @@ spec:
         - {name: fare, type: float64}
   window: {size: 10m}
   steps:
-    # The TA needs only the best rows so far of each district, however many trips there are.
+    # `top` keeps whole rows, and they print in its order.
     - top: {k: 2, by: [district], orderBy: [fare desc]}
     - select: [district, fare, taxi]
