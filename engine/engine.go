@@ -144,8 +144,12 @@ func (e *Engine) start() error {
 			abandon: e.config.Abandon, maxInputs: wire.MaxScanInputs, peakBytes: &e.config.Meter.peakBytes[i], spilledBytes: &e.config.Meter.spilledBytes,
 		}
 		e.lanes = append(e.lanes, l)
-		if _, err := l.call(usage); err != nil {
+		replies, err := l.call(usage)
+		if err != nil {
 			return err
+		}
+		if err := refusal(replies); err != nil {
+			return fmt.Errorf("asking a lane for its free memory: %w; the node's TA is older than its agent, so install this release's TA", err)
 		}
 		l.arenaBytes = l.freeBytes
 	}

@@ -15,7 +15,7 @@ type Outline struct {
 	Columns []string
 	// Unread marks the stage of a source that the output does not depend on.
 	Unread bool
-	// Probed says that the size of the stage's output depends on aggregates.
+	// Probed says that the size or order of the stage's output depends on aggregates.
 	Probed bool
 }
 
@@ -38,7 +38,7 @@ func (c *Compiled) describeStage(index int) []string {
 		"  keeps:\t"+c.describeSink(index),
 		fmt.Sprintf("  size:\t%s, and up to %d bytes a %s", operations, stage.Sink.MaxRowBytes(), kept))
 	if c.Outlines[index].Probed {
-		lines = append(lines, "  note:\tthe size of its output depends on aggregates, so a hostile node can probe them; see the threat model")
+		lines = append(lines, "  note:\tthe size or order of its output depends on aggregates, so a hostile node can probe them; see the threat model")
 	}
 	return lines
 }

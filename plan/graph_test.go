@@ -193,13 +193,15 @@ func TestCheckNotesTheStagesThatCanBeProbed(t *testing.T) {
 	const totals = "{name: totals, aggregate: {by: [room], values: {total: sum(x), typical: median(x), kinds: countDistinct(i)}}}"
 	for want, pipelines := range map[bool][][]string{
 		false: {
-			{"filter: ok", totals, "map: {half: total / 2}", "smooth: {by: [room], value: half, alpha: 0.5}", "sort: {orderBy: [half]}"},
+			{"filter: ok", totals, "map: {half: total / 2}", "smooth: {by: [room], value: half, alpha: 0.5}"},
+			{"sort: {orderBy: [x]}"},
 			{"join: {with: rooms, by: [room]}", "filter: ok"},
 			{totals, "{from: readings, select: [x]}", "join: {with: totals}"},
 		},
 		true: {
 			{totals, "filter: typical > 1"},
-			{totals, "sort: {orderBy: [room]}", "distinct: {by: [kinds]}"},
+			{totals, "sort: {orderBy: [total]}"},
+			{totals, "smooth: {by: [room], value: total, alpha: 0.5}", "distinct: {by: [kinds]}"},
 			{totals, "top: {k: 1, orderBy: [total]}"},
 			{totals, "{from: rooms, join: {with: totals, by: [room]}}"},
 			{totals, `map: {size: 'total > 1 ? "large" : "wee"'}`},

@@ -97,8 +97,8 @@ func (c *compiler) meet(in *stream, state *table, keys []column, x column, carri
 	for i, key := range keys {
 		shared = append(shared, both(key, then.column(i, key.cell())))
 	}
+	// A key with no average yet stays too. Otherwise the state's size would show a null or an overflow.
 	average := then.column(len(keys), x.cell())
-	then.filter(then.isPresent(average))
 	folds := []fold{carry(both(single("", now.null().as(wire.Float64)), average)), absent(x), absent(single("", now.boolean(true)))}
 	for _, c := range carried {
 		folds = append(folds, absent(c))

@@ -18,6 +18,7 @@ const (
 	// needsWindow is for an action that works on all the rows of a window at once.
 	needsWindow trait = 1 << iota
 	// sizesByValue is for one whose output has more rows or fewer, depending on its input's values.
+	// An order counts too, for it shows in which chunks a merge wants.
 	sizesByValue
 	// summarises is for one whose rows each stand for several.
 	summarises
@@ -42,7 +43,7 @@ func actionsOf(step *v1alpha1.Step) []action {
 		{"select", step.Select != nil, 0, (*compiler).selectColumns},
 		{"aggregate", step.Aggregate != nil, needsWindow | sizesByValue | summarises, (*compiler).aggregate},
 		{"distinct", step.Distinct != nil, needsWindow | sizesByValue | summarises, (*compiler).distinct},
-		{"sort", step.Sort != nil, needsWindow, (*compiler).sort},
+		{"sort", step.Sort != nil, needsWindow | sizesByValue, (*compiler).sort},
 		{"top", step.Top != nil, needsWindow | sizesByValue | summarises, (*compiler).top},
 		{"join", step.Join != nil, joinTraits, (*compiler).join},
 		{"union", step.Union != nil, 0, (*compiler).union},

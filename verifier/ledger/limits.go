@@ -166,7 +166,10 @@ func (b *book) count(c *census) {
 func (l *Ledger) censusDue() bool { return l.grownBytes > maxStateBytes/4 }
 
 func (l *Ledger) checkLimits() {
-	if l.parts.count > maxHeldParts || l.parts.bytes > wire.MaxResultBytes {
+	if l.parts.tooMany() {
+		l.dropAbandoned()
+	}
+	if l.parts.tooMany() {
 		l.overload(fmt.Sprintf("more than %d parts or %d MiB of results wait for their evidence", maxHeldParts, wire.MaxResultBytes>>20))
 	}
 	if l.censusDue() {

@@ -1,6 +1,10 @@
 package ledger
 
-import "tidelock.dev/tidelock/wire"
+import (
+	"math"
+
+	"tidelock.dev/tidelock/wire"
+)
 
 // heldParts keeps the digests of results' parts until the records that explain them come.
 type heldParts struct {
@@ -46,6 +50,25 @@ func (h *heldParts) digest(result wire.ResultID, parts uint32) (wire.Digest, boo
 		digests[index] = digest
 	}
 	return wire.ResultDigest(digests), true
+}
+
+func (h *heldParts) tooMany() bool { return h.count > maxHeldParts || h.bytes > wire.MaxResultBytes }
+
+// dropAbandoned makes room by giving up the results that crashes cut short: those of lanes that have
+// nothing left to replay, where a later lane has begun one. They get no more parts, as a reader keeps the first.
+func (l *Ledger) dropAbandoned() {
+	latest := 0
+	for id := range l.parts.results {
+		if lane := l.lanes[id.Lane]; lane != nil {
+			latest = max(latest, lane.order)
+		}
+	}
+	for id := range l.parts.results {
+		if lane := l.lanes[id.Lane]; lane != nil && lane.order < latest && len(lane.backlog) == 0 {
+			lane.emitted = math.MaxUint64
+			l.parts.drop(id)
+		}
+	}
 }
 
 // drop forgets a result that is held.
