@@ -26,7 +26,8 @@ impl Platform for Simulated {
     }
 
     fn random(into: &mut [u8]) {
-        aws_lc_rs::rand::fill(into).expect("the system has a random source");
+        // AWS-LC would first gather entropy of its own, which takes longer than all the rest of a start.
+        getrandom::fill(into).expect("the system has a random source");
     }
 
     fn uptime_ms() -> u64 {
