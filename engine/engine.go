@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"tidelock.dev/tidelock/engine/spill"
 	"tidelock.dev/tidelock/engine/tee"
@@ -135,23 +136,11 @@ func Start(config Config) (*Engine, error) {
 
 func (e *Engine) start() error {
 	for i := range e.config.Lanes {
-		opened, err := tee.Open(e.config.Device, e.config.Fleet, e.config.Plan, e.config.SecureBytes/e.config.Lanes)
+		l, err := e.openLane(e.config.SecureBytes/e.config.Lanes, &e.config.Meter.peakBytes[i])
 		if err != nil {
 			return err
-		}
-		l := &lane{
-			Lane: opened, program: e.program, version: e.program.Version(), writer: e.spill.NewWriter(), resident: map[wire.Reference]*piece{},
-			abandon: e.config.Abandon, maxInputs: wire.MaxScanInputs, peakBytes: &e.config.Meter.peakBytes[i], spilledBytes: &e.config.Meter.spilledBytes,
 		}
 		e.lanes = append(e.lanes, l)
-		replies, err := l.call(usage)
-		if err != nil {
-			return err
-		}
-		if err := refusal(replies); err != nil {
-			return fmt.Errorf("asking a lane for its free memory: %w; the node's TA is older than its agent, so install this release's TA", err)
-		}
-		l.arenaBytes = l.freeBytes
 	}
 	if err := e.restore(); err != nil {
 		return err
@@ -161,6 +150,26 @@ func (e *Engine) start() error {
 		return err
 	}
 	return e.Heartbeat()
+}
+
+func (e *Engine) openLane(budgetBytes int, peakBytes *atomic.Int64) (*lane, error) {
+	opened, err := tee.Open(e.config.Device, e.config.Fleet, e.config.Plan, budgetBytes)
+	if err != nil {
+		return nil, err
+	}
+	l := &lane{
+		Lane: opened, program: e.program, version: e.program.Version(), writer: e.spill.NewWriter(), resident: map[wire.Reference]*piece{},
+		abandon: e.config.Abandon, maxInputs: wire.MaxScanInputs, peakBytes: peakBytes, spilledBytes: &e.config.Meter.spilledBytes,
+	}
+	replies, err := l.call(usage)
+	if err == nil && refusal(replies) != nil {
+		err = fmt.Errorf("asking a lane for its free memory: %w; the node's TA is older than its agent, so install this release's TA", refusal(replies))
+	}
+	if err != nil {
+		return nil, errors.Join(err, l.Close())
+	}
+	l.arenaBytes = l.freeBytes
+	return l, nil
 }
 
 // Plan returns the plan that the engine runs.

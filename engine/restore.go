@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"sync/atomic"
 
 	"tidelock.dev/tidelock/engine/spill"
 	"tidelock.dev/tidelock/wire"
@@ -78,12 +79,34 @@ func (e *Engine) adopt(p *piece) error {
 	if p.origin = header.Origin; err != nil || header.Packed {
 		return err
 	}
-	closer, alone := e.lanes[0], []*piece{p}
-	if err := closer.load(alone); isFull(err) {
-		return fmt.Errorf("%w: an array that an earlier release sealed does not fit a lane; give it more, or use fewer lanes", ErrTooLarge)
-	} else if err != nil {
+	e.changed = true
+	if err := e.lanes[0].repack(p); !isFull(err) {
 		return err
 	}
-	p.dirty, e.changed = true, true
-	return closer.evict(alone)
+	if err := e.repackApart(p); !isFull(err) {
+		return err
+	}
+	return fmt.Errorf("%w: an array that an earlier release sealed does not fit a lane; give it more, or use fewer lanes", ErrTooLarge)
+}
+
+func (l *lane) repack(p *piece) error {
+	if err := l.load([]*piece{p}); err != nil {
+		return err
+	}
+	p.dirty = true
+	return l.evict([]*piece{p})
+}
+
+// repackApart borrows a lane of twice the size for a moment. The TA of version 1 kept no memory for sorting, so its lanes held more.
+func (e *Engine) repackApart(p *piece) error {
+	larger, err := e.openLane(min(2*(e.config.SecureBytes/e.config.Lanes), wire.MaxLaneBytes), new(atomic.Int64))
+	if err != nil {
+		return err
+	}
+	if err = larger.repack(p); err == nil {
+		err = larger.flush()
+	}
+	e.append(larger.TakeLog()...)
+	e.lanes[0].superseded = append(e.lanes[0].superseded, larger.superseded...)
+	return errors.Join(err, larger.Close())
 }

@@ -161,3 +161,42 @@ func TestAnEngineSaysWhenTheTAIsTooOld(t *testing.T) {
 		t.Errorf("the engine started with the error %v", err)
 	}
 }
+
+// The TA of version 1 kept no memory for sorting, so its smallest lane could close a window of 1,152 of these groups.
+func TestAnArrayOfVersion1ThatNoLongerFitsItsLaneIsTakenUp(t *testing.T) {
+	w := newWorld(t, oneField+`
+  window: {size: 10s}
+  steps: [{aggregate: {by: [v], values: {times: count()}}}]`, "a")
+	s, rows := w.newSender("a", nil), make([]row, 1152)
+	for i := range rows {
+		rows[i] = at(1, int64(i))
+	}
+	earlier := w.newCheat(s)
+	unpacked := earlier.export(earlier.ingest(0, s.frame(rows...))[0])
+	earlier.publish()
+
+	type progress struct {
+		Incarnation        wire.ID
+		Started, Watermark int64
+		Next               uint64
+	}
+	type piece struct{ Chunks [][]byte }
+	n := w.newNode(1, wire.MinLaneBytes)
+	w.check(n.disk.Save(struct {
+		Key      string
+		Epoch    uint64
+		Frontier int64
+		Senders  map[string]progress
+		Pieces   []piece
+	}{w.key.Fingerprint(), w.plan.Epoch, wire.Dawn, map[string]progress{"a": {s.hello.Incarnation, s.hello.Started, 0, 1}}, []piece{{[][]byte{unpacked}}}}))
+	n.durable[s] = 1
+	n.crash(0)
+	n.crash(0) // before a checkpoint has replaced the old one
+	n.upgrade()
+	s.end(at(2, 0))
+	n.send(s)
+	w.expectReport(wire.Verified, "")
+	if got := rowTexts(w.results[0]); len(got) != len(rows) || !slices.Contains(got, "[0 2]") {
+		t.Errorf("the window has %d groups, and should have %d, with 0 counted twice", len(got), len(rows))
+	}
+}
