@@ -91,7 +91,7 @@ func TestTheLargestPlanFitsTheHeap(t *testing.T) {
 	folds := make([]wire.Fold, wire.MaxColumns)
 	for i := range cells {
 		cells[i].Type = wire.Int64
-		folds[i] = wire.Fold{Function: wire.Count, Cell: cells[i]}
+		folds[i] = wire.Fold{Function: wire.Last, Cell: cells[i]}
 	}
 	ops := slices.Repeat([]wire.Op{{Code: wire.OpConst}}, wire.MaxProgramOps/wire.MaxStages)
 	stages := slices.Repeat([]wire.Stage{{Ops: ops, Sink: wire.Sink{Grouped: true, Folds: folds}}}, wire.MaxStages)
@@ -99,6 +99,7 @@ func TestTheLargestPlanFitsTheHeap(t *testing.T) {
 	stages[wire.MaxStages-1].Sink = wire.Sink{Columns: cells}
 
 	plan := newPlan(stages...)
+	plan.Program.Shifts = make([]wire.Shift, wire.MaxShifts)
 	wide := wire.Layout{Fields: slices.Repeat([]wire.FieldLayout{{Type: wire.Int64}}, wire.MaxColumns)}
 	plan.Program.Sources = slices.Repeat([]wire.Layout{wide}, wire.MaxSources)
 	plan.Senders = slices.Repeat(plan.Senders, wire.MaxSenders)
@@ -107,4 +108,11 @@ func TestTheLargestPlanFitsTheHeap(t *testing.T) {
 	lane := must(tee.Open(device, fleet.Public(), must(plan.Sign(fleet))(t), wire.MinLaneBytes))(t)
 	defer func() { _ = lane.Close() }()
 	do(t, lane, wire.Command{Kind: wire.CommandFlush})
+
+	// The heap may be too short for MaxScanInputs, but never for this many.
+	array := do(t, lane, wire.Command{Kind: wire.CommandRun, Stage: wire.MaxStages - 1, Time: window}).Reference()
+	for range 64 {
+		do(t, lane, wire.Command{Kind: wire.CommandInput, Array: array})
+	}
+	do(t, lane, wire.Command{Kind: wire.CommandEmit, Time: window, Last: true})
 }

@@ -26,11 +26,11 @@ thread_local! {
 // SAFETY: that section is for arrays of bytes.
 #[unsafe(link_section = "__libfuzzer_extra_counters")]
 #[used]
-static SEEN: [[AtomicU8; 16]; 16] = [const { [const { AtomicU8::new(0) }; 16] }; 16];
+static SEEN: [[AtomicU8; 16]; 19] = [const { [const { AtomicU8::new(0) }; 16] }; 19];
 
 libfuzzer_sys::fuzz_target!(|script: &[u8]| HOST.with_borrow_mut(|host| {
     host.play(script);
     for (kind, status) in std::mem::take(&mut host.tally).into_keys() {
-        SEEN[usize::from(kind.min(15))][usize::from(status)].store(1, Relaxed);
+        SEEN[usize::from(kind.min(18))][usize::from(status)].store(1, Relaxed);
     }
 }));

@@ -4,7 +4,8 @@ use crate::plans::{NODE, SCHEMA, UID};
 use crate::platform::{Fixed, counting};
 use aes_gcm::{AeadInOut, Aes128Gcm, KeyInit};
 use hkdf::Hkdf;
-use hpke::{Deserializable, Kem, OpModeS, Serializable, aead::AesGcm128, kdf::HkdfSha256, kem::DhP256HkdfSha256};
+use hpke::aead::{AeadTag, AesGcm128};
+use hpke::{Deserializable, Kem, OpModeR, OpModeS, Serializable, kdf::HkdfSha256, kem::DhP256HkdfSha256};
 use p256::ecdsa::{Signature, SigningKey, signature::Signer};
 use sha2::{Digest, Sha256};
 use std::sync::LazyLock;
@@ -47,6 +48,7 @@ fn derive(secret: &[u8], info: &[u8]) -> [u8; 32] {
 
 pub struct Key {
     signer: SigningKey,
+    opener: <DhP256HkdfSha256 as Kem>::PrivateKey,
     /// The point that checks signatures, and then the one to seal to.
     pub points: Vec<u8>,
 }
@@ -54,14 +56,40 @@ pub struct Key {
 impl Key {
     pub fn from_seed(seed: &[u8]) -> Self {
         let (signing, sign) = DhP256HkdfSha256::derive_keypair(&derive(seed, b"tidelock/1 sign"));
-        let (_, seal) = DhP256HkdfSha256::derive_keypair(&derive(seed, b"tidelock/1 seal"));
+        let (opener, seal) = DhP256HkdfSha256::derive_keypair(&derive(seed, b"tidelock/1 seal"));
         let signer = SigningKey::from_slice(&signing.to_bytes()).unwrap();
-        Self { signer, points: bytes![sign.to_bytes(), seal.to_bytes()] }
+        Self { signer, opener, points: bytes![sign.to_bytes(), seal.to_bytes()] }
     }
 
     pub fn sign(&self, document: &[u8]) -> Vec<u8> {
         let signature: Signature = self.signer.sign(document);
         bytes![document, signature.to_bytes()]
+    }
+
+    /// Opens the parts of a result whose one reader this is. Returns its failure, and the words of its rows.
+    pub fn read(&self, parts: &[Vec<u8>]) -> (u16, Vec<u64>) {
+        let (lane, wrapped) = (&parts[0][4..20], &parts[0][42..139]);
+        let mut key: [u8; 16] = wrapped[65..81].try_into().unwrap();
+        hpke::single_shot_open_inout_detached::<AesGcm128, HkdfSha256, DhP256HkdfSha256>(
+            &OpModeR::Base,
+            &self.opener,
+            &Deserializable::from_bytes(&wrapped[..65]).unwrap(),
+            &bytes![b"tidelock/1 result", lane],
+            (&mut key[..]).into(),
+            &[],
+            &AeadTag::from_bytes(&wrapped[81..]).unwrap(),
+        )
+        .unwrap();
+        let (cipher, mut failure, mut words) = (Aes128Gcm::new(&key.into()), 0, Vec::new());
+        for part in parts {
+            let (header, sealed) = part.split_at(34 + 105 * usize::from(part[32]));
+            let (sealed, tag) = sealed.split_last_chunk::<16>().unwrap();
+            let (nonce, mut plain): ([u8; 12], _) = (header[20..32].try_into().unwrap(), sealed.to_vec());
+            cipher.decrypt_inout_detached(&nonce.into(), header, (&mut plain[..]).into(), &(*tag).into()).unwrap();
+            failure = failure.max(u16::from_le_bytes([plain[0], plain[1]]));
+            words.extend(plain[8..].as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)));
+        }
+        (failure, words)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::documents::{DAWN, FLEET, HELLO, blob, bytes, frame, list, open_request, rows};
 use crate::lane::*;
-use crate::plans::{CONST, COUNT, INTEGER, Plan, Stage, UID};
+use crate::plans::{CONST, COUNT, INTEGER, LAST, Plan, Stage, UID};
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -91,6 +91,7 @@ fn largest() -> Plan {
             grouped: index < 63,
             columns: vec![(0, INTEGER); if index < 63 { 1 } else { 128 }],
             folds: vec![(COUNT, (0, INTEGER)); if index < 63 { 127 } else { 0 }],
+            ..Stage::default()
         })
         .collect();
     plan
@@ -106,6 +107,21 @@ fn the_largest_plan_opens_and_runs_in_the_smallest_lane() {
     let mut array = lane.done(Ingest { sender: 255, frame: &frame(0, &rows(0, 0..10)) }).arrays()[0];
     for stage in 1..64 {
         let output = lane.done(Run { stage, window: 0, from: array }).reference();
+        lane.done(Release(std::mem::replace(&mut array, output)));
+    }
+    lane.done(Emit { window: 0, array, last: true });
+}
+
+/// Such a plan may leave the heap too little for a scan's full count of inputs.
+#[test]
+fn the_largest_plan_of_version_2_scans_at_least_64_inputs_in_the_smallest_lane() {
+    let mut plan = Plan { version: 2, shifts: (0..1024).map(|from| [from, 0]).collect(), ..largest() };
+    plan.stages.iter_mut().flat_map(|stage| &mut stage.folds).for_each(|fold| fold.0 = LAST);
+    let mut lane = Lane::ready_in(&plan, *LANE_BYTES.start());
+    let mut array = lane.done(Ingest { sender: 0, frame: &frame(0, &rows(0, 0..10)) }).ingested(2)[0].array;
+    for stage in 1..64 {
+        (0..64).for_each(|_| _ = lane.done(Resident { array, right: false, spent: false }));
+        let output = lane.done(Run { stage, window: 0, from: 0 }).reference();
         lane.done(Release(std::mem::replace(&mut array, output)));
     }
     lane.done(Emit { window: 0, array, last: true });

@@ -13,6 +13,7 @@ pub const CALL: u32 = 2;
 
 pub const DONE: u8 = 0;
 pub const MORE: u8 = 1;
+pub const WANTS: u8 = 10;
 pub const SEGMENT: u8 = 0xff;
 
 #[derive(Clone, Copy)]
@@ -30,6 +31,11 @@ pub enum Command<'a> {
     Forget([u8; 16], u64),
     Flush,
     Next,
+    Resident { array: u64, right: bool, spent: bool },
+    Sealed { chunk: &'a [u8], right: bool },
+    Supply(&'a [u8]),
+    Settle(i64),
+    Usage,
 }
 pub use Command::*;
 
@@ -51,9 +57,37 @@ impl Command<'_> {
             Forget(lane, export) => (11, bytes![lane, export.to_le_bytes()], &[]),
             Flush => (12, vec![], &[]),
             Next => (13, vec![], &[]),
+            Resident { array, right, spent } => (14, bytes![array.to_le_bytes(), [right.into(), spent.into()]], &[]),
+            Sealed { chunk, right } => (14, bytes![[0; 8], [right.into()]], chunk),
+            Supply(chunk) => (15, vec![], chunk),
+            Settle(window) => (16, bytes![window.to_le_bytes()], &[]),
+            Usage => (17, vec![], &[]),
         };
         arguments.resize(27, 0);
         bytes![[kind], le!(document.len() => u32), arguments, document]
+    }
+}
+
+pub fn word(bytes: &[u8], at: usize) -> u64 {
+    u64::from_le_bytes(bytes[at..at + 8].try_into().unwrap())
+}
+
+/// An array, with the start of its pane or window and the stage that made it.
+#[derive(Clone, Copy, Default)]
+pub struct Made {
+    pub array: u64,
+    pub pane: i64,
+    pub stage: u16,
+}
+
+/// The chunks of a sealed array.
+pub type Chunks = Vec<Vec<u8>>;
+
+/// Adds a chunk to the last of these sealed arrays, or begins another if it has another origin.
+pub fn file_chunk(sealed: &mut Vec<Chunks>, chunk: Vec<u8>) {
+    match sealed.last_mut().filter(|chunks| chunks[0][..28] == chunk[..28]) {
+        Some(chunks) => chunks.push(chunk),
+        None => sealed.push(vec![chunk]),
     }
 }
 
@@ -66,13 +100,16 @@ pub struct Reply {
 impl Reply {
     /// Splits the output of a call. A segment is a reply too.
     pub fn all(mut output: &[u8]) -> Vec<Self> {
-        let mut replies = Vec::new();
+        let mut replies: Vec<Self> = Vec::new();
         while let Some((&[status, size @ ..], rest)) = output.split_first_chunk::<5>() {
             let answer;
             (answer, output) = rest.split_at(u32::from_le_bytes(size) as usize);
             replies.push(Self { status, answer: answer.into() });
         }
         assert!(output.is_empty(), "the output ends inside a reply");
+        // The tests' strings are padded with one of these.
+        let padding = |word: &[u8; 8]| word == b"00000000" || word == b"aaaaaaaa";
+        assert!(!replies.iter().any(|reply| reply.answer.as_chunks().0.iter().any(padding)), "a row is in the clear");
         replies
     }
 
@@ -80,9 +117,24 @@ impl Reply {
         u64::from_le_bytes(self.answer[..].try_into().unwrap())
     }
 
-    /// The arrays that an ingest added to.
+    /// The arrays that an ingest added to, under a program of version 1.
     pub fn arrays(&self) -> Vec<u64> {
-        self.answer[8..].chunks(16).map(|pair| u64::from_le_bytes(pair[8..].try_into().unwrap())).collect()
+        self.ingested(1).iter().map(|output| output.array).collect()
+    }
+
+    pub fn ingested(&self, version: u8) -> Vec<Made> {
+        let made = |entry: &[u8]| Made {
+            pane: word(entry, 0) as i64,
+            array: word(entry, 8),
+            stage: entry.get(16).map_or(0, |&stage| stage.into()),
+        };
+        self.answer[8..].chunks_exact(if version == 1 { 16 } else { 18 }).map(made).collect()
+    }
+
+    /// The input and the chunk that a scan wants.
+    pub fn wanted(&self) -> (usize, usize) {
+        let [a, b, chunk @ ..] = <[u8; 6]>::try_from(&self.answer[..]).unwrap();
+        (u16::from_le_bytes([a, b]).into(), u32::from_le_bytes(chunk) as usize)
     }
 }
 
@@ -111,7 +163,11 @@ impl Lane {
 
     /// A lane with room to spare, which has admitted the sender.
     pub fn ready(plan: &Plan) -> Self {
-        let mut lane = Self::open(&plan.signed(), 4 << 20).unwrap();
+        Self::ready_in(plan, 4 << 20)
+    }
+
+    pub fn ready_in(plan: &Plan, budget: usize) -> Self {
+        let mut lane = Self::open(&plan.signed(), budget).unwrap();
         lane.done(Session { sender: 0, floor: DAWN, hello: &HELLO });
         lane
     }
@@ -141,6 +197,10 @@ impl Lane {
     pub fn refuses(&mut self, command: Command, refusal: Refusal) {
         let reply = self.call(command);
         assert_eq!((reply.status, reply.answer.len()), (refusal as u8, 0), "want {refusal:?}, and no answer");
+    }
+
+    pub fn free_bytes(&mut self) -> u64 {
+        word(&self.done(Usage).answer, 8)
     }
 
     /// Returns all chunks of an export, or all parts of an emit.

@@ -4,6 +4,7 @@
 
 mod corpus;
 mod documents;
+mod engine;
 mod heap;
 mod lane;
 mod plans;
@@ -11,5 +12,7 @@ mod platform;
 mod quotes;
 mod random;
 mod refusals;
+mod scan_refusals;
+mod scans;
 mod script;
 mod vectors;

@@ -17,6 +17,8 @@ pub const CHECK: u8 = 6;
 pub const COUNT: u8 = 1;
 pub const SUM: u8 = 2;
 pub const MAX: u8 = 5;
+pub const FIRST: u8 = 6;
+pub const LAST: u8 = 7;
 
 /// A type, and the most bytes of a string.
 pub type Field = (u8, u16);
@@ -36,15 +38,28 @@ pub struct Stage {
     pub grouped: bool,
     pub columns: Vec<Cell>,
     pub folds: Vec<(u8, Cell)>,
+    /// The register that each first and last goes by. It and all below need version 2.
+    pub by: u16,
+    /// Whether each of the first columns descends.
+    pub order: Vec<bool>,
+    pub limit: u32,
+    pub per: u16,
+    pub previous: bool,
+    pub also: u64,
+    pub join: u64,
+    pub keys: u16,
 }
 
 #[derive(Clone, Debug)]
 pub struct Plan {
+    pub version: u8,
     pub uid: &'static str,
     pub revision: u64,
     pub epoch: u64,
     pub size: i64,
     pub every: i64,
+    /// From each instant on, an offset.
+    pub shifts: Vec<[i64; 2]>,
     pub max_delay: i64,
     pub sources: Vec<Vec<Field>>,
     pub text: Vec<u8>,
@@ -76,11 +91,13 @@ impl Default for Plan {
             ..Stage::default()
         };
         Self {
+            version: 1,
             uid: UID,
             revision: 1,
             epoch: 1,
             size: 2 * PANE,
             every: PANE,
+            shifts: vec![],
             // Rows may come a second out of order, which in most tests is always enough.
             max_delay: 1_000_000,
             sources: vec![vec![TEXT, INTEGER]],
@@ -105,21 +122,33 @@ fn stage(stage: &Stage) -> Vec<u8> {
     let op = |(code, operands, value): &Op| {
         bytes![[*code], operands.map(u16::to_le_bytes).as_flattened(), value.to_le_bytes()]
     };
+    let by = |function| if matches!(function, FIRST | LAST) { stage.by.to_le_bytes().into() } else { vec![] };
     bytes![
         [u8::from(stage.from_source)],
         stage.from.to_le_bytes(),
         list(&stage.ops, op),
         [u8::from(stage.grouped)],
         list(&stage.columns, cell),
-        list(&stage.folds, |(function, stored)| bytes![[*function], cell(stored)]),
+        list(&stage.folds, |(function, stored)| bytes![[*function], cell(stored), by(*function)]),
     ]
+}
+
+fn stage_of_version_2(this: &Stage) -> Vec<u8> {
+    let order = bytes![list(&this.order, |&down| vec![down.into()]), this.limit.to_le_bytes(), this.per.to_le_bytes()];
+    let sets = bytes![this.also.to_le_bytes(), this.join.to_le_bytes(), this.keys.to_le_bytes()];
+    bytes![stage(this), order, [u8::from(this.previous)], sets]
 }
 
 impl Plan {
     fn program(&self) -> Vec<u8> {
         let source = |fields: &Vec<Field>| bytes![SCHEMA, self.max_delay.to_le_bytes(), list(fields, field)];
         let window = bytes![self.size.to_le_bytes(), self.every.to_le_bytes()];
-        bytes![window, list(&self.sources, source), blob(&self.text), list(&self.stages, stage)]
+        let sources = bytes![list(&self.sources, source), blob(&self.text)];
+        if self.version == 1 {
+            return bytes![window, sources, list(&self.stages, stage)];
+        }
+        let shifts = list(&self.shifts, |shift| shift.map(i64::to_le_bytes).concat());
+        bytes![le!(-i64::from(self.version) => i64), window, shifts, sources, list(&self.stages, stage_of_version_2)]
     }
 
     pub fn signed(&self) -> Vec<u8> {

@@ -138,11 +138,11 @@ fn drive(plan: &[u8], sender: u16, hello: &[u8], frames: &[&[u8]]) -> bool {
     for frame in frames {
         let ingested = lane.call(Ingest { sender, frame });
         let Some(pane) = ingested.answer.get(8..16) else { continue };
-        let (window, mut array) = (i64::from_le_bytes(pane.try_into().unwrap()), ingested.arrays()[0]);
+        let (window, mut array) = (i64::from_le_bytes(pane.try_into().unwrap()), word(&ingested.answer, 16));
         let chunks = lane.transfer(Export(array));
         let copy = lane.import(&chunks);
         lane.call(Merge { into: array, from: copy });
-        for stage in 1..4 {
+        for stage in 1..5 {
             let reply = lane.call(Run { stage, window, from: array });
             array = if reply.status == DONE { reply.reference() } else { array };
         }
@@ -153,9 +153,10 @@ fn drive(plan: &[u8], sender: u16, hello: &[u8], frames: &[&[u8]]) -> bool {
 
 #[test]
 fn frozen_plans_with_bytes_changed_and_signed_again() {
-    let inputs = frozen("inputs.txt");
+    let mut inputs = frozen("inputs.txt");
+    inputs.extend(frozen("../v2/inputs.txt"));
     let frames = ["frame-narrow", "frame-wide", "frame-end"].map(|name| &inputs[name][..]);
-    let seen = explore(96, (select(vec!["plan-folds", "plan-ops"]), damage(1..4)), |(name, damage)| {
+    let seen = explore(144, (select(vec!["plan-folds", "plan-ops", "plan-graph"]), damage(1..4)), |(name, damage)| {
         // The damage stops short of the manifest, which the TA skips.
         let plan = unsigned(&inputs[name]);
         let (read, manifest) = plan.split_at(plan.windows(12).position(|text| text == b"{\"namespace\"").unwrap());

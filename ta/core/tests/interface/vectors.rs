@@ -8,6 +8,7 @@ use std::{env, fs};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../wire/testdata/v1");
 const NEW_YEAR: i64 = 1_704_067_200_000_000;
+const HOUR: i64 = 3_600_000_000;
 /// The sender's index in the frozen plans.
 const GATEWAY: u16 = 1;
 /// Where evidence has the build: after the header, the nonce and the back end.
@@ -89,14 +90,63 @@ fn transcript() -> Vec<(String, Vec<u8>)> {
     t.lines
 }
 
+fn transcript_of_scans() -> Vec<(String, Vec<u8>)> {
+    Fixed::restart(0);
+    let (inputs, plan) = (frozen("inputs.txt"), &frozen("../v2/inputs.txt")["plan-graph"]);
+    let session = Session { sender: GATEWAY, floor: NEW_YEAR - 1, hello: &inputs["hello"] };
+    let ingest = |name: &str| Ingest { sender: GATEWAY, frame: &inputs[name] };
+    let input = |array, right, spent| Resident { array, right, spent };
+    let run = |stage| Run { stage, window: NEW_YEAR, from: 0 };
+    let mut t = Transcript { lane: Lane::unopened(), lines: Vec::new() };
+    t.start("lane-start-graph", OPEN, &open_request(1 << 20, plan));
+
+    let made = t.call("scan-ingest", &[session, ingest("frame-narrow"), ingest("frame-wide")])[2].ingested(2);
+    let [a, b, c, d] = [0, 1, 2, 3].map(|at| made[at].array);
+    let packed = t.call("scan-pack", &[input(a, false, true), input(b, false, true), Export(0), Usage]);
+    let left = Sealed { chunk: &packed[2].answer, right: false };
+    let joined = t.call("scan-join", &[left, input(c, true, false), input(d, true, false), run(2), run(3), Flush]);
+    t.keep("segment-join", &joined[5].answer);
+    let [pairs, state] = [3, 4].map(|at| joined[at].reference());
+
+    // Arrays of one small block fill the lane, but for two blocks that lie apart. Even seven rows then spill.
+    let copy = || Some(t.lane.call(Import(&packed[2].answer))).filter(|reply| reply.status == DONE);
+    let mut copies: Vec<_> = std::iter::from_fn(copy).map(|reply| Release(reply.reference())).collect();
+    [copies.remove(20), copies.remove(10), Flush].into_iter().for_each(|command| _ = t.lane.done(command));
+    let spilled =
+        t.call("scan-spill", &[input(state, false, true), input(pairs, false, false), run(4), Next, Next, Flush]);
+    t.keep("segment-spill", &spilled[5].answer);
+    copies.into_iter().chain([Flush]).for_each(|command| _ = t.lane.done(command));
+
+    let emit = Emit { window: NEW_YEAR, array: 0, last: true };
+    t.call("scan-wants", &[Sealed { chunk: &spilled[2].answer, right: false }, emit]);
+    let emitted = t.call("scan-supply", &[Supply(&spilled[3].answer), Settle(NEW_YEAR + HOUR), Flush]);
+    t.keep("part-graph", &emitted[0].answer);
+    t.keep("segment-emit", &emitted[2].answer);
+    t.lines
+}
+
+fn write_if_asked(file: &str, lines: &[(String, Vec<u8>)]) {
+    if env::var("TIDELOCK_VECTORS").is_ok_and(|value| value == "write") {
+        let text: String = lines.iter().map(|(name, bytes)| format!("{name} {}\n", hex::encode(bytes))).collect();
+        fs::write(format!("{FOLDER}/{file}"), format!("# Frozen. See ../README.md.\n{text}")).unwrap();
+    }
+}
+
+#[test]
+fn answers_to_scans_are_the_frozen_ones() {
+    let lines = transcript_of_scans();
+    write_if_asked("../v2/scans.txt", &lines);
+    let stored = frozen("../v2/scans.txt");
+    assert_eq!(lines.len(), stored.len());
+    for (name, bytes) in lines {
+        assert_eq!(hex::encode(bytes), hex::encode(&stored[&name]), "{name} has changed");
+    }
+}
+
 #[test]
 fn answers_are_the_frozen_ones() {
     let lines = transcript();
-    if env::var("TIDELOCK_VECTORS").is_ok_and(|value| value == "write") {
-        let text: String = lines.iter().map(|(name, bytes)| format!("{name} {}\n", hex::encode(bytes))).collect();
-        fs::write(format!("{FOLDER}/ta.txt"), format!("# Frozen. See ../README.md.\n{text}")).unwrap();
-    }
-
+    write_if_asked("ta.txt", &lines);
     let mut stored = frozen("ta.txt");
     // The build changes with every edit of the TA. Signing is deterministic, so the rest can still be exact.
     let mut evidence = unsigned(&stored["evidence"]).to_vec();
@@ -119,6 +169,15 @@ fn another_lane_start_imports_the_frozen_chunk() {
     let from = lane.done(Import(&stored["chunk"])).reference();
     let array = lane.done(Run { stage: 1, window: NEW_YEAR, from }).reference();
     assert_eq!(lane.done(Emit { window: NEW_YEAR, array, last: true }).answer.len(), stored["part-folds"].len());
+}
+
+#[test]
+fn another_lane_start_scans_the_frozen_packed_chunk() {
+    Fixed::restart(1);
+    let mut lane = Lane::open(&frozen("../v2/inputs.txt")["plan-graph"], 1 << 20).unwrap();
+    let chunk = &Reply::all(&frozen("../v2/scans.txt")["scan-pack.replies"])[2].answer;
+    lane.done(Sealed { chunk, right: false });
+    assert_eq!(lane.done(Export(0)).answer.len(), chunk.len());
 }
 
 #[test]

@@ -5,16 +5,18 @@
 
 pub mod dice;
 mod frame;
+mod graph;
 pub mod local;
 mod moves;
 mod plan;
+mod scans;
 
 use crate::documents::*;
 use crate::lane::*;
-use crate::plans::{NODE, PANE, Plan, SCHEMA, UID};
+use crate::plans::{NODE, Plan, SCHEMA, UID};
 use crate::platform::Fixed;
 use dice::{Damage, Dice};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use tidelock_core::limits::LANE_BYTES;
 
 /// What the engine's ports give a TA to write in.
@@ -59,19 +61,34 @@ impl<T: Tee> Host<T> {
         Fixed::restart(0);
         let mut dice = Dice(script);
         let plan = plan::plan(&mut dice);
-        let (arrays, chunks, ingest, waiting) = Default::default();
-        let mut game = Game { host: self, dice, plan, arrays, chunks, ingest, waiting, frames: 0, work_bytes: 0 };
+        let (arrays, chunks, ingest, waiting, references, running, free_bytes, frames, work_bytes) = Default::default();
+        let mut game = Game {
+            host: self,
+            dice,
+            plan,
+            arrays,
+            chunks,
+            ingest,
+            waiting,
+            references,
+            running,
+            free_bytes,
+            frames,
+            work_bytes,
+        };
         let mut open = game.open();
         while open && !game.dice.0.is_empty() && game.work_bytes < WORK_BYTES {
             open = game.step();
         }
+        game.assert_no_leak();
     }
 
     /// Fails unless the scripts so far got every command done, and met every refusal that an input can earn.
     pub fn assert_depth(&self) {
-        let (kinds, statuses) = (|| (0..=13).map(|kind| (kind, DONE)), self.tally.keys().map(|key| key.1));
-        let missing: Vec<_> =
-            kinds().chain([2, 5, 6, 7].map(|kind| (kind, MORE))).filter(|key| !self.tally.contains_key(key)).collect();
+        let (kinds, statuses) = (|| (0..=17).map(|kind| (kind, DONE)), self.tally.keys().map(|key| key.1));
+        let more = [2, 4, 5, 6, 7, 13, 15].map(|kind| (kind, MORE));
+        let wants = [4, 5, 7, 13, 15].map(|kind| (kind, WANTS));
+        let missing: Vec<_> = kinds().chain(more).chain(wants).filter(|key| !self.tally.contains_key(key)).collect();
         assert!(missing.is_empty(), "no (command, status) was ever {missing:?}: {:?}", self.tally);
         assert!((2..=8).all(|refusal| statuses.clone().any(|status| status == refusal)), "{:?}", self.tally);
     }
@@ -82,10 +99,14 @@ struct Game<'a, T> {
     host: &'a mut Host<T>,
     dice: Dice<'a>,
     plan: Plan,
-    /// Each with the start of its pane or window. Those of earlier lanes, and released ones, stay.
-    arrays: Vec<(u64, i64)>,
-    /// The chunks of each export.
-    chunks: Vec<Vec<Vec<u8>>>,
+    /// Those of earlier lanes, and released ones, stay.
+    arrays: Vec<Made>,
+    chunks: Vec<Chunks>,
+    /// What the latest scan would make.
+    running: Made,
+    /// All that may be a reference of this lane, and how much memory it had free at first.
+    references: BTreeSet<u64>,
+    free_bytes: Option<u64>,
     /// The latest ingest, to be given again.
     ingest: Vec<u8>,
     /// Commands that will share the next call.
@@ -109,8 +130,21 @@ impl<T: Tee> Game<'_, T> {
         Ok(output)
     }
 
+    /// Gives a command with no mischief.
+    fn plainly(&mut self, command: Command) -> Reply {
+        Reply::all(&self.host.tee.enter(CALL, command.encode(), &vec![], OUTPUT_BYTES).unwrap()).pop().unwrap()
+    }
+
+    /// Whatever was abandoned or refused, a lane that has released its arrays must have all its memory back.
+    fn assert_no_leak(&mut self) {
+        let Some(at_first) = self.free_bytes.take() else { return };
+        std::mem::take(&mut self.references).into_iter().for_each(|array| _ = self.plainly(Release(array)));
+        assert_eq!(word(&self.plainly(Usage).answer, 8), at_first, "secure memory has leaked");
+    }
+
     /// Starts a new lane, and admits its senders.
     fn open(&mut self) -> bool {
+        self.assert_no_leak();
         self.host.tee.restart();
         let (dice, least) = (&mut self.dice, *LANE_BYTES.start());
         (self.plan.revision, self.plan.epoch) = (dice.mostly(1, &[0, 2, u64::MAX]), dice.mostly(1, &[0, 2]));
@@ -121,6 +155,7 @@ impl<T: Tee> Game<'_, T> {
         let refusal = self.enter(OPEN, request).err();
         *self.host.tally.entry((0, refusal.unwrap_or(DONE))).or_default() += 1;
         if refusal.is_none() {
+            self.free_bytes = Some(word(&self.plainly(Usage).answer, 8));
             let hello = self.host.hello.clone();
             for sender in 0..self.dice.mostly(self.plan.fed_sources, &[0]) as u16 {
                 self.call(Session { sender, floor: DAWN, hello: &hello }.encode());
@@ -129,35 +164,37 @@ impl<T: Tee> Game<'_, T> {
         refusal.is_none()
     }
 
-    /// Sends a command after those that wait, learns from the answers, and returns the last status.
-    fn call(&mut self, command: Vec<u8>) -> Option<u8> {
+    /// Sends a command after those that wait, learns from the answers, and returns the last of them.
+    fn call(&mut self, command: Vec<u8>) -> Option<Reply> {
         self.waiting.push(command);
         let commands = std::mem::take(&mut self.waiting);
         let output = self.enter(CALL, commands.concat()).ok()?;
         let replies = Reply::all(&output).into_iter().filter(|reply| reply.status != SEGMENT);
+        // Damage can make one command of two, or two of one, so an answer is known by its form alone.
+        let mut kinds = commands.iter().map(|command| command.first().copied().filter(|&kind| kind != 0));
         let mut last = None;
-        for (command, Reply { status, answer }) in commands.iter().zip(replies) {
-            let kind = command.first().copied().filter(|&kind| kind != 0).unwrap_or(u8::MAX);
+        for reply in replies {
+            let (kind, status, answer) = (kinds.next().flatten().unwrap_or(u8::MAX), reply.status, &reply.answer);
             *self.host.tally.entry((kind, status)).or_default() += 1;
-            assert!(status <= MORE || answer.is_empty(), "a refusal came with an answer");
-            let words = || answer.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
-            match kind {
-                1 | 12 => self.work_bytes += SIGNATURE_BYTES,
-                2 => {
-                    self.arrays.extend(words().skip(2).step_by(2).zip(words().skip(1).step_by(2).map(u64::cast_signed)))
-                }
-                3 | 4 | 6 => {
-                    let window = self.arrays.last().map_or(PANE, |newest| newest.1);
-                    self.arrays.extend(words().take(1).map(|array| (array, window)));
-                }
+            assert!(matches!(status, DONE | MORE | WANTS) || answer.is_empty(), "a refusal came with an answer");
+            self.work_bytes += if matches!(kind, 1 | 12) { SIGNATURE_BYTES } else { 0 };
+            let known = self.arrays.len();
+            match answer.len() {
+                _ if answer.starts_with(b"TLA\x01") => file_chunk(&mut self.chunks, answer.clone()),
+                _ if answer.starts_with(b"TLR\x01") => {}
+                8 if kind == 2 || reply.reference() == 0 => _ = self.references.insert(reply.reference()),
+                8 => self.arrays.push(Made { array: reply.reference(), ..self.running }),
+                24.. => self.arrays.extend(reply.ingested(self.plan.version)),
                 _ => {}
             }
-            if answer.starts_with(b"TLA\x01") {
-                self.chunks.extend((kind != 13 || self.chunks.is_empty()).then(Vec::new));
-                self.chunks.last_mut().unwrap().push(answer);
-            }
-            last = Some(status);
+            self.references.extend(self.arrays[known..].iter().map(|made| made.array));
+            self.running = self.arrays[known..].last().copied().unwrap_or(self.running);
+            last = Some(reply);
         }
         last
+    }
+
+    fn status(&mut self, command: Command) -> Option<u8> {
+        self.call(command.encode()).map(|reply| reply.status)
     }
 }

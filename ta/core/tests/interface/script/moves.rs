@@ -8,21 +8,17 @@ use crate::plans::SCHEMA;
 impl<T: Tee> Game<'_, T> {
     /// Returns whether a lane is still open.
     pub fn step(&mut self) -> bool {
-        let kind = self.dice.below(32);
-        let (array, pane) = self.dice.recent(&self.arrays);
+        let kind = self.dice.below(if self.plan.version == 1 { 32 } else { 56 });
+        let Made { array, pane, stage } = self.dice.recent(&self.arrays);
         let window = if self.dice.rarely() { self.dice.number() } else { pane };
         let command = match kind {
             0..7 => self.frame(),
             7 => self.ingest.clone(),
-            8..10 => Merge { into: self.dice.recent(&self.arrays).0, from: array }.encode(),
+            8..10 => Merge { into: self.dice.recent(&self.arrays).array, from: array }.encode(),
             10 => Merge { into: 0, from: array }.encode(),
             11..13 => Run { stage: self.dice.pick(&[1, 2, 3, 0, 64]), window, from: array }.encode(),
             13 => Export(array).encode(),
-            14 => Import(&{
-                let chunks = self.dice.recent(&self.chunks);
-                self.dice.recent(&chunks)
-            })
-            .encode(),
+            14 => Import(&self.any_chunk()).encode(),
             15 => Emit { window, array, last: self.dice.flip() }.encode(),
             16..18 => Release(array).encode(),
             18 => Next.encode(),
@@ -35,6 +31,8 @@ impl<T: Tee> Game<'_, T> {
             }
             21 => self.dice.several(80, |dice| dice.byte()),
             22 => return self.open(),
+            32..36 => self.frame(),
+            36..42 => self.piece_of_a_scan(array, window),
             _ => {
                 match kind {
                     23 => self.other_entry(),
@@ -42,7 +40,9 @@ impl<T: Tee> Game<'_, T> {
                     26..28 => {
                         self.dice.recent(&self.chunks).iter().for_each(|chunk| _ = self.call(Import(chunk).encode()))
                     }
-                    _ => self.finish(array, window),
+                    28..32 => self.finish(array, window),
+                    42..48 => self.pack(stage, window),
+                    _ => self.finish_by_scans(window),
                 }
                 return true;
             }
@@ -59,6 +59,11 @@ impl<T: Tee> Game<'_, T> {
             self.call(command);
         }
         true
+    }
+
+    pub fn any_chunk(&mut self) -> Vec<u8> {
+        let chunks = self.dice.recent(&self.chunks);
+        self.dice.recent(&chunks)
     }
 
     fn frame(&mut self) -> Vec<u8> {
@@ -95,17 +100,17 @@ impl<T: Tee> Game<'_, T> {
     }
 
     fn transfer(&mut self, start: Command) {
-        let mut status = self.call(start.encode());
+        let mut status = self.status(start);
         while status == Some(MORE) && self.work_bytes < WORK_BYTES {
-            status = self.call(Next.encode());
+            status = self.status(Next);
         }
     }
 
     /// Takes an array through the later stages and out, as an honest engine would.
     fn finish(&mut self, mut array: u64, window: i64) {
         for stage in self.plan.sources.len()..self.plan.stages.len() {
-            if self.call(Run { stage: stage as u16, window, from: array }.encode()) == Some(DONE) {
-                array = self.arrays.last().map_or(array, |newest| newest.0);
+            if self.status(Run { stage: stage as u16, window, from: array }) == Some(DONE) {
+                array = self.arrays.last().map_or(array, |newest| newest.array);
             }
         }
         let last = !self.dice.flip();
