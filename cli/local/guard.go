@@ -1,7 +1,6 @@
 package local
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -37,7 +36,7 @@ func (f *Fleet) guardVerifier() error {
 		case <-time.After(time.Second):
 		}
 		if report, err := f.Report(f.Context); err == nil && report.Reason == "Overloaded" {
-			return errors.New(report.Message)
+			return fmt.Errorf("%s; use a shorter window, or steps that keep fewer rows", report.Message)
 		}
 	}
 }

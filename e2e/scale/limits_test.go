@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -49,11 +48,15 @@ func onDisk(t *testing.T, size string, command *exec.Cmd) *exec.Cmd {
 
 func failsSaying(t *testing.T, command *exec.Cmd, phrases ...string) {
 	t.Helper()
-	p := program.Run(t, 1, command)
-	t.Log(strings.TrimSpace(p.Stderr()))
+	var printed, said strings.Builder
+	command.Stdout, command.Stderr = &printed, &said
+	check(t, command.Start())
+	defer time.AfterFunc(patience, func() { _ = command.Process.Kill() }).Stop()
+	err := command.Wait()
+	t.Log(strings.TrimSpace(said.String()))
 	for _, phrase := range phrases {
-		if p.Stdout() != "" || !strings.Contains(p.Stderr(), phrase) {
-			t.Errorf("it should print no row and say %q; it printed %.200q", phrase, p.Stdout())
+		if command.ProcessState.ExitCode() != 1 || printed.Len() > 0 || !strings.Contains(said.String(), phrase) {
+			t.Errorf("it should print no row, say %q and exit with 1; it printed %.200q and ended with %v", phrase, &printed, err)
 		}
 	}
 }
@@ -117,17 +120,4 @@ func TestNobodyGivesUpOnALongClose(t *testing.T) {
 	if !strings.HasSuffix(p.Stdout(), ",1,1\n"+day+",3,3\n"+day+",2,2\n") || !strings.Contains(p.Stderr(), "results: 2 Verified") {
 		t.Errorf("it printed\n%s", p.Stdout())
 	}
-}
-
-func children(t *testing.T, parent int) (found []int) {
-	processes, _ := filepath.Glob("/proc/[0-9]*")
-	for _, path := range processes {
-		if process, _ := strconv.Atoi(filepath.Base(path)); figure(process, "status", "PPid") == int64(parent) {
-			found = append(found, process)
-		}
-	}
-	if len(found) == 0 {
-		t.Fatalf("process %d has no lanes", parent)
-	}
-	return found
 }

@@ -4,14 +4,13 @@ import (
 	"context"
 	"errors"
 	"flag"
-	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 
@@ -24,6 +23,9 @@ import (
 )
 
 var full = flag.Bool("full", false, "use windows of 1 and 10 million rows, and run the tests that take a minute")
+
+// patience is how long one window may take.
+const patience = 10 * time.Minute
 
 func check(t *testing.T, err error) {
 	t.Helper()
@@ -119,16 +121,10 @@ func (r *rig) put(bucket bus.Bucket, key string, value []byte) {
 	check(r.t, err)
 }
 
-// figure reads a number from one of a process's files in /proc. It is 0 once the process has ended.
-func figure(process int, file, name string) int64 {
-	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", process, file))
-	found := regexp.MustCompile(`(?m)^` + name + `:\s+(\d+)`).FindSubmatch(text)
-	if found == nil {
-		return 0
+// worked returns the processor time that the agent and its lanes have had.
+func (r *rig) worked() (total time.Duration) {
+	for _, process := range append(children(r.t, r.agent.ID()), r.agent.ID()) {
+		total += processorTime(process)
 	}
-	number, _ := strconv.ParseInt(string(found[1]), 10, 64)
-	return number
+	return total
 }
-
-// peakBytes is the most memory that a process has had resident. Its resource usage would also count its parent's.
-func peakBytes(process int) int64 { return figure(process, "status", "VmHWM") << 10 }

@@ -20,17 +20,19 @@ import (
 )
 
 // maxAgentBytes is less than the rows of any full workload take, so an engine that held them would not pass.
-const maxAgentBytes = 200 << 20
+const maxAgentBytes = 150 << 20
 
 // A cost is what one window took. Both times run from its first row, so start-up is not in them.
 type cost struct {
-	judged, printed                       time.Duration
+	judged, printed time.Duration
+	// worked is the processor time of the agent and its lanes, which other programs disturb less.
+	worked                                time.Duration
 	writtenBytes, agentBytes, readerBytes int64
 }
 
 func (c cost) String() string {
-	return fmt.Sprintf("judged in %.2f s, printed in %.2f s; the agent wrote %d MiB to disk; peak memory: agent %d MiB, reader %d MiB",
-		c.judged.Seconds(), c.printed.Seconds(), c.writtenBytes>>20, c.agentBytes>>20, c.readerBytes>>20)
+	return fmt.Sprintf("judged in %.2f s, printed in %.2f s; the node worked %.2f s and wrote %d MiB to disk; peak memory: agent %d MiB, reader %d MiB",
+		c.judged.Seconds(), c.printed.Seconds(), c.worked.Seconds(), c.writtenBytes>>20, c.agentBytes>>20, c.readerBytes>>20)
 }
 
 func TestAWindowLargerThanSecureMemoryIsExactAndVerified(t *testing.T) {
@@ -54,8 +56,8 @@ func TestAWindowLargerThanSecureMemoryIsExactAndVerified(t *testing.T) {
 				})
 			}
 			if len(costs) == 2 {
-				t.Logf("ten times the rows took %.1f times as long to judge, and %.1f times to print",
-					costs[1].judged.Seconds()/costs[0].judged.Seconds(), costs[1].printed.Seconds()/costs[0].printed.Seconds())
+				t.Logf("ten times the rows took %.1f times as long to judge, %.1f times to print, and %.1f times the node's work",
+					costs[1].judged.Seconds()/costs[0].judged.Seconds(), costs[1].printed.Seconds()/costs[0].printed.Seconds(), costs[1].worked.Seconds()/costs[0].worked.Seconds())
 			}
 		})
 	}
@@ -63,7 +65,7 @@ func TestAWindowLargerThanSecureMemoryIsExactAndVerified(t *testing.T) {
 
 // measure sends the rows, while tidelock watch prints the result to a file.
 func (r *rig) measure(sources [][]row) (c cost) {
-	ctx, cancel := context.WithTimeout(r.t.Context(), 10*time.Minute)
+	ctx, cancel := context.WithTimeout(r.t.Context(), patience)
 	defer cancel()
 	var senders []*client.Sender
 	for _, config := range r.senders {
@@ -74,7 +76,7 @@ func (r *rig) measure(sources [][]row) (c cost) {
 	}
 
 	group, ctx := errgroup.WithContext(ctx)
-	started := time.Now()
+	before, started := r.worked(), time.Now()
 	for i, sender := range senders {
 		group.Go(func() error { return send(ctx, sender, sources[i]) })
 	}
@@ -89,6 +91,7 @@ func (r *rig) measure(sources [][]row) (c cost) {
 		return err
 	})
 	check(r.t, group.Wait())
+	c.worked = r.worked() - before
 	c.agentBytes, c.writtenBytes = peakBytes(r.agent.ID()), figure(r.agent.ID(), "io", "write_bytes")
 	return c
 }
