@@ -86,6 +86,16 @@ func (tr *trial) play(d dice, lanes, laneBytes, crashes int) {
 // expectModel holds all that the reader and the verifier have against the model.
 func (tr *trial) expectModel() {
 	tr.t.Helper()
+	tr.expectAnswers()
+	report := tr.ledger.Report(tr.now)
+	if !tr.drained || report.Rows != (wire.RowCounts{Read: tr.want.read, Late: tr.want.late}) || !report.Results.AllCorrect() || len(report.Findings) > 0 {
+		tr.t.Fatalf("drained is %v, %d of %d rows should be late, and the report is %+v", tr.drained, tr.want.late, tr.want.read, report)
+	}
+}
+
+// expectAnswers wants every window's answer once, in order and Verified.
+func (tr *trial) expectAnswers() {
+	tr.t.Helper()
 	byWindow := map[bounds][]*client.Result{}
 	for i, result := range tr.results {
 		window := boundsOf(result)
@@ -102,10 +112,6 @@ func (tr *trial) expectModel() {
 	}
 	for window := range tr.want.answers {
 		tr.compare(window, byWindow[window]...)
-	}
-	report := tr.ledger.Report(tr.now)
-	if !tr.drained || report.Rows != (wire.RowCounts{Read: tr.want.read, Late: tr.want.late}) || !report.Results.AllCorrect() || len(report.Findings) > 0 {
-		tr.t.Fatalf("drained is %v, %d of %d rows should be late, and the report is %+v", tr.drained, tr.want.late, tr.want.read, report)
 	}
 }
 
