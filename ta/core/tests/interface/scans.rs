@@ -3,7 +3,7 @@
 use crate::documents::*;
 use crate::engine::*;
 use crate::lane::*;
-use crate::plans::{CHECK, Plan, STRING, Stage, TEXT};
+use crate::plans::{CHECK, CONST, Plan, STRING, Stage, TEXT};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use tidelock_core::Refusal::{Full, NoSuchArray, OutOfOrder};
@@ -12,6 +12,7 @@ use tidelock_core::limits::LANE_BYTES;
 const SMALLEST: usize = *LANE_BYTES.start();
 /// A run's two sides have room for two sealed arrays each in this.
 const SMALL: usize = SMALLEST + (128 << 10);
+const FILTER: u8 = 5;
 const MULTIPLY: u8 = 9;
 
 /// Rows in no order. The keys share long beginnings and have many lengths, and some values are null or equal.
@@ -19,7 +20,7 @@ fn mixed(count: u64, keys: u64, key_bytes: usize) -> Vec<Row> {
     let row = |row: u64| {
         let random = row.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 20;
         let key = format!("{:0>1$}", random % keys, key_bytes - (random % keys % 9) as usize).into();
-        Row { time: 0, key, value: (random % 11 != 0).then_some((random >> 20) as i64 % 500 - 250) }
+        Row { time: 0, key, value: (!random.is_multiple_of(11)).then_some((random >> 20) as i64 % 500 - 250) }
     };
     (0..count).map(row).collect()
 }
@@ -141,9 +142,15 @@ fn a_failure_reaches_the_reader_from_any_chunk() {
     let mut squares = keep(TEXT, PLAIN, &[0, 1]);
     squares.ops.extend([(MULTIPLY, [1, 1, 0], 0), (CHECK, [2, 0, 0], 6)]);
     let by_key = Stage { order: vec![false], ..keep(TEXT, 3, &[0, 1]) };
-    for later in [vec![], vec![keep(TEXT, 3, &[0, 1])], vec![by_key, keep(TEXT, 4, &[0, 1])]] {
+    // A join needs no row of one side if the other has none.
+    let mut nothing = keep(TEXT, PLAIN, &[0, 1]);
+    nothing.ops.extend([(CONST, [0; 3], 0), (FILTER, [2, 0, 0], 0)]);
+    let paired = |left, right| vec![nothing.clone(), Stage { keys: 0, ..join(left, right, &[0, 1]) }];
+    for later in
+        [vec![], vec![keep(TEXT, 3, &[0, 1])], vec![by_key, keep(TEXT, 4, &[0, 1])], paired(3, 4), paired(4, 3)]
+    {
         let plan = branches([squares.clone()].into_iter().chain(later));
-        assert_eq!(compute(&plan, SMALLEST, &rows), (7, vec![]));
+        assert_eq!(compute(&plan, SMALL, &rows), (7, vec![]));
     }
 }
 
