@@ -32,6 +32,8 @@ type fumbler struct {
 	*cheat
 	dice
 	slips int
+	// forges says that it slips often where it computes windows again, which no result shows.
+	forges bool
 	// pool is every array that a stage has been due, of any window or run.
 	pool []holding
 }
@@ -76,8 +78,12 @@ func (f *fumbler) closeAll(arrays []holding) {
 	states, safe := make([][]holding, len(starts)+1), 0
 	for i, start := range starts {
 		if f.chance(20) {
+			forger := *f
+			if f.forges {
+				forger.slips = 15
+			}
 			for again := max(safe, i-1-f.IntN(3)); again < i; again++ {
-				states[again+1] = f.compute(starts[again], arrays, states[again], f.tamper)
+				states[again+1] = f.compute(starts[again], arrays, states[again], forger.tamper)
 			}
 		}
 		if i > 0 && f.chance(20) {
@@ -98,7 +104,8 @@ func (f *fumbler) closeAll(arrays []holding) {
 func TestARandomCheatOfAGraphIsNeverVerifiedWrongly(t *testing.T) {
 	forEachSeed(t, func(t *testing.T, d dice) {
 		tr := carryingTrial(t, d)
-		f, other := &fumbler{cheat: tr.newCheatIn(4<<20, tr.senders...), dice: d, slips: pick(d, 0, 1, 3, 8)}, tr.newCheat(tr.senders...)
+		f, other := &fumbler{cheat: tr.newCheatIn(4<<20, tr.senders...), dice: d, slips: pick(d, 0, 0, 1, 3, 8)}, tr.newCheat(tr.senders...)
+		f.forges = d.chance(50)
 		// With slips in ingesting too, few windows would be left for the other slips to spoil.
 		careless := d.chance(25)
 		var arrays []holding
@@ -123,7 +130,7 @@ func TestARandomCheatOfAGraphIsNeverVerifiedWrongly(t *testing.T) {
 		if other.publish(); tr.want.size > 0 {
 			f.closeAll(arrays)
 		}
-		if f.publish(); f.slips == 0 || (tr.drained && tr.ledger.Report(tr.now).Results.AllCorrect()) {
+		if f.publish(); (f.slips == 0 && !f.forges) || (tr.drained && tr.ledger.Report(tr.now).Results.AllCorrect()) {
 			tr.expectModel()
 		}
 		tr.expectCorrectToMatch()

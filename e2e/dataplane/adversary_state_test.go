@@ -121,13 +121,26 @@ func TestALieAboutStateIsNeverVerified(t *testing.T) {
 }
 
 func TestTheFirstWindowHasNoState(t *testing.T) {
+	for _, copies := range []int{1, 2} {
+		w := newWorld(t, trend, "a")
+		s := trendFrames(w)
+		c := w.newCheat(s)
+		arrays := c.fold(0, s.frames...)
+		c.closeWindow(0, arrays, slices.Repeat(c.compute(-10*second, arrays, nil, faithfully), copies), faithfully)
+		c.publish()
+		w.expect("0 Incorrect StateWrong [4]")
+	}
+}
+
+// No frame is missing here, for that stage's output holds none of this window's.
+func TestTheStageThatReadsTheStateCannotBeSkipped(t *testing.T) {
 	w := newWorld(t, trend, "a")
 	s := trendFrames(w)
 	c := w.newCheat(s)
 	arrays := c.fold(0, s.frames...)
-	c.closeWindow(0, arrays, c.compute(-10*second, arrays, nil, faithfully), faithfully)
+	c.closeWindow(10*second, arrays, c.closeWindow(0, arrays, nil, faithfully), atStage(3, butStage(readsPrevious)))
 	c.publish()
-	w.expect("0 Incorrect StateWrong [4]")
+	w.expect("0 Verified [4]", "10 Incorrect InputMissing [8]")
 }
 
 func TestTwoPathsGoOnFromOneState(t *testing.T) {
