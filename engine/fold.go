@@ -14,7 +14,9 @@ const foldPieces = 64
 func (w *window) fold(f *feed) error {
 	closer := w.closer
 	large := func(p *piece) bool { return p.weight() > closer.arenaBytes/4 }
-	if len(f.pieces) < 2 || len(f.pieces) == 2 && !slices.ContainsFunc(f.pieces, w.lasts) || slices.ContainsFunc(f.pieces, large) {
+	// Two pieces that are read once, with no chunk to ask for, take a scan no switch of worlds beyond its own.
+	gains := func(p *piece) bool { return len(f.pieces) > 2 || w.lasts(p) || p.lane == nil && p.sealed.Chunks() > 1 }
+	if len(f.pieces) < 2 || !slices.ContainsFunc(f.pieces, gains) || slices.ContainsFunc(f.pieces, large) {
 		return nil
 	}
 	total, pieces := w.newPiece(f.stage), f.pieces
@@ -42,7 +44,7 @@ func (w *window) fold(f *feed) error {
 		stuck = true
 	}
 	if f.pieces = pieces; total.lane != nil {
-		f.pieces = append(pieces, total)
+		f.pieces = append(f.pieces, total)
 	}
 	return nil
 }

@@ -25,6 +25,8 @@ type node struct {
 	// While slow is set, documents wait in unsent until a Sync, and a crash loses them.
 	slow   bool
 	unsent [][]byte
+	// overhear, if set, is shown the documents of each Sync.
+	overhear func(documents [][]byte)
 	// durable is what each incarnation has been told that it may drop.
 	durable map[*sender]uint64
 }
@@ -60,6 +62,9 @@ func (n *node) Send(documents [][]byte) error {
 
 func (n *node) Sync() error {
 	n.arrive(n.unsent...)
+	if n.overhear != nil {
+		n.overhear(n.unsent)
+	}
 	n.unsent = nil
 	return nil
 }
