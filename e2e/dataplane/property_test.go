@@ -2,6 +2,7 @@ package dataplane
 
 import (
 	"flag"
+	"math/bits"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -46,9 +47,19 @@ func TestAnHonestNodeMatchesTheModel(t *testing.T) {
 		// The large trials fill the least memory that a lane can have several times over.
 		most := pick(d, 5, 60, 60, 60, 400, 400, 1500, 9000)
 		tr := newTrial(t, d.sketch(false).evaluation(most), func() int { return 1 + most/100 + d.IntN(pick(d, 1+most/10, most)) })
-		tr.play(d, 1+d.IntN(4), pick(d, wire.MinLaneBytes, wire.MinLaneBytes, 1<<20, 3<<20), pick(d, 0, 15))
+		least := leastLane(&tr.plan.Program)
+		tr.play(d, 1+d.IntN(4), max(least, pick(d, 0, 0, 1<<20, 3<<20)), pick(d, 0, 15))
 		tr.expectModel()
 	})
+}
+
+// leastLane allows for wide unions. A stage holds a chunk of each that it reads, and the least lane has room for three.
+func leastLane(program *wire.Program) int {
+	inputs := 3
+	for _, stage := range program.Stages {
+		inputs = max(inputs, bits.OnesCount64(uint64(stage.Left()))+bits.OnesCount64(uint64(stage.Join)))
+	}
+	return wire.MinLaneBytes + (inputs-3)*64<<10
 }
 
 // A list of lies finds only what its author thought of. This engine works towards each window's
