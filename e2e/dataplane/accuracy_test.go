@@ -17,7 +17,7 @@ func TestLanesAndFramesDoNotShowInFloatTotals(t *testing.T) {
 		"all the same":        func(dice, int) any { return 1e9 + 0.1 },
 		"drifting":            func(_ dice, i int) any { return 1e12 + float64(i)/1e4 },
 		"integers near 1e15":  func(d dice, _ int) any { return 1e15 + d.Int64N(5) },
-		"integers past 2^53":  func(d dice, i int) any { return math.MaxInt64 - d.Int64N(5) },
+		"integers past 2^53":  func(d dice, _ int) any { return math.MaxInt64 - d.Int64N(5) },
 		"integers that meet":  func(d dice, i int) any { return (math.MaxInt64 - d.Int64N(5)) * int64(1-i%2*2) },
 		"floats that cancel":  func(d dice, i int) any { return 1e15*float64(1-i%2*2) + d.Float64() },
 		"a low outlier first": func(d dice, i int) any { return 1e15*float64(min(i, 1)) + d.NormFloat64() },
