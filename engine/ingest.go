@@ -179,7 +179,7 @@ func (l *lane) relieve() error {
 func (l *lane) note(job *job, reply wire.Reply) (made int) {
 	var outputs []wire.PaneReference
 	job.status = reply.Status
-	job.watermark, outputs = reply.Ingested(l.version)
+	job.watermark, outputs = reply.IngestedUnder(l.version)
 	for _, output := range outputs {
 		p := l.resident[output.Array]
 		if p == nil {

@@ -180,7 +180,7 @@ func TestCommandsAndRepliesOfVersion1(t *testing.T) {
 	var watermarks [3]int64
 	var outputs [3][]PaneReference
 	for i, reply := range replies[1:] {
-		watermarks[i], outputs[i] = reply.Ingested(1)
+		watermarks[i], outputs[i] = reply.Ingested()
 	}
 	first, second := outputs[1][0].Array, outputs[1][1].Array
 	equal(t, "watermarks", watermarks, [3]int64{newYear - hour, newYear + hour, Dusk})

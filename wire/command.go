@@ -235,8 +235,10 @@ type PaneReference struct {
 
 // Ingested reads the answer of an ingest: the sender's watermark after the frame, rounded down to
 // a pane, and the arrays that got rows. Without a window there is one pane, at 0.
-// version is the program's.
-func (r Reply) Ingested(version int) (watermark int64, outputs []PaneReference) {
+func (r Reply) Ingested() (watermark int64, outputs []PaneReference) { return r.IngestedUnder(1) }
+
+// IngestedUnder is Ingested for a program of any version, and not only the first.
+func (r Reply) IngestedUnder(version int) (watermark int64, outputs []PaneReference) {
 	d := &decoder{rest: r.Answer}
 	watermark = d.i64()
 	for len(d.rest) > 0 {

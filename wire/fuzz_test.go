@@ -95,7 +95,7 @@ func FuzzReplies(f *testing.F) {
 		onlyMalformed(t, err)
 		for _, reply := range replies {
 			reply.Reference()
-			if _, outputs := reply.Ingested(1); len(outputs) > 1+len(reply.Answer)/16 {
+			if _, outputs := reply.Ingested(); len(outputs) > 1+len(reply.Answer)/16 {
 				t.Errorf("%d bytes gave %d arrays", len(reply.Answer), len(outputs))
 			}
 		}

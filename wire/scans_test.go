@@ -77,7 +77,7 @@ func TestCommandsAndRepliesOfScans(t *testing.T) {
 	replies, _ := replay(t, "scan-ingest", Command{Kind: CommandSession, Sender: 1, Time: newYear - 1, Document: vector(t, "hello")},
 		Command{Kind: CommandIngest, Sender: 1, Document: vector(t, "frame-narrow")},
 		Command{Kind: CommandIngest, Sender: 1, Document: vector(t, "frame-wide")})
-	watermark, made := replies[2].Ingested(2)
+	watermark, made := replies[2].IngestedUnder(2)
 	equal(t, "watermark", watermark, newYear+2*hour)
 	equal(t, "panes", made, []PaneReference{
 		{newYear, made[0].Array, 0}, {newYear + 2*hour, made[1].Array, 0}, {newYear, made[2].Array, 1}, {newYear + 2*hour, made[3].Array, 1},

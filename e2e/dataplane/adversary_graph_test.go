@@ -217,7 +217,7 @@ func TestAFrameIsNotInUntilItsLastStageIs(t *testing.T) {
 		}
 		c := w.newCheatIn(wire.MinLaneBytes, s)
 		reply := c.try(wire.Command{Kind: wire.CommandIngest, Document: s.end(many...)})
-		_, outputs := reply.Ingested(2)
+		_, outputs := reply.IngestedUnder(2)
 		if reply.Status != wire.StatusMore || len(outputs) != 2 {
 			t.Fatalf("the ingest gave %v and %v", reply.Status, outputs)
 		}

@@ -24,7 +24,7 @@ func faithfully(_ int, inputs []holding) []holding { return inputs }
 func (c *cheat) fold(index int, frames ...[]byte) (arrays []holding) {
 	c.t.Helper()
 	for _, frame := range frames {
-		_, outputs := c.do(wire.Command{Kind: wire.CommandIngest, Sender: index, Document: frame}).Ingested(c.plan.Program.Version())
+		_, outputs := c.do(wire.Command{Kind: wire.CommandIngest, Sender: index, Document: frame}).IngestedUnder(c.plan.Program.Version())
 		for _, output := range outputs {
 			if !slices.ContainsFunc(arrays, func(h holding) bool { return h.array == output.Array }) {
 				arrays = append(arrays, holding{stage: output.Stage, pane: output.Pane, array: output.Array})

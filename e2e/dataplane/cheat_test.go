@@ -54,7 +54,7 @@ func (c *cheat) ingest(index int, frames ...[]byte) map[int64]wire.Reference {
 	c.t.Helper()
 	arrays := map[int64]wire.Reference{}
 	for _, frame := range frames {
-		_, outputs := c.do(wire.Command{Kind: wire.CommandIngest, Sender: index, Document: frame}).Ingested(c.plan.Program.Version())
+		_, outputs := c.do(wire.Command{Kind: wire.CommandIngest, Sender: index, Document: frame}).IngestedUnder(c.plan.Program.Version())
 		for _, output := range outputs {
 			arrays[output.Pane/second] = output.Array
 		}

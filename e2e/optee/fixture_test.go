@@ -90,7 +90,7 @@ func do(t *testing.T, lane *tee.Lane, command wire.Command) wire.Reply {
 // ingest returns the array of the frame's one pane.
 func ingest(t *testing.T, lane *tee.Lane, frame []byte) wire.Reference {
 	t.Helper()
-	_, outputs := do(t, lane, wire.Command{Kind: wire.CommandIngest, Document: frame}).Ingested(1)
+	_, outputs := do(t, lane, wire.Command{Kind: wire.CommandIngest, Document: frame}).Ingested()
 	if len(outputs) != 1 || outputs[0].Pane != window {
 		t.Fatalf("the frame went to %v, want one array of pane %d", outputs, int64(window))
 	}

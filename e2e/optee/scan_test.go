@@ -60,7 +60,7 @@ func TestASmallLaneSortsMoreRowsThanItHolds(t *testing.T) {
 		frame, rows := sealFrame(session, rand.New(rand.NewPCG(seed, 2)), false)
 		for status := wire.StatusMore; status == wire.StatusMore; {
 			reply := must(lane.Call(wire.Command{Kind: wire.CommandIngest, Document: frame}))(t)[0]
-			_, outputs := reply.Ingested(2)
+			_, outputs := reply.IngestedUnder(2)
 			frames, status = append(frames, pack(t, lane, outputs[0].Array)), reply.Status
 		}
 		want = append(want, rows...)

@@ -39,7 +39,7 @@ func TestEveryCallFoldsEveryRow(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, arrays := replies[0].Ingested(1); len(arrays) != 1 || l.size < wire.MaxFrameBytes*9/10 {
+	if _, arrays := replies[0].Ingested(); len(arrays) != 1 || l.size < wire.MaxFrameBytes*9/10 {
 		t.Errorf("a frame of %d bytes went to %v, want a full one in one array", l.size, arrays)
 	}
 	l.port.Input()[l.size-1] ^= 1
