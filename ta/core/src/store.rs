@@ -24,6 +24,7 @@ pub struct Store {
 impl Store {
     pub fn new<P: Platform>(memory: &'static mut [u64], row: &'static mut [u64], sorts: bool) -> Result<Self> {
         // The keys get about a quarter, but for the smallest lanes, where the widest row needs three spans.
+        // A table of local days can leave those only two.
         let spans = (memory.len() / SPAN_WORDS * 3 / 4).max(3);
         let arena_words =
             if sorts { (spans * SPAN_WORDS).min(memory.len() - limits::BATCH_ROWS) } else { memory.len() };

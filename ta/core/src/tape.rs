@@ -4,6 +4,10 @@ use crate::arena::Arena;
 use crate::array::{Array, Cursor, row_words};
 use crate::keys::Id;
 use crate::order::row_of;
+use core::hint::black_box;
+
+/// Sorted rows lie all over the arena. Touching this many at once lets their cache misses overlap.
+const WARM_ROWS: usize = 64;
 
 /// Names a sealed array by the lane that exported it, and its number there.
 pub type Origin = (Id, u64);
@@ -86,7 +90,13 @@ impl Tape {
                 }
                 Ok(cursor.next(arena.words).unwrap_or(0))
             }
-            Place::Sorted { at, end } => Ok(if at < end { row_of(arena.words, keys[at]) } else { 0 }),
+            Place::Sorted { at, end } => {
+                let mut rows = keys[at..end].iter().map(|&key| row_of(arena.words, key));
+                if at % WARM_ROWS == 0 {
+                    black_box(rows.clone().take(WARM_ROWS).fold(0, |any, row| any | arena.words[row]));
+                }
+                Ok(rows.next().unwrap_or(0))
+            }
             Place::Sealed { chunk, .. } if chunk != loaded.index => Err(chunk),
             Place::Sealed { at, .. } if at < loaded.words as usize => Ok(loaded.room.start as usize + at),
             Place::Sealed { .. } if loaded.last => Ok(0),
