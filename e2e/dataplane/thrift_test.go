@@ -66,9 +66,10 @@ func TestASlidingWindowSortsEachPaneOnce(t *testing.T) {
 	// A scan sorts those of its inputs that are resident. The emits' inputs are not ordered.
 	sorts, resident := 0, 0
 	for _, record := range *records {
-		if record.Kind == wire.RecordScan {
+		switch record.Kind {
+		case wire.RecordScan:
 			resident = len(slices.DeleteFunc(record.Inputs, func(input wire.Input) bool { return input.Sealed }))
-		} else if record.Kind == wire.RecordRun || record.Kind == wire.RecordExport {
+		case wire.RecordRun, wire.RecordExport:
 			sorts += resident
 		}
 	}
