@@ -46,7 +46,12 @@ type row struct {
 
 func (r *rig) newFlow(name string) *flow {
 	r.Helper()
-	f := &flow{pipeline: r.newPipeline(name, meters)}
+	return r.newFlowOf(name, meters)
+}
+
+func (r *rig) newFlowOf(name, spec string) *flow {
+	r.Helper()
+	f := &flow{pipeline: r.newPipeline(name, spec)}
 	f.reader = r.start("tidelock", "watch", name, "--key", f.key("reader"), "-o", "json")
 	for edge := range f.meters {
 		f.startMeter(edge, 0)

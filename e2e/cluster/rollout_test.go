@@ -15,8 +15,8 @@ import (
 const (
 	original = `{"by": ["meter"], "values": {"total": "sum(watts)", "samples": "count()"}}`
 	withPeak = `{"by": ["meter"], "values": {"total": "sum(watts)", "samples": "count()", "peak": "max(watts)"}}`
-	// It compiles, but has a group for each distinct reading.
-	byReading = `{"by": ["meter", "watts"], "values": {"total": "sum(watts)", "samples": "count()"}}`
+	// It compiles, but its rows hold a name twice. With the longest names, they do not fit the least secure memory.
+	withName = `{"by": ["meter"], "values": {"total": "sum(watts)", "samples": "count()", "name": "max(meter)"}}`
 )
 
 func (f *flow) update(aggregate, minReady string) {
@@ -62,9 +62,9 @@ func updateGoesNodeByNode(r *rig) {
 }
 
 func badUpdateHalts(r *rig) {
-	f := r.newFlow("halted")
+	f := r.newFlowOf("halted", strings.Replace(meters, "type: string", "type: string, maxBytes: 16000", 1)+"  secureMemory: 768Ki\n")
 	before := f.instances()
-	f.update(byReading, "1h") // the rows that break it may take any time to come
+	f.update(withName, "1h") // the rows that break it may take any time to come
 	first, other := 0, 1
 	r.await("one node runs the update", func() error {
 		for edge, node := range r.edges {
@@ -77,8 +77,8 @@ func badUpdateHalts(r *rig) {
 	})
 
 	var readings strings.Builder
-	for watts := range 100_000 {
-		fmt.Fprintf(&readings, "%d,main,%d\n", 60*f.meters[first].minute+1, watts)
+	for meter := range 50 {
+		fmt.Fprintf(&readings, "%d,%016000d,1\n", 60*f.meters[first].minute+1, meter)
 	}
 	f.write(first, readings.String())
 	f.advance(first)
@@ -94,7 +94,7 @@ func badUpdateHalts(r *rig) {
 	}
 
 	// With no time left to wait, only the failure holds the update back.
-	f.update(byReading, "1ms")
+	f.update(withName, "1ms")
 	r.await("the rollout is still halted", stalled)
 	for range 3 {
 		f.tick(other)
