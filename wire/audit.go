@@ -1,6 +1,9 @@
 package wire
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // A LaneStart is the first link of a lane's audit chain. The instance key signs it.
 type LaneStart struct {
@@ -153,10 +156,19 @@ func (s *Segment) Open(key Key) ([]Record, error) {
 	return decodeRecords(plain)
 }
 
+const (
+	// maxRecordsBytes is the size of a lane's buffer. A record takes up to 60 times as much once it is decoded.
+	maxRecordsBytes  = 32 << 10
+	usualRecordBytes = 12
+)
+
 // recordDecoder keeps the last value of each field that is written as a change.
 type recordDecoder struct {
 	decoder
 	uptime, sequence, watermark, stamp, pane, export, result int64
+	// Most records are ingests, and allocating for each would take longer than replaying it.
+	ingests []IngestRecord
+	outputs []PaneArray
 }
 
 func decodeRecords(plain []byte) ([]Record, error) {
@@ -164,7 +176,10 @@ func decodeRecords(plain []byte) ([]Record, error) {
 	if codec := d.u8(); codec != 0 {
 		d.fail(fmt.Sprintf("this release does not know codec %d", codec))
 	}
-	var records []Record
+	if len(d.rest) > maxRecordsBytes {
+		d.fail("it holds more than a lane can have recorded")
+	}
+	records := slices.Grow([]Record(nil), len(d.rest)/usualRecordBytes)
 	for len(d.rest) > 0 {
 		records = append(records, d.record())
 	}
@@ -251,7 +266,12 @@ func (d *recordDecoder) numbered() (id ID, number uint64) {
 }
 
 func (d *recordDecoder) ingest() *IngestRecord {
-	ingest := &IngestRecord{FromRow: d.below(MaxFrameRows)}
+	if len(d.ingests) == 0 {
+		d.ingests = make([]IngestRecord, min(64, 1+len(d.rest)/usualRecordBytes))
+		d.outputs = make([]PaneArray, 0, len(d.ingests))
+	}
+	ingest := &d.ingests[0]
+	ingest.FromRow, d.ingests = d.below(MaxFrameRows), d.ingests[1:]
 	flags := d.below(8 * MaxStages)
 	ingest.Stage = flags / 8
 	ingest.Finished, ingest.End, ingest.Carried = flags&1 != 0, flags&2 != 0, flags&4 != 0
@@ -262,7 +282,10 @@ func (d *recordDecoder) ingest() *IngestRecord {
 		ingest.ToRow = d.below(MaxFrameRows)
 	}
 	for count := d.below(MaxLaneArrays + 1); count > 0 && d.fault == ""; count-- {
-		ingest.Outputs = append(ingest.Outputs, PaneArray{Array: d.array(), Pane: d.next(&d.pane)})
+		d.outputs = append(d.outputs, PaneArray{Array: d.array(), Pane: d.next(&d.pane)})
+	}
+	if len(d.outputs) > 0 {
+		ingest.Outputs, d.outputs = slices.Clip(d.outputs), d.outputs[len(d.outputs):]
 	}
 	return ingest
 }

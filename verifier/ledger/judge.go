@@ -46,7 +46,9 @@ func (l *Ledger) judge(c claim) {
 	l.findDropped(c)
 	// Windows come in order, so an earlier one with rows will now never have its result.
 	for start, ok := b.nextWindow(); ok && start < c.start; start, ok = b.nextWindow() {
-		l.judgeWindow(claim{plan: c.plan, start: start, lineage: newLineage(0)})
+		if l.judgeWindow(claim{plan: c.plan, start: start, lineage: newLineage(0)}); l.issuedTooMany() {
+			return
+		}
 	}
 	l.judgeWindow(c)
 }

@@ -64,7 +64,7 @@ func New(fleet wire.Public, instance wire.Instance, keys AuditKeys) *Ledger {
 // Append takes the log's next bundle, and returns the verdicts that it completes. Nothing in a
 // bundle can make it fail: what it cannot accept becomes a finding.
 func (l *Ledger) Append(bundle []byte, arrived time.Time) []wire.Verdict {
-	l.now, l.verdicts = arrived.UTC(), nil
+	l.now, l.verdicts, l.issued = arrived.UTC(), nil, 0
 	documents, err := wire.DecodeBundle(bundle)
 	if err != nil {
 		l.reject(err)
@@ -111,7 +111,7 @@ func (l *Ledger) issue(verdict wire.Verdict, plan *wire.Plan) {
 	if verdict.State == wire.Incorrect && l.book.incorrect == nil {
 		l.book.incorrect = &verdict.Findings[0]
 	}
-	l.verdicts = append(l.verdicts, verdict)
+	l.verdicts, l.issued = append(l.verdicts, verdict), l.issued+1+len(verdict.Findings)
 }
 
 // notice issues a verdict that is about no one result.

@@ -12,6 +12,8 @@ const (
 	// maxStateBytes bounds an estimate of all lineages, accounts, lanes and records that wait.
 	maxStateBytes = 256 << 20
 	maxHeldParts  = 1 << 16
+	// maxIssued bounds the verdicts and findings of one bundle, with room for all the results that can have waited for it.
+	maxIssued = 4 * maxHeldParts
 	// maxJobParts of one run's output are past maxStateBytes already, so no more are filed.
 	maxJobParts = maxStateBytes/recordBytes + 1
 )
@@ -36,6 +38,8 @@ const (
 // enough may have been added since the last time.
 type load struct {
 	grownBytes int
+	// issued counts the verdicts and findings of the bundle in hand.
+	issued int
 	// overloaded says which limit was passed, if one was.
 	overloaded string
 }
@@ -163,7 +167,9 @@ func (b *book) count(c *census) {
 }
 
 // censusDue reports whether checkLimits must run before anything more is added.
-func (l *Ledger) censusDue() bool { return l.grownBytes > maxStateBytes/4 }
+func (l *Ledger) censusDue() bool { return l.grownBytes > maxStateBytes/4 || l.issuedTooMany() }
+
+func (l *Ledger) issuedTooMany() bool { return l.issued > maxIssued }
 
 func (l *Ledger) checkLimits() {
 	if l.parts.tooMany() {
@@ -171,6 +177,10 @@ func (l *Ledger) checkLimits() {
 	}
 	if l.parts.tooMany() {
 		l.overload(fmt.Sprintf("more than %d parts or %d MiB of results wait for their evidence", maxHeldParts, wire.MaxResultBytes>>20))
+	}
+	if l.issuedTooMany() {
+		l.issued = 0
+		l.overload(fmt.Sprintf("one message of the log led to more than %d verdicts and findings", maxIssued))
 	}
 	if l.censusDue() {
 		if l.grownBytes = 0; l.stateBytes() > maxStateBytes {

@@ -10,13 +10,18 @@ import (
 	"tidelock.dev/tidelock/wire"
 )
 
-// smoothWindows gives each of so many windows a frame and a result, and settles it if told to.
+// smoothWindow gives the next window a frame and a result, and returns its state.
+func (r *rig) smoothWindow(before []wire.Input) []wire.Input {
+	seconds := 10 * int64(r.frames)
+	r.frame((seconds+10)*second, wire.PaneArray{Array: 1, Pane: seconds * second})
+	return r.smooth(seconds, 2, []wire.Input{spent(1)}, before)
+}
+
+// smoothWindows does so many, and settles each if told to.
 func (r *rig) smoothWindows(count int, settle bool, state []wire.Input) []wire.Input {
 	for range count {
-		seconds := 10 * int64(r.frames)
-		r.frame((seconds+10)*second, wire.PaneArray{Array: 1, Pane: seconds * second})
-		if state, r.verdicts = r.smooth(seconds, 2, []wire.Input{spent(1)}, state), nil; settle {
-			r.play(wire.Record{Kind: wire.RecordSettle, Window: seconds * second})
+		if state, r.verdicts = r.smoothWindow(state), nil; settle {
+			r.play(wire.Record{Kind: wire.RecordSettle, Window: 10 * second * int64(r.frames-1)})
 		}
 	}
 	return state
@@ -88,11 +93,35 @@ func TestTheCountIsNearWhatIsHeld(t *testing.T) {
 	}
 }
 
+func TestStatesThatCanNoLongerCountAreLetGo(t *testing.T) {
+	r := newRig(t, trend)
+	for window := range int64(100) {
+		r.play(scanOf(), run(3, wire.Scanned, 1, 10*window))
+	}
+	if r.book.spoil("the test says so"); len(r.book.unchecked.at) > 0 {
+		t.Errorf("the states of %d windows are still held", len(r.book.unchecked.at))
+	}
+}
+
 func TestARunThatSpillsWithoutEndIsLetGo(t *testing.T) {
 	r := newRig(t, trend)
 	r.play(scanOf(), wire.Record{Kind: wire.RecordSpill, Parts: math.MaxUint32}, run(1, wire.Scanned, wire.Scanned, 0))
 	if r.overloaded == "" {
 		t.Errorf("the ledger holds %d bytes, and is not overloaded", r.stateBytes())
+	}
+}
+
+// Each pane is in 4,096 windows, so a few bytes of records can pass over millions.
+func TestPassingOverEndlessWindowsIsLetGo(t *testing.T) {
+	r := rigOf(planOf(t, "{size: 4096s, every: 1s}", sums, wire.Sender{Name: "meter"}))
+	const panes, apart = 40, 4096 * second
+	for pane := range int64(panes) {
+		r.frame(wire.Dawn, wire.PaneArray{Array: 1, Pane: pane * apart})
+	}
+	r.frame(wire.Dusk, wire.PaneArray{Array: 2, Pane: panes * apart})
+	r.play(run(1, 2, 3, panes*apart/second), emit(3, panes*apart/second))
+	if report := r.Report(r.now); r.overloaded == "" || len(r.verdicts) > maxIssued/2 || report.Results.Verified > 0 || report.Reason != "ResultWithheld" {
+		t.Errorf("after %d verdicts, the report is %+v", len(r.verdicts), report)
 	}
 }
 

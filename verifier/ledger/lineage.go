@@ -20,6 +20,11 @@ type coverage map[feed]spans
 
 func (c coverage) add(f feed, more spans) (overlap spans) {
 	set := c[f]
+	// Frames mostly come in order, and this spares them a second look-up.
+	if last := len(set) - 1; last >= 0 && len(more) == 1 && more[0].from == set[last].to && more[0].to > more[0].from {
+		set[last].to = more[0].to
+		return nil
+	}
 	overlap = set.addAll(more)
 	c[f] = set
 	return overlap

@@ -100,8 +100,8 @@ func (l *Ledger) blocks(lane *lane) string {
 			return "audit segments of lane " + input.Export.Lane.String()
 		}
 	}
-	switch other := l.lanes[record.ID]; {
-	case record.Kind == wire.RecordCite && (other == nil || other.replayed < record.Number),
+	switch {
+	case record.Kind == wire.RecordCite && (l.lanes[record.ID] == nil || l.lanes[record.ID].replayed < record.Number),
 		record.Kind == wire.RecordImport && !l.replayedExport(wire.ExportID{Lane: record.ID, Number: record.Number}):
 		return "audit segments of lane " + record.ID.String()
 	case record.Kind == wire.RecordEmit && record.Parts > 0:

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -26,18 +27,31 @@ type rig struct {
 
 func newRig(t testing.TB, steps string) *rig {
 	t.Helper()
+	return rigOf(planOf(t, "{size: 10s}", steps, wire.Sender{Name: "meter"}))
+}
+
+// planOf has the source "in", and also "other" if the steps name it.
+func planOf(t testing.TB, window, steps string, senders ...wire.Sender) *wire.Plan {
+	t.Helper()
+	sources := "{name: in, time: {from: [t], format: unix}, fields: [{name: v, type: int64}]}"
+	if strings.Contains(steps, "other") {
+		sources += ", {name: other, time: {from: [t], format: unix}, fields: [{name: v, type: int64}]}"
+	}
 	compiled, err := plan.CompileFile("test.yaml", []byte(`
 apiVersion: tidelock.dev/v1alpha1
 kind: StreamPipeline
 metadata: {name: test}
 spec:
-  sources: [{name: in, time: {from: [t], format: unix}, fields: [{name: v, type: int64}]}]
-  window: {size: 10s}
+  sources: [`+sources+`]
+  window: `+window+`
   steps: `+steps))
 	if err != nil {
 		t.Fatal(err)
 	}
-	p := &wire.Plan{Revision: 1, Epoch: 1, Program: compiled.Program, Manifest: compiled.Manifest, Senders: []wire.Sender{{Name: "meter"}}}
+	return &wire.Plan{Revision: 1, Epoch: 1, Program: compiled.Program, Manifest: compiled.Manifest, Senders: senders}
+}
+
+func rigOf(p *wire.Plan) *rig {
 	r := &rig{Ledger: New(wire.Public{}, p.Instance, nil), lane: newLane(wire.ID{1}, 0, p, wire.Key{}, wire.Digest{})}
 	r.now = time.Unix(20, 0)
 	r.book, r.certificate = newBook(p, r.now), &wire.Certificate{Revision: 1, Issued: r.now, Timing: wire.DefaultTiming}
