@@ -5,6 +5,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	"tidelock.dev/tidelock/wire/wiretest"
 )
 
 // No fuzzer can forge a signature or a seal, so these targets sign or seal what it gives them.
@@ -14,6 +17,13 @@ func onlyMalformed(t *testing.T, err error) {
 	if err != nil && !errors.Is(err, ErrMalformed) {
 		t.Errorf("the error does not wrap ErrMalformed: %v", err)
 	}
+}
+
+// bounded is wiretest.Bounded for a decoder.
+func bounded[T any](t *testing.T, input []byte, decode func([]byte) (T, error)) (value T, err error) {
+	t.Helper()
+	wiretest.Bounded(t, len(input), func() { value, err = decode(input) })
+	return value, err
 }
 
 func FuzzDocuments(f *testing.F) {
@@ -26,8 +36,10 @@ func FuzzDocuments(f *testing.F) {
 		if !ok {
 			t.Skip()
 		}
+		var err error
+		wiretest.Bounded(t, len(content), func() { err = format.decode(format.finish(content)) })
 		// Evidence names the key that signs it, and the fuzzer can change that.
-		if err := format.decode(format.finish(content)); Kind(kind) != KindEvidence || !errors.Is(err, ErrSignature) {
+		if Kind(kind) != KindEvidence || !errors.Is(err, ErrSignature) {
 			onlyMalformed(t, err)
 		}
 	})
@@ -37,7 +49,7 @@ func FuzzProgram(f *testing.F) {
 	f.Add(foldsPlan().Program.Encode())
 	f.Add(opsPlan().Program.Encode())
 	f.Fuzz(func(t *testing.T, encoded []byte) {
-		program, err := decodeProgram(encoded)
+		program, err := bounded(t, encoded, decodeProgram)
 		if onlyMalformed(t, err); err == nil {
 			equal(t, "program written again", program.Encode(), encoded)
 		}
@@ -51,11 +63,11 @@ func FuzzRecords(f *testing.F) {
 		f.Add(must(key.open(segment.signed, segment.sealed, segment.Index, 0)))
 	}
 	f.Fuzz(func(t *testing.T, plain []byte) {
-		records, err := decodeRecords(plain)
+		records, err := bounded(t, plain, decodeRecords)
 		onlyMalformed(t, err)
 		// The verifier indexes with these.
 		for _, r := range records {
-			if min(r.Sender, r.Array, r.From, r.Stage) < 0 || r.Sender >= MaxSenders || max(r.Array, r.From) >= MaxLaneArrays || r.Stage >= MaxStages {
+			if min(r.Sender, r.Array, r.From, r.Stage) < 0 || r.Sender >= MaxSenders || max(r.Array, r.From) > Scanned || r.Stage >= MaxStages {
 				t.Errorf("an index is out of range in %+v", r)
 			}
 		}
@@ -78,7 +90,10 @@ func FuzzRows(f *testing.F) {
 		}
 		header := append(begin(KindPart), make([]byte, len(ID{})+8+4+2)...)
 		part := must(DecodePart(Key{}.aead().Seal(slices.Clone(header), nonce(0, 0), plain, header)))
-		rows, _, err := part.Open(Key{}, columns)
+		rows, err := bounded(t, plain, func([]byte) ([][]Value, error) {
+			rows, _, err := part.Open(Key{}, columns)
+			return rows, err
+		})
 		onlyMalformed(t, err)
 		for _, row := range rows {
 			equal(t, "values in a row", len(row), len(columns))
@@ -91,15 +106,40 @@ func FuzzReplies(f *testing.F) {
 		f.Add(vector(f, call+".replies"))
 	}
 	f.Fuzz(func(t *testing.T, output []byte) {
-		replies, _, err := DecodeReplies(output)
+		replies, err := bounded(t, output, func(output []byte) ([]Reply, error) {
+			replies, _, err := DecodeReplies(output)
+			return replies, err
+		})
 		onlyMalformed(t, err)
 		for _, reply := range replies {
 			reply.Reference()
+			reply.Wanted()
+			reply.FreeBytes()
+			reply.IngestedUnder(2)
 			if _, outputs := reply.Ingested(); len(outputs) > 1+len(reply.Answer)/16 {
 				t.Errorf("%d bytes gave %d arrays", len(reply.Answer), len(outputs))
 			}
 		}
 	})
+}
+
+func FuzzLoginToken(f *testing.F) {
+	now := time.Unix(1_800_000_000, 0)
+	f.Add([]byte(readerKey1.LoginToken(fleetKey.Public(), now)))
+	f.Fuzz(func(t *testing.T, token []byte) {
+		key, err := bounded(t, token, func(token []byte) (Public, error) { return OpenLoginToken(string(token), fleetKey.Public(), now) })
+		if err == nil {
+			equal(t, "the signing key that logged in", key.Sign, readerKey1.Public().Sign)
+		}
+	})
+}
+
+func TestASegmentHoldsNoMoreThanALaneCanRecord(t *testing.T) {
+	release := []byte{byte(RecordRelease), 0, 0}
+	most := append([]byte{0}, slices.Repeat(release, maxRecordsBytes/len(release))...)
+	equal(t, "records", len(must(bounded(t, most, decodeRecords))), maxRecordsBytes/len(release))
+	_, err := decodeRecords(append(most, release...))
+	wantError(t, err, "more than a lane can have recorded")
 }
 
 func FuzzKeyText(f *testing.F) {

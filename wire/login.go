@@ -33,7 +33,8 @@ func (s *Secret) LoginToken(fleet Public, now time.Time) string {
 // IsLoginToken tells a reader's token from a node's.
 func IsLoginToken(token string) bool { return strings.HasPrefix(token, publicPrefix) }
 
-// OpenLoginToken returns the key that a token proves its sender to hold.
+// OpenLoginToken returns the key that a token proves its sender to hold. It proves only the half that signs.
+// With another half to seal to, that is another key, which no StreamClient has granted anything.
 func OpenLoginToken(token string, fleet Public, now time.Time) (Public, error) {
 	name, proof, _ := strings.Cut(token, ".")
 	key, err := ParsePublic(name)

@@ -112,6 +112,9 @@ func decodeProgram(encoded []byte) (Program, error) {
 	if len(p.Stages) == 0 || (p.Size != 0 && (p.Every <= 0 || p.Size < p.Every || p.Size%p.Every != 0)) {
 		d.fail("no stages, or a window that its panes do not divide")
 	}
+	if v2 != (p.Version() == 2) {
+		d.fail("the program is not in the earliest version that can hold it")
+	}
 	return p, d.end(KindPlan)
 }
 

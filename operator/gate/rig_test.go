@@ -3,6 +3,7 @@ package gate_test
 import (
 	"context"
 	"crypto/rand"
+	"flag"
 	"fmt"
 	"log"
 	"log/slog"
@@ -36,6 +37,10 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	if flag.Parse(); flag.Lookup("test.fuzz").Value.String() != "" {
+		m.Run() // each of the fuzzer's workers would start a cluster, and be killed before it could stop it
+		return
+	}
 	var err error
 	if cluster, err = operatortest.Start(); err != nil {
 		log.Fatal(err)

@@ -67,12 +67,7 @@ func verifyInstance(folder string, fleet wire.Public, archived wire.ArchivedInst
 	// The digest is of the very bytes that are replayed, and nothing is concluded until it matches.
 	hash := sha256.New()
 	in := bufio.NewReader(io.TeeReader(file, hash))
-	r := &replay{fleet: fleet, judged: map[wire.ResultID]gist{}, ledger: ledger.New(fleet, archived.Instance, func(start wire.LaneStart) (wire.Key, error) {
-		if key := archived.AuditKeys[start.Lane]; len(key) == len(wire.Key{}) {
-			return wire.Key(key), nil
-		}
-		return wire.Key{}, fmt.Errorf("the index has no key for lane %v", start.Lane)
-	})}
+	r := newReplay(fleet, archived)
 	fault := r.run(in)
 	if _, err := io.Copy(io.Discard, in); err != nil {
 		return Audit{}, err
@@ -93,6 +88,15 @@ type replay struct {
 	last     time.Time
 	pipeline string
 	judged   map[wire.ResultID]gist
+}
+
+func newReplay(fleet wire.Public, archived wire.ArchivedInstance) *replay {
+	return &replay{fleet: fleet, judged: map[wire.ResultID]gist{}, ledger: ledger.New(fleet, archived.Instance, func(start wire.LaneStart) (wire.Key, error) {
+		if key := archived.AuditKeys[start.Lane]; len(key) == len(wire.Key{}) {
+			return wire.Key(key), nil
+		}
+		return wire.Key{}, fmt.Errorf("the index has no key for lane %v", start.Lane)
+	})}
 }
 
 func (r *replay) run(in io.Reader) error {

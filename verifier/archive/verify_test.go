@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -19,22 +20,22 @@ import (
 // Its fleet key has the seed {1}. Auditors hold its like, so never make it anew.
 const version1 = "testdata/v1"
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func read(t *testing.T, folder, name string) []byte {
+func read(t testing.TB, name string) []byte {
 	t.Helper()
-	content, err := os.ReadFile(filepath.Join(folder, name))
+	content, err := os.ReadFile(filepath.Join(version1, name))
 	check(t, err)
 	return content
 }
 
 func TestAVersion1FolderVerifies(t *testing.T) {
-	fleet, err := wire.ParsePublic(string(read(t, version1, "fleet.pub")))
+	fleet, err := wire.ParsePublic(string(read(t, "fleet.pub")))
 	check(t, err)
 	audits, err := Verify(version1, fleet)
 	check(t, err)
@@ -50,11 +51,11 @@ func TestAVersion1FolderVerifies(t *testing.T) {
 // resign copies the sample as a centre that holds the fleet key could have saved it, with its second verdict changed.
 func resign(t *testing.T, fleet *wire.Secret, change func(*wire.Verdict)) string {
 	t.Helper()
-	index, err := wire.Open[wire.Archive](fleet.Public(), read(t, version1, indexFile))
+	index, err := wire.Open[wire.Archive](fleet.Public(), read(t, indexFile))
 	check(t, err)
 	archived := &index.Instances[0]
 	var log bytes.Buffer
-	for in := bytes.NewBuffer(read(t, version1, archived.File)); in.Len() > 0; {
+	for in := bytes.NewBuffer(read(t, archived.File)); in.Len() > 0; {
 		var header entryHeader
 		check(t, binary.Read(in, binary.LittleEndian, &header))
 		message := in.Next(int(header.Size))
@@ -99,5 +100,40 @@ func TestTheCentresWordIsNotTaken(t *testing.T) {
 				t.Errorf("the error is %v, and should name verdict 2", err)
 			}
 		})
+	}
+}
+
+func TestAFolderThatIsNotAsItWasSavedIsRefusedByName(t *testing.T) {
+	fleet := wire.SecretFromSeed([32]byte{1})
+	index, err := wire.Open[wire.Archive](fleet.Public(), read(t, indexFile))
+	check(t, err)
+	log, keyless := index.Instances[0].File, index.Instances[0]
+	keyless.AuditKeys = nil
+	for message, test := range map[string]struct {
+		// Without content, the file is removed.
+		file    string
+		content []byte
+	}{
+		"no evidence: open":               {indexFile, nil},
+		"this key did not sign the index": {indexFile, wire.Sign(wire.NewSecret(), index)},
+		"the index lists no instance":     {indexFile, wire.Sign(fleet, wire.Archive{Fleet: index.Fleet})},
+		"the evidence does not bear":      {indexFile, wire.Sign(fleet, wire.Archive{Fleet: index.Fleet, Instances: []wire.ArchivedInstance{keyless}})},
+		KeyFile + " is not as it was":     {KeyFile, keyText(wire.NewSecret().Public())},
+		"the file is not as it was saved": {log, bytes.Repeat(read(t, log), 2)},
+	} {
+		folder := t.TempDir()
+		check(t, os.CopyFS(folder, os.DirFS(version1)))
+		if check(t, os.Remove(filepath.Join(folder, test.file))); test.content != nil {
+			check(t, os.WriteFile(filepath.Join(folder, test.file), test.content, 0o600))
+		}
+		if _, err := Verify(folder, fleet.Public()); err == nil || !strings.Contains(err.Error(), message) {
+			t.Errorf("the error is %v, and should say %q", err, message)
+		}
+	}
+
+	r := newReplay(fleet.Public(), keyless)
+	_ = r.run(bytes.NewReader(read(t, log)))
+	if findings := r.ledger.Report(r.last).Findings; !slices.ContainsFunc(findings, func(f wire.Finding) bool { return strings.Contains(f.Message, "no key for lane") }) {
+		t.Errorf("with no audit key, the findings are %+v", findings)
 	}
 }
