@@ -215,6 +215,17 @@ func TestRowsThatWereLostWithTheirSenderAreReportedOnce(t *testing.T) {
 	w.expectReport(wire.Verified, "")
 }
 
+func TestRowsThatWereLostAsTheirSenderWasRemovedAreReported(t *testing.T) {
+	w := newWorld(t, rows, "a", "b")
+	a := w.newSender("a", nil)
+	c := w.newCheat(a) // as above
+	c.ingest(0, a.frame(at(1, 1)))
+	c.publish()
+	w.revise(rows, "b")
+	w.newCheat().publish()
+	w.expect("- Partial FramesLost")
+}
+
 func TestAnAlarmThatIsSilentForAgesIsStillOnTime(t *testing.T) {
 	w := newWorld(t, strings.Replace(sums, "steps: [", "steps: [{filter: v > 0}, ", 1), "a")
 	n, s := w.newNode(1, 1<<20), w.newSender("a", nil)

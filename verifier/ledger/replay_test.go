@@ -75,3 +75,73 @@ func TestRecordsOffThePlanAreIncorrect(t *testing.T) {
 		})
 	}
 }
+
+func ingest(sender, stage, array int) wire.Record {
+	return wire.Record{Kind: wire.RecordIngest, Sender: sender, Ingest: &wire.IngestRecord{Stage: stage, Outputs: []wire.PaneArray{{Array: array}}}}
+}
+
+// Here sender 0 feeds stage 0 and has filled array 0, and sender 1 feeds stage 1 and has filled array 1. Stage 2 joins them.
+func TestAnArrayHoldsTheRowsOfOneStage(t *testing.T) {
+	const intoAnother, together = "a frame went into an array of another stage", "not parts of one stage's input"
+	for name, test := range map[string]struct {
+		// records leave a fault in array 2.
+		records []wire.Record
+		message string
+	}{
+		"a frame goes through another source's stage": {[]wire.Record{ingest(0, 1, 2)}, intoAnother},
+		"a frame goes into another source's array":    {[]wire.Record{merge(1, 2), ingest(0, 0, 2)}, intoAnother},
+		"a frame goes into the output of a run":       {[]wire.Record{scanOf(), run(0, wire.Scanned, 2, 0), ingest(0, 0, 2)}, intoAnother},
+		"the two sides of a join are merged":          {[]wire.Record{merge(0, 2), merge(1, 2)}, together},
+		"an array is merged into the output of a run": {[]wire.Record{scanOf(), run(0, wire.Scanned, 2, 0), merge(0, 2)}, together},
+		"a stage runs on the rows of another window": {[]wire.Record{
+			scanOf(spent(0), wire.Input{Array: 1, Right: true}), run(2, wire.Scanned, 2, 10),
+		}, "does not belong"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := rigOf(planOf(t, "{size: 10s}", "[{join: {with: other, by: [v]}}]", wire.Sender{Name: "a"}, wire.Sender{Name: "b", Source: 1}))
+			r.play(wire.Record{Kind: wire.RecordSession, Sender: 1, ID: wire.ID{3}, Session: &wire.SessionRecord{Horizon: wire.Dawn, Floor: wire.Dawn}})
+			r.play(append([]wire.Record{ingest(0, 0, 0), ingest(1, 1, 1)}, test.records...)...)
+			if fault := r.lane.arrays[2].fault; fault == nil || fault.Reason != "OffPlan" || !strings.Contains(fault.Message, test.message) {
+				t.Errorf("the fault is %+v, and should be OffPlan, with %q", fault, test.message)
+			}
+		})
+	}
+}
+
+func TestARecordOfAnUnknownSenderIsRejected(t *testing.T) {
+	for message, record := range map[string]wire.Record{
+		"a sender that its plan does not have": ingest(1, 0, 0),
+		"that it has not admitted":             {Kind: wire.RecordGap, ID: wire.ID{9}, Number: 1},
+	} {
+		r := newRig(t, sums)
+		if r.play(record); len(r.findings) != 1 || !strings.Contains(r.findings[0].Message, message) {
+			t.Errorf("the findings are %+v, and one should say %q", r.findings, message)
+		}
+	}
+}
+
+func TestAWindowGoesOnFromOneWholeState(t *testing.T) {
+	for message, give := range map[string]func(r *rig, state []wire.Input) []wire.Input{
+		"some of the output of": func(_ *rig, state []wire.Input) []wire.Input { return state[1:] },
+		"not its input":         func(r *rig, state []wire.Input) []wire.Input { return r.spill(4, 0, 1, state...) },
+	} {
+		r := newRig(t, trend)
+		r.frame(10*second, wire.PaneArray{Array: 1})
+		state := r.spill(3, 0, 2, append(r.spill(1, 0, 1, spent(1)), r.spill(2, 0, 1)...)...)
+		r.play(scanOf(r.spill(4, 0, 1, state...)...), emit(wire.Scanned, 0))
+		r.expectVerified(t, 1)
+		r.smoothWindow(give(r, state))
+		if last := r.verdicts[1]; last.State != wire.Incorrect || last.Findings[0].Reason != "StateWrong" || !strings.Contains(last.Findings[0].Message, message) {
+			t.Errorf("the result is %s: %+v; it should be StateWrong, with %q", last.State, last.Findings, message)
+		}
+	}
+}
+
+// No records can make such an array without an earlier fault, so this one is made by hand.
+func TestAStateIsTheOutputOfARun(t *testing.T) {
+	const readsPrevious, makesState = 2, 3
+	took := inherited(newRig(t, trend).lane.plan, readsPrevious, scan{{lineage: newLineage(makesState)}})
+	if took.from != nil || took.fault == nil || took.fault.Reason != "OffPlan" {
+		t.Errorf("the window took %+v", took)
+	}
+}
