@@ -7,7 +7,7 @@ REGISTRY :=
 export GOFLAGS := -buildvcs=false -trimpath
 
 .PHONY: build services images install demo test lint generate e2e-cases e2e-scale e2e-cluster e2e-optee e2e-optee-quick ta-optee ta tools clean
-.PHONY: lint-generated lint-sources bench-fleet tcb ta-reproduce ta-check fuzz
+.PHONY: demo-attack lint-generated lint-sources bench-fleet tcb ta-reproduce ta-check fuzz fuzz-decoders mutate
 
 ## bin/tidelock, with the simulated TA inside it
 build: ta
@@ -28,6 +28,10 @@ install: build
 
 demo: build
 	bin/tidelock run examples/room-temperature/pipeline.yaml --input examples/room-temperature/readings.csv
+
+## A node cheats in three ways, and is caught each time
+demo-attack: ta
+	@go test -C e2e/dataplane -run '^TestDemo$$' -narrate
 
 test: build services
 	! command -v dpkg >/dev/null || images/compile.sh "$$(go env GOHOSTARCH)"
@@ -89,6 +93,14 @@ ta-check: tcb ta-reproduce
 ## Fuzzes the TA's entries for FUZZ_SECONDS
 fuzz:
 	scripts/ta/fuzz.sh run $(FUZZ_SECONDS)
+
+## Fuzzes each of the Go decoders for FUZZ_SECONDS
+fuzz-decoders: tools
+	scripts/fuzz-decoders.sh $(FUZZ_SECONDS)
+
+## Takes out each of the verifier's checks in turn, and fails if no test notices
+mutate: ta
+	go run ./scripts/mutate
 
 ta: tools
 	cargo build --locked --release --target-dir target --package tidelock-simulated

@@ -92,6 +92,7 @@ func TestALieAboutAGraphIsNeverVerified(t *testing.T) {
 			if w.expect(test.story); w.results[0].State != wire.Verified {
 				w.expectBlame(test.blamed, test.frames)
 			}
+			w.catalogue(aboutGraphs, name)
 		})
 	}
 }
@@ -155,6 +156,7 @@ func TestALieAboutASpilledRunIsNeverVerified(t *testing.T) {
 			} else if test.blamed >= 0 {
 				w.expectBlame(test.blamed, "")
 			}
+			w.catalogue(aboutSpills, name)
 		})
 	}
 }
@@ -166,6 +168,7 @@ func TestAResultForAWindowWithoutRowsIsIncorrect(t *testing.T) {
 	c.closeWindow(0, c.fold(0, s.end(at(11, 1))), nil, faithfully)
 	c.publish()
 	w.expect("0 Incorrect OffPlan")
+	w.catalogue(aboutWindows, "a result is made for a window that has no rows")
 }
 
 func TestAScanWaitsForTheEvidenceOfItsInputs(t *testing.T) {
@@ -201,6 +204,7 @@ func TestAFalseHintCostsTheResult(t *testing.T) {
 	c.closeWindow(10*second, arrays, nil, faithfully)
 	c.publish()
 	w.expect("0 Incorrect ResultWithheld", "10 Verified [8 8]")
+	w.catalogue(aboutGraphs, "a hint says that an array is spent while a step has yet to read it")
 }
 
 // The first stage keeps one row of each frame, and the second all. A lane stops within the second when it is full.
@@ -241,10 +245,10 @@ func TestWithoutAWindowAResultOwesEveryStage(t *testing.T) {
 		change func([]holding) []holding
 		story  []string
 	}{
-		"the truth":            {slices.Clone[[]holding], []string{"- Verified [2] [2]"}},
-		"a stage is skipped":   {butLast, []string{"- Incorrect FrameMissing [2]"}},
-		"the other is skipped": {butFirst, []string{"- Incorrect FrameMissing [2]"}},
-		"a stage is repeated":  {lastAgain, []string{"- Incorrect FrameRepeated [2] [2] [2]"}},
+		"the truth":                           {slices.Clone[[]holding], []string{"- Verified [2] [2]"}},
+		"the last arm of a union is skipped":  {butLast, []string{"- Incorrect FrameMissing [2]"}},
+		"the first arm of a union is skipped": {butFirst, []string{"- Incorrect FrameMissing [2]"}},
+		"an arm of a union is repeated":       {lastAgain, []string{"- Incorrect FrameRepeated [2] [2] [2]"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, spec, "a")
@@ -264,6 +268,7 @@ func TestWithoutAWindowAResultOwesEveryStage(t *testing.T) {
 			if read := w.ledger.Report(w.now).Rows.Read; read != 3 || !w.drained {
 				t.Errorf("%d rows count as read, and drained is %v", read, w.drained)
 			}
+			w.catalogue(aboutRows, name)
 		})
 	}
 }

@@ -68,10 +68,10 @@ func TestALieAboutStateIsNeverVerified(t *testing.T) {
 			f.settle(1000)
 			return f.at10
 		}, story: truth},
-		"no state":        {func(*forger) []holding { return nil }, wrong("[2]", "[7]"), readsPrevious, ""},
-		"an old state":    {func(f *forger) []holding { return f.at0 }, wrong("[3]", "[7.5]"), readsPrevious, ""},
-		"the state twice": {func(f *forger) []holding { return slices.Concat(f.at10, f.at10) }, wrong("[4]", "[8]"), 3, ""},
-		"the state of a window that had no rows": {func(f *forger) []holding {
+		"a window is given no state":        {func(*forger) []holding { return nil }, wrong("[2]", "[7]"), readsPrevious, ""},
+		"a window is given an old state":    {func(f *forger) []holding { return f.at0 }, wrong("[3]", "[7.5]"), readsPrevious, ""},
+		"a window is given the state twice": {func(f *forger) []holding { return slices.Concat(f.at10, f.at10) }, wrong("[4]", "[8]"), 3, ""},
+		"a window is given the state of one that had no rows": {func(f *forger) []holding {
 			return f.again(20, f.at10, faithfully)
 		}, wrong("[4]", "[8]"), readsPrevious, ""},
 		"the last window is computed again without its frame": {func(f *forger) []holding {
@@ -116,6 +116,7 @@ func TestALieAboutStateIsNeverVerified(t *testing.T) {
 			f.closeWindow(40*second, f.arrays, at30, faithfully)
 			f.publish()
 			w.expect(append([]string{"0 Verified [4]", "10 Verified [6]"}, test.story...)...)
+			w.catalogue(aboutState, name)
 		})
 	}
 }

@@ -37,7 +37,7 @@ func TestALieAboutAWindowIsNeverVerified(t *testing.T) {
 		"the truth, to show that the script can tell it": {func(c *cheat, s *sender) {
 			c.finish(0, c.ingest(0, s.frames...)[0])
 		}, []string{"0 Verified [7]"}},
-		"frames in another order change nothing": {func(c *cheat, s *sender) {
+		"frames are ingested in another order": {func(c *cheat, s *sender) {
 			c.finish(0, c.ingest(0, s.frames[3], s.frames[1], s.frames[0], s.frames[2])[0])
 		}, []string{"0 Verified [7]"}},
 		"a frame never reaches the TA": {func(c *cheat, s *sender) {
@@ -76,7 +76,7 @@ func TestALieAboutAWindowIsNeverVerified(t *testing.T) {
 			s.end()
 			c.finish(10, c.ingest(0, s.frames...)[10])
 		}, []string{"0 Incorrect ResultWithheld", "10 Verified [8]"}},
-		"a dropped frame spoils no window that it could not have fed": {func(c *cheat, s *sender) {
+		"a frame is dropped, and a window that it could not have fed is true": {func(c *cheat, s *sender) {
 			s.end(at(25, 16))
 			arrays := c.ingest(0, s.frames[1:]...)
 			c.finish(0, arrays[0])
@@ -87,6 +87,12 @@ func TestALieAboutAWindowIsNeverVerified(t *testing.T) {
 			c.admit(0, s, 10*second)
 			c.finish(10, c.ingest(0, s.frames...)[10])
 		}, []string{"- Incorrect RowsDiscarded", "10 Verified [8]"}},
+		"some of a window's rows are counted as late": {func(c *cheat, s *sender) {
+			array := c.ingest(0, s.frames[0])[0]
+			c.admit(0, s, 10*second)
+			c.ingest(0, s.frames[1:]...)
+			c.finish(0, array)
+		}, []string{"- Incorrect RowsDiscarded", "0 Incorrect RowsDiscarded [1]"}},
 		"a gap is declared that never happened": {func(c *cheat, s *sender) {
 			c.do(wire.Command{Kind: wire.CommandGap, ID: s.hello.Incarnation, Number: 1})
 			c.finish(0, c.ingest(0, s.frames[1:]...)[0])
@@ -96,7 +102,7 @@ func TestALieAboutAWindowIsNeverVerified(t *testing.T) {
 			c.do(wire.Command{Kind: wire.CommandForget, ID: c.ID})
 			c.finish(0, c.load(chunk))
 		}, []string{"0 Incorrect SpentArray [7]"}},
-		"a second, different result for a window is ignored": {func(c *cheat, s *sender) {
+		"a second, different result is sent for a window": {func(c *cheat, s *sender) {
 			array := c.ingest(0, s.frames...)[0]
 			c.finish(0, array)
 			c.finish(0, c.merge(array, c.load(c.export(array))))
@@ -114,6 +120,7 @@ func TestALieAboutAWindowIsNeverVerified(t *testing.T) {
 			test.lie(c, s)
 			c.publish()
 			w.expect(test.story...)
+			w.catalogue(aboutWindows, name)
 		})
 	}
 }
@@ -136,11 +143,11 @@ func TestAFindingNamesTheWindowTheStepAndTheFrames(t *testing.T) {
 
 func TestADelayedResultIsStale(t *testing.T) {
 	for name, delay := range map[string]func(c *cheat, log [][]byte){
-		"all of it is held back": func(c *cheat, log [][]byte) {
+		"a result is held back with its evidence": func(c *cheat, log [][]byte) {
 			c.now = c.now.Add(6 * time.Second)
 			c.arrive(log...)
 		},
-		"only its bytes are held back": func(c *cheat, log [][]byte) {
+		"only the bytes of a result are held back": func(c *cheat, log [][]byte) {
 			evidence, parts := without(wire.KindPart, log)
 			c.arrive(evidence...)
 			c.expect()
@@ -155,6 +162,8 @@ func TestADelayedResultIsStale(t *testing.T) {
 			c.finish(0, c.ingest(0, s.frames...)[0])
 			delay(c, c.take())
 			w.expect("0 Stale ResultLate [7]")
+			w.expectReport(wire.Stale, "ResultLate")
+			w.catalogue(aboutTime, name)
 		})
 	}
 }
@@ -190,6 +199,7 @@ func TestMissingEvidenceIsOnlyEverPending(t *testing.T) {
 			if report := w.ledger.Report(w.now); report.State != wire.Stale || report.Results.Incorrect > 0 {
 				t.Errorf("an hour on, the report is %+v", report)
 			}
+			w.catalogue(aboutStream, name)
 		})
 	}
 }
@@ -208,6 +218,20 @@ func TestHeartbeatsDoNotHideAWithheldWindow(t *testing.T) {
 	if pending := w.ledger.Report(w.now).Results.Pending; pending != 1 {
 		t.Errorf("%d results are Pending", pending)
 	}
+	w.catalogue(aboutTime, "a window is withheld while heartbeats go on")
+}
+
+func TestHeartbeatsDoNotHideWithheldEvidence(t *testing.T) {
+	w := newWorld(t, sums, "a")
+	s := threeFramesAndAClose(w)
+	c, other := w.newCheat(s), w.newCheat(s)
+	c.finish(0, c.load(other.export(other.ingest(0, s.frames...)[0])))
+	for range 5 {
+		w.now = w.now.Add(10 * time.Second)
+		c.publish()
+	}
+	w.expectReport(wire.Stale, "EvidenceOverdue")
+	w.catalogue(aboutStream, "one lane's chain is withheld while another's heartbeats go on")
 }
 
 func TestAWithheldSenderIsNeverVerified(t *testing.T) {
@@ -217,6 +241,7 @@ func TestAWithheldSenderIsNeverVerified(t *testing.T) {
 	c.finish(0, c.ingest(0, s.frames...)[0])
 	c.publish()
 	w.expect("0 Incorrect SenderMissing [7]")
+	w.catalogue(aboutWindows, "a sender is withheld")
 }
 
 func TestAnOldPlanCannotLeaveOutANewSender(t *testing.T) {
@@ -230,6 +255,7 @@ func TestAnOldPlanCannotLeaveOutANewSender(t *testing.T) {
 	old.finish(0, old.ingest(0, s.frames...)[0])
 	old.publish()
 	w.expect("0 Incorrect RolledBack [7]")
+	w.catalogue(aboutPlans, "an old plan is run again, to leave out a new sender")
 	if reply := old.try(wire.Command{Kind: wire.CommandIngest, Document: s.frame(at(12, 1))}); reply.Status != wire.StatusOutdated {
 		t.Errorf("the old plan answered a frame of the new revision with %v", reply.Status)
 	}
@@ -247,6 +273,7 @@ func TestNothingIsJudgedUnderARevokedCertificate(t *testing.T) {
 	c.publish()
 	w.expect()
 	w.expectReport(wire.Stale, "CertificateRevoked")
+	w.catalogue(aboutPlans, "an old certificate is sent again after a revocation")
 	w.certify(false)
 	w.expect("0 Verified [7]")
 }
@@ -297,6 +324,7 @@ func TestALieWithoutAWindowIsNeverVerified(t *testing.T) {
 			test.lie(c, s.frames)
 			c.publish()
 			w.expect(test.story...)
+			w.catalogue(aboutRows, name)
 		})
 	}
 }

@@ -18,7 +18,7 @@ type cheat struct {
 func (w *world) newCheat(senders ...*sender) *cheat { return w.newCheatIn(1<<20, senders...) }
 
 func (w *world) newCheatIn(laneBytes int, senders ...*sender) *cheat {
-	lane, err := tee.Open(device, fleet.Public(), w.signed, laneBytes)
+	lane, err := tee.Open(w.device, fleet.Public(), w.signed, laneBytes)
 	w.check(err)
 	w.t.Cleanup(func() { w.check(lane.Close()) })
 	c := &cheat{world: w, Lane: lane, log: [][]byte{w.signed}}

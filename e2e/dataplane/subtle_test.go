@@ -24,6 +24,7 @@ func TestAWindowCannotBeMadeToSeemEmpty(t *testing.T) {
 	c.finish(50, c.ingest(0, heartbeat, last)[50])
 	c.publish()
 	w.expect("- Incorrect FrameMissing", "50 Verified [2]")
+	w.catalogue(aboutWindows, "the only frame of a window is dropped, so that it seems empty")
 }
 
 func TestAnOverflowDoesNotShowInTheSizeOfAResult(t *testing.T) {
@@ -66,6 +67,7 @@ func TestAFalsePartBeforeItsLaneIsCaught(t *testing.T) {
 	w.arrive(forged)
 	c.publish()
 	w.expect("0 Incorrect ResultAltered")
+	w.catalogue(aboutStream, "false bytes for a result are sent ahead of the true ones")
 }
 
 func TestFramesOfAnEarlierComputationCannotBeCountedAgain(t *testing.T) {
@@ -80,6 +82,7 @@ func TestFramesOfAnEarlierComputationCannotBeCountedAgain(t *testing.T) {
 	c.finish(0, c.ingest(0, again.end(at(1, 1)))[0])
 	c.publish()
 	w.expect("0 Partial ComputationChanged [2]")
+	w.catalogue(aboutPlans, "frames that were sealed for an earlier computation are counted again")
 }
 
 func TestANodeCannotIgnoreARevisionThatAddsASender(t *testing.T) {
@@ -95,6 +98,7 @@ func TestANodeCannotIgnoreARevisionThatAddsASender(t *testing.T) {
 	c.finish(10, arrays[10])
 	c.publish()
 	w.expect("0 Verified [1]", "10 Partial RevisionOutdated [2]")
+	w.catalogue(aboutPlans, "a revision that adds a sender is ignored")
 }
 
 func TestRemovingASenderDoesNotExcuseItsGaps(t *testing.T) {
@@ -144,6 +148,7 @@ func TestANodeThatFloodsTheVerifierIsLetGo(t *testing.T) {
 	w.check(err)
 	c.publish()
 	w.expectReport(wire.Stale, "Overloaded")
+	w.catalogue(aboutStream, "the verifier is flooded with sealed arrays to keep track of")
 
 	w.revise(strings.Replace(sums, "sum(v)", "max(v)", 1), "a")
 	n, s := w.newNode(1, 1<<20), w.newSender("a", nil)

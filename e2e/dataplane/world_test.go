@@ -32,6 +32,9 @@ var (
 type world struct {
 	t   testing.TB
 	now time.Time
+	// home and device are the package's, but for a world that is another's neighbour.
+	home   wire.Instance
+	device tee.Simulated
 
 	plan   *wire.Plan
 	signed []byte
@@ -49,7 +52,12 @@ type world struct {
 // newWorld compiles a pipeline's spec. A sender named "a@right" feeds the source "right", and any other the first source.
 func newWorld(t testing.TB, spec string, senders ...string) *world {
 	t.Helper()
-	w := &world{t: t, now: time.Unix(1_800_000_000, 0), assembler: client.NewAssembler(fleet.Public(), reader)}
+	return newWorldAt(t, instance, device, spec, senders...)
+}
+
+func newWorldAt(t testing.TB, instance wire.Instance, device tee.Simulated, spec string, senders ...string) *world {
+	t.Helper()
+	w := &world{t: t, now: time.Unix(1_800_000_000, 0), home: instance, device: device, assembler: client.NewAssembler(fleet.Public(), reader)}
 	w.ledger = ledger.New(fleet.Public(), instance, func(start wire.LaneStart) (wire.Key, error) { return start.AuditKey(fleet) })
 	document, err := tee.Attest(device, fleet.Public(), instance.Node, wire.Nonce{}, []string{instance.UID})
 	w.check(err)
@@ -70,7 +78,7 @@ func (w *world) check(err error) {
 func (w *world) certify(revoked bool) {
 	w.now = w.now.Add(time.Millisecond)
 	w.arrive(w.signed, wire.Sign(fleet, wire.Certificate{
-		Instance: instance, Key: w.key, Revision: w.plan.Revision, Plan: wire.DigestOfSigned(w.signed),
+		Instance: w.home, Key: w.key, Revision: w.plan.Revision, Plan: wire.DigestOfSigned(w.signed),
 		Trust: wire.TrustSimulated, Issued: w.now, Timing: wire.DefaultTiming, Revoked: revoked,
 	}))
 }
@@ -90,7 +98,7 @@ func (w *world) revise(spec string, senders ...string) {
 	w.t.Helper()
 	compiled := compileSpec(w.t, spec)
 	next := &wire.Plan{
-		Instance: instance, Revision: 1, Program: compiled.Program, Manifest: compiled.Manifest,
+		Instance: w.home, Revision: 1, Program: compiled.Program, Manifest: compiled.Manifest,
 		Readers: []wire.Reader{{Name: "reader", Key: reader.Public()}},
 	}
 	if w.plan != nil {
@@ -135,7 +143,7 @@ func (w *world) arrive(documents ...[]byte) {
 	for len(documents) > 0 {
 		var bundle []byte
 		bundle, documents = wire.EncodeBundle(documents)
-		w.assembler.Hold(bus.LogSubject(instance), bundle)
+		w.assembler.Hold(bus.LogSubject(w.home), bundle)
 		for _, verdict := range w.ledger.Append(bundle, w.now) {
 			w.verdicts++
 			verdict.Number = w.verdicts
