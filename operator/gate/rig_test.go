@@ -103,11 +103,14 @@ func (r *rig) startGate() {
 
 // restartNATS loses all that the server had stored.
 func (r *rig) restartNATS() {
-	port := r.nats.Addr().(*net.TCPAddr).Port
+	port, reconnects := r.nats.Addr().(*net.TCPAddr).Port, r.centre.Conn.Stats().Reconnects
 	r.nats.Shutdown()
 	r.nats.WaitForShutdown()
 	r.nats = must(gatetest.StartNATS(r.TempDir(), port, r.secrets))
-	r.eventually("the centre is back", func() bool { return r.centre.Conn.IsConnected() && r.centre.Provision(r.ctx) == nil })
+	// The client may yet take its old connection for live. With no deadline, a request that is lost times out by itself.
+	r.eventually("the centre is back", func() bool {
+		return r.centre.Conn.Stats().Reconnects > reconnects && r.centre.Conn.IsConnected() && r.centre.Provision(r.Context()) == nil
+	})
 }
 
 func must[T any](value T, err error) T {
