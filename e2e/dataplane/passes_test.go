@@ -38,7 +38,6 @@ type passCounter struct {
 
 type auditedLane struct {
 	id     wire.ID
-	key    wire.Key
 	arrays map[int]*lineage
 	// scanned are the inputs of the latest scan, and spill the record that names a run's sealed output.
 	scanned []*lineage
@@ -47,21 +46,16 @@ type auditedLane struct {
 
 func (w *world) countPasses() *passCounter {
 	c := &passCounter{world: w, lanes: map[wire.ID]*auditedLane{}, exports: map[wire.ExportID]*lineage{}}
-	w.overhear = c.read
+	w.overhear = w.auditor(c.read)
 	return c
 }
 
-func (c *passCounter) read(document []byte) {
-	if start, err := wire.DecodeLaneStart(document); err == nil {
-		key, err := start.AuditKey(fleet)
-		c.check(err)
-		c.lanes[start.Lane] = &auditedLane{id: start.Lane, key: key, arrays: map[int]*lineage{}}
-	} else if segment, err := wire.DecodeSegment(document); err == nil {
-		records, err := segment.Open(c.lanes[segment.Lane].key)
-		c.check(err)
-		for _, r := range records {
-			c.follow(c.lanes[segment.Lane], r)
-		}
+func (c *passCounter) read(lane wire.ID, records []wire.Record) {
+	if c.lanes[lane] == nil {
+		c.lanes[lane] = &auditedLane{id: lane, arrays: map[int]*lineage{}}
+	}
+	for _, r := range records {
+		c.follow(c.lanes[lane], r)
 	}
 }
 

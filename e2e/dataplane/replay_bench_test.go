@@ -16,7 +16,7 @@ type recording struct {
 
 // recordLog runs sums on two lanes. How many rows a frame has makes no difference to its records.
 func recordLog(b *testing.B, windows, framesPerWindow int) (*world, *recording) {
-	w, r, keys := newWorld(b, sums, "a"), &recording{}, map[wire.ID]wire.Key{}
+	w, r := newWorld(b, sums, "a"), &recording{}
 	keep := func(documents [][]byte) {
 		for len(documents) > 0 {
 			var bundle []byte
@@ -26,16 +26,7 @@ func recordLog(b *testing.B, windows, framesPerWindow int) (*world, *recording) 
 	}
 	w.overhear = func(document []byte) { keep([][]byte{document}) }
 	w.certify(false)
-	w.overhear = func(document []byte) {
-		if start, err := wire.DecodeLaneStart(document); err == nil {
-			keys[start.Lane], err = start.AuditKey(fleet)
-			w.check(err)
-		} else if segment, err := wire.DecodeSegment(document); err == nil {
-			records, err := segment.Open(keys[segment.Lane])
-			w.check(err)
-			r.records, r.segments = r.records+len(records), r.segments+1
-		}
-	}
+	w.overhear = w.auditor(func(_ wire.ID, records []wire.Record) { r.records, r.segments = r.records+len(records), r.segments+1 })
 	s := w.newSender("a", nil)
 	for frame := range windows * framesPerWindow {
 		s.frame(at(int64(10*frame/framesPerWindow), 1))
@@ -53,7 +44,7 @@ func BenchmarkReplay(b *testing.B) {
 			windows := min(2000, 50_000/frames)
 			w, r := recordLog(b, windows, frames)
 			for b.Loop() {
-				l := ledger.New(fleet.Public(), instance, func(start wire.LaneStart) (wire.Key, error) { return start.AuditKey(fleet) })
+				l := ledger.New(fleet.Public(), instance, auditKey)
 				for _, bundle := range r.bundles {
 					l.Append(bundle, w.now)
 				}

@@ -13,25 +13,8 @@ import (
 // audited returns a node with one lane, and the records that it has sent so far.
 func (w *world) audited(laneBytes int) (*node, *[]wire.Record) {
 	var records []wire.Record
-	var key wire.Key
-	overhear := func(documents [][]byte) {
-		for _, document := range documents {
-			switch wire.KindOf(document) {
-			case wire.KindLaneStart:
-				start, err := wire.DecodeLaneStart(document)
-				w.check(err)
-				key, err = start.AuditKey(fleet)
-				w.check(err)
-			case wire.KindSegment:
-				segment, err := wire.DecodeSegment(document)
-				w.check(err)
-				more, err := segment.Open(key)
-				w.check(err)
-				records = append(records, more...)
-			}
-		}
-	}
-	return w.newNode(1, laneBytes, func(n *node) { n.overhear = overhear }), &records
+	w.overhear = w.auditor(func(_ wire.ID, more []wire.Record) { records = append(records, more...) })
+	return w.newNode(1, laneBytes), &records
 }
 
 func TestTheVerifierIsToldWhichStateACheckpointHolds(t *testing.T) {

@@ -58,7 +58,7 @@ func newWorld(t testing.TB, spec string, senders ...string) *world {
 func newWorldAt(t testing.TB, instance wire.Instance, device tee.Simulated, spec string, senders ...string) *world {
 	t.Helper()
 	w := &world{t: t, now: time.Unix(1_800_000_000, 0), home: instance, device: device, assembler: client.NewAssembler(fleet.Public(), reader)}
-	w.ledger = ledger.New(fleet.Public(), instance, func(start wire.LaneStart) (wire.Key, error) { return start.AuditKey(fleet) })
+	w.ledger = ledger.New(fleet.Public(), instance, auditKey)
 	document, err := tee.Attest(device, fleet.Public(), instance.Node, wire.Nonce{}, []string{instance.UID})
 	w.check(err)
 	evidence, err := wire.OpenEvidence(document)
@@ -155,6 +155,28 @@ func (w *world) arrive(documents ...[]byte) {
 		}
 	}
 }
+
+// auditor returns what takes a log's documents in order, and shows the records of each segment.
+func (w *world) auditor(show func(lane wire.ID, records []wire.Record)) func(document []byte) {
+	keys := map[wire.ID]wire.Key{}
+	return func(document []byte) {
+		switch wire.KindOf(document) {
+		case wire.KindLaneStart:
+			start, err := wire.DecodeLaneStart(document)
+			w.check(err)
+			keys[start.Lane], err = auditKey(start)
+			w.check(err)
+		case wire.KindSegment:
+			segment, err := wire.DecodeSegment(document)
+			w.check(err)
+			records, err := segment.Open(keys[segment.Lane])
+			w.check(err)
+			show(segment.Lane, records)
+		}
+	}
+}
+
+func auditKey(start wire.LaneStart) (wire.Key, error) { return start.AuditKey(fleet) }
 
 // story tells each verdict in a line: its window's start in seconds, its state, its first reason, and its rows.
 func (w *world) story() (lines []string) {
