@@ -67,7 +67,11 @@ func FuzzRecords(f *testing.F) {
 		onlyMalformed(t, err)
 		// The verifier indexes with these.
 		for _, r := range records {
-			if min(r.Sender, r.Array, r.From, r.Stage) < 0 || r.Sender >= MaxSenders || max(r.Array, r.From) > Scanned || r.Stage >= MaxStages {
+			last := MaxLaneArrays - 1
+			if r.Kind == RecordRun || r.Kind == RecordExport || r.Kind == RecordEmit {
+				last = Scanned
+			}
+			if min(r.Sender, r.Array, r.From, r.Stage) < 0 || r.Sender >= MaxSenders || max(r.Array, r.From) > last || r.Stage >= MaxStages {
 				t.Errorf("an index is out of range in %+v", r)
 			}
 		}
