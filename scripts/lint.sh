@@ -20,7 +20,7 @@ command -v shellcheck >/dev/null || scripts/apt.sh shellcheck
 go mod tidy -diff
 
 cargo fmt --all --check
-cargo clippy --locked --quiet --release --all-targets -- -D warnings # which shares the build of AWS-LC
+cargo clippy --locked --quiet --release --all-targets -- -D warnings # which shares the build of ring
 e2e/optee/lint.sh
 rustfmt --check --edition 2024 ta/fuzz/src/main.rs
 

@@ -94,7 +94,7 @@ func (p probed) note(out io.Writer) {
 	if p.TEE == wire.Simulated {
 		fmt.Fprintln(out, "The TEE is simulated: a switch is a message to another process, and inside and outside differ only by noise.")
 	} else {
-		fmt.Fprintln(out, "Outside is the same core in a process, with AWS-LC's AES in place of the TA's. Under an emulator these times mean nothing.")
+		fmt.Fprintln(out, "Outside is the same core in a process, with another library's AES in place of the TA's. Under an emulator these times mean nothing.")
 	}
 	if p.Node != "" {
 		fmt.Fprintf(out, "These figures are node %s's own word: nothing attests them.\n", p.Node)

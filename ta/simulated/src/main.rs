@@ -4,8 +4,8 @@
 //! Standard output is a file that both processes map: the input, and then the output. Standard input
 //! is a socket that carries the device secret, and then one small request and answer for each entry.
 
-use aws_lc_rs::aead::{AES_128_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 use memmap2::{Advice, MmapMut, MmapRaw};
+use ring::aead::{AES_128_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
@@ -24,7 +24,6 @@ impl Platform for Simulated {
     }
 
     fn random(into: &mut [u8]) {
-        // AWS-LC would first gather entropy of its own, which takes longer than all the rest of a start.
         getrandom::fill(into).expect("the system has a random source");
     }
 
@@ -43,20 +42,24 @@ impl Platform for Simulated {
         Some(bytemuck::cast_slice_mut(&mut Box::leak(Box::new(map))[..8 * words]))
     }
 
-    // On x86 this AES-GCM is several times as fast as the portable one.
+    // This AES-GCM uses VAES with AVX2 alone. The portable one does not, and AWS-LC's wants AVX-512.
     fn seal(key: &[u8; 16], nonce: &[u8; 12], aad: &[u8], data: &mut [u8]) -> Result<[u8; 16]> {
-        let tag = gcm(key)?.seal_in_place_separate_tag(Nonce::from(nonce), Aad::from(aad), data);
+        let tag = gcm(key)?.seal_in_place_separate_tag(once(nonce), Aad::from(aad), data);
         tag.ok().and_then(|tag| tag.as_ref().try_into().ok()).ok_or(Refusal::Platform)
     }
 
     fn open(key: &[u8; 16], nonce: &[u8; 12], aad: &[u8], data: &mut [u8], tag: &[u8; 16]) -> Result<()> {
-        let opened = gcm(key)?.open_in_place_separate_tag(Nonce::from(nonce), Aad::from(aad), tag, data);
+        let opened = gcm(key)?.open_in_place_separate_tag(once(nonce), Aad::from(aad), (*tag).into(), data, 0..);
         opened.map(drop).map_err(|_| Refusal::Unauthentic)
     }
 }
 
 fn gcm(key: &[u8; 16]) -> Result<LessSafeKey> {
     UnboundKey::new(&AES_128_GCM, key).map(LessSafeKey::new).map_err(|_| Refusal::Platform)
+}
+
+fn once(nonce: &[u8; 12]) -> Nonce {
+    Nonce::assume_unique_for_key(*nonce)
 }
 
 /// A range of the shared file.
