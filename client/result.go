@@ -11,9 +11,6 @@ import (
 // ErrOverflow is wrapped by Result.Err when a value did not fit in 64 bits.
 var ErrOverflow = errors.New("a value overflowed")
 
-// A lazy result keeps the first parts decoded until they hold this many values, so a small one is decoded only once.
-const keptValues = 1 << 17
-
 // A Result is a verdict, with the rows that it is about. A verdict on something that is missing has none.
 type Result struct {
 	wire.Verdict
@@ -24,64 +21,73 @@ type Result struct {
 	// Err says why rows are missing: a value overflowed, or this reader cannot open the result.
 	Err error
 
-	lazy lazyRows
-}
-
-// lazyRows are some decoded rows, and then sealed parts that are known to open.
-type lazyRows struct {
-	head  [][]wire.Value
-	tail  []*wire.Part
-	key   wire.Key
-	count int
+	lazy []wire.Rows
 }
 
 // Ordered reports whether the pipeline gives the rows their order, as sort and top do.
 func (r *Result) Ordered() bool { return r.Result != nil && r.Result.Ordered }
 
 // Len returns how many rows All yields.
-func (r *Result) Len() int { return len(r.Rows) + r.lazy.count }
+func (r *Result) Len() int {
+	count := len(r.Rows)
+	for _, part := range r.lazy {
+		count += part.Len()
+	}
+	return count
+}
 
 // All yields the rows, whether the reader is lazy or not. The caller may keep them.
 func (r *Result) All() iter.Seq[[]wire.Value] {
 	return func(yield func([]wire.Value) bool) {
-		each := func(rows [][]wire.Value) bool {
-			for _, row := range rows {
-				if !yield(row) {
-					return false
-				}
-			}
-			return true
-		}
-		if !each(r.Rows) || !each(r.lazy.head) {
+		if !each(r.Rows, yield) {
 			return
 		}
-		for _, part := range r.lazy.tail {
-			// These bytes have opened before, so they do again.
-			if rows, _, _ := part.Open(r.lazy.key, r.Result.Columns); !each(rows) {
+		for _, part := range r.lazy {
+			if !each(part.Decode(), yield) {
 				return
 			}
 		}
 	}
 }
 
-// open tries every part before any row is handed over, since the last may be the one that fails the window.
+// Scan is All for a caller that keeps no row, and changes none. With a lazy reader, each takes the place of the one before.
+func (r *Result) Scan() iter.Seq[[]wire.Value] {
+	return func(yield func([]wire.Value) bool) {
+		if !each(r.Rows, yield) {
+			return
+		}
+		row := make([]wire.Value, len(r.Columns))
+		for _, part := range r.lazy {
+			for part.Next(row) {
+				if !yield(row) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func each(rows [][]wire.Value, yield func([]wire.Value) bool) bool {
+	for _, row := range rows {
+		if !yield(row) {
+			return false
+		}
+	}
+	return true
+}
+
+// open unseals every part before any row is handed over, since the last may be the one that fails the window.
 func (r *Result) open(parts []*wire.Part, key wire.Key, lazy bool) error {
-	opened, ref := lazyRows{key: key}, r.Result
+	opened, ref := make([]wire.Rows, len(parts)), r.Result
 	failed := len(ref.Steps)
-	for _, part := range parts {
-		rows, step, err := part.Open(key, ref.Columns)
+	for i, part := range parts {
+		rows, step, err := part.Unseal(key, ref.Columns)
 		if err != nil {
 			return err
 		}
-		if step >= 0 {
+		if opened[i] = rows; step >= 0 {
 			failed = min(failed, step)
 		}
-		if lazy && opened.count*len(ref.Columns) >= keptValues {
-			opened.tail = append(opened.tail, part)
-		} else {
-			opened.head = append(opened.head, rows...)
-		}
-		opened.count += len(rows)
 	}
 	var err error
 	if failed < len(ref.Steps) {
@@ -92,7 +98,9 @@ func (r *Result) open(parts []*wire.Part, key wire.Key, lazy bool) error {
 	case lazy:
 		r.lazy = opened
 	default:
-		r.Rows = opened.head
+		for _, part := range opened {
+			r.Rows = append(r.Rows, part.Decode()...)
+		}
 	}
 	return err
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"fmt"
 	"time"
 
@@ -9,21 +10,31 @@ import (
 
 // closeWindows emits, in order, every window that has rows and that all senders have left.
 func (e *Engine) closeWindows() error {
-	watermark := e.watermark()
-	e.timedOut = timeOut{}
-	if _, ok := e.nextWindow(watermark); !ok {
-		return nil
-	}
-	if err := e.gather(func(p *piece) bool { return p.pane < watermark }); err != nil {
+	watermark, due, err := e.gatherDue()
+	if err != nil || !due {
 		return err
 	}
+	return e.closeUntil(watermark, e.declareAbsent)
+}
+
+// gatherDue returns the watermark. If that closes a window, it sees to it that the first lane can do so alone.
+func (e *Engine) gatherDue() (watermark int64, due bool, err error) {
+	watermark = e.watermark()
+	e.timedOut = timeOut{}
+	if _, due = e.nextWindow(watermark); !due {
+		return watermark, false, nil
+	}
+	e.change(pressing)
+	return watermark, true, e.gather(func(p *piece) bool { return p.pane < watermark })
+}
+
+func (e *Engine) closeUntil(watermark int64, before func(end int64)) error {
 	for start, ok := e.nextWindow(watermark); ok; start, ok = e.nextWindow(watermark) {
-		e.declareAbsent(start + e.program.Size)
+		before(start + e.program.Size)
 		if err := e.closeWindow(start); err != nil {
 			return fmt.Errorf("closing the window at %s: %w", time.UnixMicro(e.program.Instant(start)).UTC().Format(time.RFC3339Nano), err)
 		}
 		e.frontier = start + e.program.Size
-		e.change(pressing)
 	}
 	return e.publish()
 }
@@ -100,7 +111,9 @@ func (e *Engine) pass(p *piece, last bool) error {
 // emit adds the inputs' rows to a result, and sends its parts on as they come, so that it can be of any size.
 func (e *Engine) emit(inputs []input, start int64, last bool) error {
 	_, err := e.lanes[0].scan(inputs, wire.Command{Kind: wire.CommandEmit, Time: start, Last: last}, func(parts [][]byte) error {
-		e.append(parts...)
+		for _, part := range parts {
+			e.append(bytes.Clone(part))
+		}
 		e.collect()
 		if e.logBytes < wire.MaxBundleBytes/2 {
 			return nil

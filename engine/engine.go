@@ -3,7 +3,7 @@
 //
 // It is untrusted. It sees references, pane times and ciphertext, and whatever it gets wrong the
 // verifier finds. It has no clock, socket or goroutine that outlives a call, so the same calls
-// always give the lanes the same commands. Package ingress connects it to the world.
+// and frames always give the lanes the same commands. Package ingress connects it to the world.
 package engine
 
 import (
@@ -170,14 +170,14 @@ func (e *Engine) openLane(budgetBytes int, peakBytes *atomic.Int64) (*lane, erro
 		Lane: opened, program: e.program, version: e.program.Version(), writer: e.spill.NewWriter(), resident: map[wire.Reference]*piece{},
 		abandon: e.config.Abandon, maxInputs: wire.MaxScanInputs, peakBytes: peakBytes, spilledBytes: &e.config.Meter.spilledBytes,
 	}
-	replies, err := l.call(usage)
-	if err == nil && refusal(replies) != nil {
+	replies, err := l.call(usage, wire.Command{Kind: wire.CommandOffer})
+	if err == nil && replies[0].Status.Refused() {
 		err = fmt.Errorf("asking a lane for its free memory: %w; the node's TA is older than its agent, so install this release's TA", refusal(replies))
 	}
 	if err != nil {
 		return nil, errors.Join(err, l.Close())
 	}
-	l.arenaBytes = l.freeBytes
+	l.arenaBytes, l.takesOffers = l.freeBytes, refusal(replies) == nil
 	return l, nil
 }
 

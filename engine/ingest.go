@@ -32,12 +32,17 @@ type job struct {
 // Ingest shares frames among the lanes, and then emits every result that they complete. It skips
 // frames that it has had. The refusals are by sender, and the rest of the frames count all the same.
 func (e *Engine) Ingest(frames []Frame) (refusals map[int]*Refusal, err error) {
+	return e.IngestAhead(frames, nil)
+}
+
+// IngestAhead is Ingest, but while the first lane closes windows, the others go on with frames from more.
+func (e *Engine) IngestAhead(frames []Frame, more Source) (refusals map[int]*Refusal, err error) {
 	refusals = map[int]*Refusal{}
 	jobs := e.accept(frames, refusals)
 	if err := e.readmit(jobs); err != nil {
 		return nil, err
 	}
-	for ; len(jobs) > 0; jobs = slices.DeleteFunc(jobs, func(j *job) bool { return j.done }) {
+	for ; len(jobs) > 0; jobs = slices.DeleteFunc(jobs, isDone) {
 		round := jobs
 		if e.crowded() {
 			if round = jobs[:1]; e.holdBack(jobs[0], refusals) {
@@ -47,7 +52,18 @@ func (e *Engine) Ingest(frames []Frame) (refusals map[int]*Refusal, err error) {
 				return nil, err
 			}
 		}
-		if err := e.runRound(round, refusals); err != nil {
+		if err := e.share(round); err != nil {
+			return nil, err
+		}
+		switch inOrder := e.conclude(round, refusals); {
+		case !e.program.Windowed():
+			err = e.passThrough(inOrder)
+		case more == nil || slices.ContainsFunc(jobs, isWaiting):
+			err = e.closeWindows()
+		default:
+			jobs, err = e.closeAhead(more, refusals)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -55,12 +71,11 @@ func (e *Engine) Ingest(frames []Frame) (refusals map[int]*Refusal, err error) {
 	return refusals, e.send()
 }
 
-// runRound does at least one of the jobs, and emits the results.
-func (e *Engine) runRound(jobs []*job, refusals map[int]*Refusal) error {
-	if err := e.share(jobs); err != nil {
-		return err
-	}
-	var inOrder []*job
+func isDone(j *job) bool    { return j.done }
+func isWaiting(j *job) bool { return !j.done }
+
+// conclude books the jobs that are done, and returns those that were due.
+func (e *Engine) conclude(jobs []*job, refusals map[int]*Refusal) (inOrder []*job) {
 	for _, job := range jobs {
 		switch {
 		case !job.done:
@@ -70,26 +85,32 @@ func (e *Engine) runRound(jobs []*job, refusals map[int]*Refusal) error {
 			inOrder = append(inOrder, job)
 		}
 	}
-	if e.program.Windowed() {
-		return e.closeWindows()
-	}
-	return e.passThrough(inOrder)
+	return inOrder
 }
 
-// share runs the jobs on the lanes. When they have spilled many pieces the lanes pause, for those to be merged.
+// deal gives each lane neighbouring frames, which tend to share a pane.
+func deal(jobs []*job, lanes int) [][]*job {
+	shares := make([][]*job, min(lanes, len(jobs)))
+	for i := range shares {
+		shares[i] = jobs[i*len(jobs)/len(shares) : (i+1)*len(jobs)/len(shares)]
+	}
+	return shares
+}
+
+func anyLeft(shares [][]*job) bool {
+	return slices.ContainsFunc(shares, func(share []*job) bool { return len(share) > 0 })
+}
+
+// share runs at least one of the jobs on the lanes. When they have spilled many pieces the lanes pause, for those to be merged.
 // If the engine is then crowded they only finish the frames in hand, which may close windows.
 func (e *Engine) share(jobs []*job) error {
-	busy := e.lanes[:min(len(e.lanes), len(jobs))]
-	// Each lane gets neighbouring frames, which tend to share a pane.
-	shares := make([][]*job, len(busy))
-	for i := range shares {
-		shares[i] = jobs[i*len(jobs)/len(busy) : (i+1)*len(jobs)/len(busy)]
-	}
-	for slices.ContainsFunc(shares, func(share []*job) bool { return len(share) > 0 }) {
-		err := parallel(busy, func(i int, lane *lane) (err error) {
-			shares[i], err = lane.ingest(shares[i], pausePieces/len(busy))
-			return err
-		})
+	return e.finishShares(e.lanes, deal(jobs, len(e.lanes)), jobs)
+}
+
+// finishShares runs each lane's share of the jobs.
+func (e *Engine) finishShares(lanes []*lane, shares [][]*job, jobs []*job) error {
+	for anyLeft(shares) {
+		err := ingestShares(lanes, shares, pausePieces)
 		if err == nil && e.program.Windowed() {
 			err = e.file(jobs)
 		}
@@ -103,6 +124,14 @@ func (e *Engine) share(jobs []*job) error {
 		}
 	}
 	return nil
+}
+
+// ingestShares runs jobs until the lanes have begun about so many pieces, and leaves the rest in the shares.
+func ingestShares(lanes []*lane, shares [][]*job, pieces int) error {
+	return parallel(lanes[:len(shares)], func(i int, lane *lane) (err error) {
+		shares[i], err = lane.ingest(shares[i], pieces/len(shares))
+		return err
+	})
 }
 
 // file gives the jobs' new pieces to their panes.

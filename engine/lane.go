@@ -23,6 +23,8 @@ type lane struct {
 	arenaBytes, freeBytes int
 	// maxInputs is how many arrays a scan can take, as far as the engine has found out.
 	maxInputs int
+	// takesOffers is false for the TA of a release before that command.
+	takesOffers bool
 	// queued are commands with no answer, which ride along with the next call.
 	queued []wire.Command
 	// recorded says that the lane has audit records that are in no segment yet.
@@ -40,12 +42,19 @@ var usage = wire.Command{Kind: wire.CommandUsage}
 
 func (l *lane) queue(command wire.Command) { l.queued, l.recorded = append(l.queued, command), true }
 
-// call runs the queued commands and then these, and returns the replies to those of these that ran.
-func (l *lane) call(commands ...wire.Command) ([]wire.Reply, error) {
+func (l *lane) checkAbandoned() error {
 	select {
 	case <-l.abandon:
-		return nil, ErrAbandoned
+		return ErrAbandoned
 	default:
+		return nil
+	}
+}
+
+// call runs the queued commands and then these, and returns the replies to those of these that ran.
+func (l *lane) call(commands ...wire.Command) ([]wire.Reply, error) {
+	if err := l.checkAbandoned(); err != nil {
+		return nil, err
 	}
 	queued := len(l.queued)
 	replies, err := l.Call(append(l.queued, commands...)...)

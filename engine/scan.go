@@ -6,7 +6,6 @@ import (
 	"math/bits"
 	"slices"
 
-	"tidelock.dev/tidelock/engine/spill"
 	"tidelock.dev/tidelock/wire"
 )
 
@@ -22,7 +21,7 @@ type input struct {
 	right, spent bool
 }
 
-// scan has the lane run, export or emit the inputs. It hands over the documents of each call, and
+// scan has the lane run, export or emit the inputs. It lends take the documents of each call, and
 // returns the reference that a run ends with. After wire.StatusFull nothing has changed.
 func (l *lane) scan(inputs []input, command wire.Command, take func(documents [][]byte) error) (_ wire.Reference, err error) {
 	defer func() {
@@ -30,19 +29,15 @@ func (l *lane) scan(inputs []input, command wire.Command, take func(documents []
 			l.suspect(inputs[i].piece, err)
 		}
 	}()
-	readers := make([]*spill.Reader, len(inputs))
+	sealed := newSupply(l, inputs)
+	defer sealed.close()
 	commands := append(make([]wire.Command, 0, len(inputs)+2+len(nexts)), usage)
 	for i, in := range inputs {
 		given := wire.Command{Kind: wire.CommandInput, Right: in.right}
 		if in.lane == l {
 			given.Array, given.Spent = in.array, in.spent
-		} else {
-			readers[i] = in.sealed.Open()
-			defer readers[i].Close()
-			var err error
-			if given.Document, err = readers[i].Chunk(0); err != nil {
-				return 0, err
-			}
+		} else if given.Document, err = sealed.tapes[i].Chunk(0); err != nil {
+			return 0, err
 		}
 		commands = append(commands, given)
 	}
@@ -61,11 +56,11 @@ func (l *lane) scan(inputs []input, command wire.Command, take func(documents []
 			l.disown(in.piece)
 		}
 	}
-	return l.follow(command.Kind, replies[len(commands):], readers, take)
+	return l.follow(command.Kind, replies[len(commands):], sealed, take)
 }
 
 // follow takes a scan from its first replies to its end.
-func (l *lane) follow(kind wire.CommandKind, replies []wire.Reply, readers []*spill.Reader, take func([][]byte) error) (wire.Reference, error) {
+func (l *lane) follow(kind wire.CommandKind, replies []wire.Reply, sealed *supply, take func([][]byte) error) (wire.Reference, error) {
 	for {
 		var documents [][]byte
 		var last wire.Reply
@@ -84,19 +79,34 @@ func (l *lane) follow(kind wire.CommandKind, replies []wire.Reply, readers []*sp
 		if err != nil || last.Status == wire.StatusDone {
 			return last.Reference(), err
 		}
-		commands := nexts
-		if last.Status == wire.StatusWants {
-			input, index := last.Wanted()
-			supply := wire.Command{Kind: wire.CommandSupply}
-			if supply.Document, err = readers[input].Chunk(index); err != nil {
-				return 0, err
-			}
-			commands = append([]wire.Command{supply}, nexts...)
-		}
-		if replies, err = l.call(commands...); err != nil {
+		if replies, err = l.goOn(last, sealed); err != nil {
 			return 0, err
 		}
 	}
+}
+
+// goOn makes the call that follows a scan's last reply.
+func (l *lane) goOn(last wire.Reply, sealed *supply) (replies []wire.Reply, err error) {
+	var offers []wire.Command
+	first := nexts[0]
+	if last.Status == wire.StatusWants {
+		input, chunk := last.Wanted()
+		first, err = sealed.answer(wire.Want{Input: input, Chunk: chunk})
+	}
+	if err == nil && l.takesOffers {
+		offers, err = sealed.offers()
+	}
+	if err == nil {
+		err = l.checkAbandoned()
+	}
+	if err == nil {
+		replies, err = l.Step(slices.Concat(offers, []wire.Command{first}, nexts)...)
+	}
+	if err != nil {
+		return nil, err
+	}
+	sealed.note(replies)
+	return replies[min(len(offers), len(replies)-1):], nil
 }
 
 // brokenScan is a status as an error. A scan that has begun cannot be tried again, so it must not pass for a full lane.

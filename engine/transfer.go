@@ -97,12 +97,12 @@ func (l *lane) load(pieces []*piece) error {
 	}
 	var commands []wire.Command
 	for _, p := range pieces {
-		err := p.sealed.Each(func(chunk []byte) error {
-			commands = append(commands, wire.Command{Kind: wire.CommandImport, Document: chunk})
-			return nil
-		})
+		chunks, err := p.sealed.All()
 		if err != nil {
 			return err
+		}
+		for _, chunk := range chunks {
+			commands = append(commands, wire.Command{Kind: wire.CommandImport, Document: chunk})
 		}
 	}
 	replies, err := l.call(append(commands, usage)...)

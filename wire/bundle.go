@@ -7,12 +7,15 @@ import "slices"
 
 // EncodeBundle packs as many of the documents as fit in one bundle, and returns the rest.
 func EncodeBundle(documents [][]byte) (bundle []byte, rest [][]byte) {
-	e := begin(KindBundle)
-	for len(documents) > 0 && (len(e) == headerBytes || len(e)+4+len(documents[0]) <= MaxBundleBytes) {
-		e.blob(documents[0])
-		documents = documents[1:]
+	count, size := 0, headerBytes
+	for ; count < len(documents) && (count == 0 || size+4+len(documents[count]) <= MaxBundleBytes); count++ {
+		size += 4 + len(documents[count])
 	}
-	return e, documents
+	e := slices.Grow(begin(KindBundle), size)
+	for _, document := range documents[:count] {
+		e.blob(document)
+	}
+	return e, documents[count:]
 }
 
 // JoinBundles returns one bundle with the documents of several, which EncodeBundle made and which fit together.

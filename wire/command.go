@@ -51,7 +51,7 @@ type CommandKind uint8
 // A run, an export or an emit whose reference is 0 is a scan: it reads the inputs that were given just
 // before it, merged in their sink's order, a chunk at a time. It goes on with CommandNext after each
 // StatusMore, which brings a document, and with CommandSupply after each StatusWants. Any other
-// command, and any refusal, abandons it and its inputs.
+// command but an offer, and any refusal, abandons it and its inputs.
 //
 //   - An export takes arrays of one stage and window, and gives one packed sealed array.
 //   - An emit gives their rows one array after another. Without a window, both take only one array.
@@ -76,7 +76,11 @@ const (
 	CommandSupply                         // Document (the chunk that is wanted); as the scan goes on
 	CommandSettle                         // Time: no window that starts before it will be computed or read again
 	CommandUsage                          // see Reply.PeakBytes and Reply.FreeBytes
+	CommandOffer                          // Want, Document (that chunk), in case a scan wants it later in this call
 )
+
+// A Want names a chunk of one of a scan's inputs, which count from 0 in the order given.
+type Want struct{ Input, Chunk int }
 
 // A Command names a step and its inputs. It has no room for a constant, a column or code.
 type Command struct {
@@ -93,6 +97,7 @@ type Command struct {
 	Spent    bool
 	ID       ID
 	Number   uint64
+	Want     Want
 	Document []byte
 }
 
@@ -125,6 +130,9 @@ func (c *Command) Append(input []byte) []byte {
 		e.u64(uint64(c.Array))
 		e.flag(c.Right)
 		e.flag(c.Spent)
+	case CommandOffer:
+		e.count(c.Want.Input)
+		e.u32(uint32(c.Want.Chunk))
 	case CommandSettle:
 		e.i64(c.Time)
 	case CommandGap:
@@ -158,6 +166,7 @@ const (
 	// StatusWants means that a scan needs a chunk. See Reply.Wanted.
 	StatusWants
 
+	statusTaken   Status = 0xfe
 	statusSegment Status = 0xff
 )
 
@@ -186,6 +195,8 @@ func (s Status) Refused() bool { return s > StatusMore && s != StatusWants }
 type Reply struct {
 	Status Status
 	Answer []byte
+	// Taken are the offers that the command has used.
+	Taken []Want
 }
 
 type replyFormat struct{}
@@ -196,11 +207,16 @@ func (replyFormat) String() string { return "reply of the TA" }
 // StatusMore, and when its output is nearly full, so there may be fewer replies than commands.
 func DecodeReplies(output []byte) (replies []Reply, segments [][]byte, err error) {
 	d := &decoder{rest: output}
+	var taken []Want
 	for len(d.rest) > 0 {
-		if reply := (Reply{Status: Status(d.u8()), Answer: d.blob()}); reply.Status == statusSegment {
+		switch reply := (Reply{Status: Status(d.u8()), Answer: d.blob(), Taken: taken}); reply.Status {
+		case statusSegment:
 			segments = append(segments, reply.Answer)
-		} else {
-			replies = append(replies, reply)
+		case statusTaken:
+			input, chunk := reply.Wanted()
+			taken = append(taken, Want{input, chunk})
+		default:
+			replies, taken = append(replies, reply), nil
 		}
 	}
 	return replies, segments, d.end(replyFormat{})

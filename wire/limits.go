@@ -23,6 +23,8 @@ const (
 
 	// MaxScanInputs bounds the arrays that one scan reads. A lane that is short of memory takes fewer.
 	MaxScanInputs = 256
+	// MaxOffers bounds the chunks that one call offers to a scan.
+	MaxOffers = 64
 	// PackedChunkBytes bounds the rows in a packed chunk, unless it has only one. A scan holds one chunk of each input.
 	PackedChunkBytes = 16 << 10
 

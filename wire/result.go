@@ -2,7 +2,6 @@ package wire
 
 import (
 	"crypto/sha256"
-	"encoding/binary"
 	"fmt"
 )
 
@@ -69,46 +68,24 @@ func (p *Part) ResultKey(reader *Secret) (Key, error) {
 
 // Open returns the part's rows. If a value overflowed, failedStep indexes Manifest.Steps; otherwise it is -1.
 func (p *Part) Open(key Key, columns []Column) (rows [][]Value, failedStep int, err error) {
-	plain, err := key.open(p.document, p.sealed, p.Number, p.Index)
+	opened, failedStep, err := p.open(nil, key, columns)
+	return opened.Decode(), failedStep, err
+}
+
+// Unseal is Open for a part that is needed no more. It decrypts the part's document in place, and decodes nothing yet.
+func (p *Part) Unseal(key Key, columns []Column) (rows Rows, failedStep int, err error) {
+	return p.open(p.sealed[:0], key, columns)
+}
+
+func (p *Part) open(into []byte, key Key, columns []Column) (rows Rows, failedStep int, err error) {
+	plain, err := key.openTo(into, p.document, p.sealed, p.Number, p.Index)
 	if err != nil {
-		return nil, 0, err
+		return rows, 0, err
 	}
 	d := &decoder{rest: plain}
 	failedStep = int(d.u32()) - 1
 	if blank := d.u32(); blank != 0 {
 		d.take(len(d.rest)) // a window that failed is padded to the size that its rows would have had
 	}
-	// Each value takes at least a word, so one allocation holds them all.
-	cells := make([]Value, 0, len(d.rest)/8)
-	for len(d.rest) > 0 {
-		cells = d.row(cells, columns)
-		rows = append(rows, cells[len(cells)-len(columns):len(cells):len(cells)])
-	}
-	return rows, failedStep, d.end(KindPart)
-}
-
-// A row is 64-bit words. Its header holds its length in 16 bits, and then one null bit for each column.
-const rowLengthBits = 16
-
-func headerWords(columns int) int { return (rowLengthBits + columns + 63) / 64 }
-func wordsFor(bytes int) int      { return (bytes + 7) / 8 }
-
-func (d *decoder) row(cells []Value, columns []Column) []Value {
-	before := len(d.rest)
-	header := d.take(8 * headerWords(len(columns)))
-	for i, column := range columns {
-		bit := rowLengthBits + i
-		value := Value{bits: d.u64(), present: header != nil && header[bit/8]>>(bit%8)&1 == 0}
-		if column.Type == String {
-			size := int(min(value.bits, MaxStringBytes))
-			if padded := d.take(8 * wordsFor(size)); padded != nil {
-				value.bits, value.text = 0, padded[:size]
-			}
-		}
-		cells = append(cells, value)
-	}
-	if header != nil && 8*int(binary.LittleEndian.Uint16(header)) != before-len(d.rest) {
-		d.fail("a row does not match its columns")
-	}
-	return cells
+	return d.rows(columns), failedStep, d.end(KindPart)
 }

@@ -51,7 +51,11 @@ func (k Key) aead() cipher.AEAD { return must(cipher.NewGCM(must(aes.NewCipher(k
 
 // open decrypts the sealed tail of a document, and authenticates all that precedes it.
 func (k Key) open(document, sealed []byte, number uint64, index uint32) ([]byte, error) {
-	plain, err := k.aead().Open(nil, nonce(number, index), sealed, document[:len(document)-len(sealed)])
+	return k.openTo(nil, document, sealed, number, index)
+}
+
+func (k Key) openTo(into, document, sealed []byte, number uint64, index uint32) ([]byte, error) {
+	plain, err := k.aead().Open(into, nonce(number, index), sealed, document[:len(document)-len(sealed)])
 	if err != nil {
 		return nil, fmt.Errorf("the %v %w", KindOf(document), ErrSeal)
 	}

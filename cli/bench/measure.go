@@ -62,7 +62,7 @@ func (o *options) measure(ctx context.Context, w workload, hints bool) (m measur
 		if result.State != wire.Verified || result.Err != nil {
 			return errors.Join(fmt.Errorf("a result of %s is %s: %v", w.name, result.State, result.Findings), result.Err)
 		}
-		for row := range result.All() {
+		for row := range result.Scan() {
 			m.Checksum += w.term(row)
 		}
 		m.Rows, m.Seconds = result.Verdict.Rows.Read, time.Since(started).Seconds()

@@ -32,6 +32,8 @@ type Instance struct {
 	senders map[peer]int
 	acked   map[int]wire.Ack
 	round   []engine.Frame
+	// control is the message that has ended the round, if one has.
+	control message
 	silence *silence
 	last    chores
 }
@@ -78,7 +80,7 @@ func (in *Instance) Run(ctx context.Context) error {
 			in.acknowledge()
 			return err
 		case m := <-in.inbox:
-			work = func() error { return in.serve(m) }
+			work = func() error { return in.serve(ctx, m) }
 		case <-in.retime:
 			due.Reset(in.untilDue())
 			continue
@@ -102,18 +104,9 @@ func (in *Instance) Run(ctx context.Context) error {
 }
 
 // serve takes the frames that are waiting as one round. A slow stream so gets rounds of one frame, and no delay.
-func (in *Instance) serve(m message) error {
-	for m.control == nil {
-		if sender, ok := in.senders[m.from]; ok {
-			in.silence.heard(sender)
-			in.round = append(in.round, engine.Frame{Sender: sender, Sealed: m.document})
-		}
-		if len(in.inbox) == 0 || len(in.round) == framesPerLane*in.engine.Lanes() {
-			return in.ingest()
-		}
-		m = <-in.inbox
-	}
-	if err := in.ingest(); err != nil {
+func (in *Instance) serve(ctx context.Context, m message) error {
+	err := in.ingest(ctx, in.takeFrames(m, framesPerLane*in.engine.Lanes()))
+	if m, in.control = in.control, (message{}); err != nil || m.control == nil {
 		return err
 	}
 	switch {
@@ -130,13 +123,55 @@ func (in *Instance) serve(m message) error {
 	return nil
 }
 
-func (in *Instance) ingest() error {
-	if len(in.round) == 0 {
-		return nil
+// takeFrames returns up to so many frames, from m on through those that wait. It stops at a control message, and keeps that.
+func (in *Instance) takeFrames(m message, most int) []engine.Frame {
+	in.recycle()
+	for ; m.control == nil; m = <-in.inbox {
+		if sender, ok := in.senders[m.from]; ok {
+			in.silence.heard(sender)
+			in.round = append(in.round, engine.Frame{Sender: sender, Sealed: m.document})
+		}
+		if len(in.inbox) == 0 || len(in.round) == most {
+			return in.round
+		}
 	}
-	refusals, err := in.engine.Ingest(in.round)
+	in.control = m
+	return in.round
+}
+
+func (in *Instance) recycle() {
+	for _, frame := range in.round {
+		recycleBody(frame.Sealed)
+	}
 	clear(in.round)
 	in.round = in.round[:0]
+}
+
+// more keeps lanes busy while a window closes, for as long as nothing else wants the engine.
+func (in *Instance) more(ctx context.Context, most int, closed <-chan struct{}) []engine.Frame {
+	in.acknowledge()
+	select {
+	case <-closed:
+		return nil
+	default:
+	}
+	if in.control.control != nil || in.untilDue() <= 0 || ctx.Err() != nil {
+		return nil
+	}
+	select {
+	case <-closed:
+		return nil
+	case m := <-in.inbox:
+		return in.takeFrames(m, most)
+	}
+}
+
+func (in *Instance) ingest(ctx context.Context, frames []engine.Frame) error {
+	if len(frames) == 0 {
+		return nil
+	}
+	defer in.recycle()
+	refusals, err := in.engine.IngestAhead(frames, func(most int, closed <-chan struct{}) []engine.Frame { return in.more(ctx, most, closed) })
 	for sender, refusal := range refusals {
 		if in.dismiss(sender, refusal.Refusal); refusal.Held {
 			in.silence.follow(in.engine.Moves)

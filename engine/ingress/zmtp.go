@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"sync"
 
 	"tidelock.dev/tidelock/wire"
 )
@@ -91,8 +92,22 @@ func readHeader(from *bufio.Reader) (size int, command bool, err error) {
 	return int(announced), command, nil
 }
 
+// bodies hold large frames. A fast stream brings so many that collecting them would cost more than opening them.
+var bodies = sync.Pool{New: func() any { return new([wire.MaxFrameBytes]byte) }}
+
+func recycleBody(body []byte) {
+	if cap(body) == wire.MaxFrameBytes {
+		bodies.Put((*[wire.MaxFrameBytes]byte)(body[:wire.MaxFrameBytes]))
+	}
+}
+
 func readBody(from io.Reader, size int) ([]byte, error) {
-	body := make([]byte, size)
+	var body []byte
+	if size >= wire.MaxFrameBytes/8 && size <= wire.MaxFrameBytes {
+		body = bodies.Get().(*[wire.MaxFrameBytes]byte)[:size]
+	} else {
+		body = make([]byte, size)
+	}
 	_, err := io.ReadFull(from, body)
 	return body, err
 }

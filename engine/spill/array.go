@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"sync"
 	"syscall"
 
 	"tidelock.dev/tidelock/wire"
@@ -19,6 +20,24 @@ const headerBytes = 12
 
 // readBytes takes in a packed chunk at one go, unless its row is very wide.
 const readBytes = wire.PackedChunkBytes + 256
+
+// buffers hold full chunks. A large window passes through so many that collecting them would cost more than sealing them.
+var buffers = sync.Pool{New: func() any { return new([readBytes]byte) }}
+
+func allocate(size int) []byte {
+	if size < readBytes*7/8 || size > readBytes {
+		return make([]byte, size)
+	}
+	return buffers.Get().(*[readBytes]byte)[:size]
+}
+
+func recycle(allocated [][]byte) {
+	for _, buffer := range allocated {
+		if cap(buffer) == readBytes {
+			buffers.Put((*[readBytes]byte)(buffer[:readBytes]))
+		}
+	}
+}
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
@@ -52,7 +71,7 @@ func (a *Array) Chunks() int { return a.chunks }
 // extent is what it takes in a file.
 func (a *Array) extent() int64 { return a.bytes + int64(a.chunks)*headerBytes }
 
-// Free gives the array up.
+// Free gives the array up, and all chunks that were read from it.
 func (a *Array) Free() {
 	s := a.store
 	s.lock.Lock()
@@ -63,6 +82,7 @@ func (a *Array) Free() {
 		a.file.users, a.file.liveBytes = a.file.users-1, a.file.liveBytes-a.extent()
 		s.sweep(a.file)
 	}
+	recycle(a.memory)
 	*a = Array{}
 }
 
@@ -73,7 +93,8 @@ type Reader struct {
 	// index is the chunk that was read last. The records beside it are at before and after.
 	index         int
 	before, after int64
-	chunk         []byte
+	// records are those that end with the one at index, and that have not been passed.
+	records [][]byte
 }
 
 // Open returns a reader, which the caller must close.
@@ -86,7 +107,14 @@ func (r *Reader) Close() {
 	}
 }
 
-// Chunk returns a chunk, which the caller must not change.
+// Pass gives up the chunks before this one. The caller must be done with them.
+func (r *Reader) Pass(index int) {
+	passed := max(0, len(r.records)-1-max(0, r.index-index))
+	recycle(r.records[:passed])
+	r.records = r.records[passed:]
+}
+
+// Chunk returns a chunk, which the caller must not change. The reader keeps it until it is passed.
 func (r *Reader) Chunk(index int) ([]byte, error) {
 	a := r.array
 	if index < 0 || index >= a.chunks {
@@ -99,11 +127,14 @@ func (r *Reader) Chunk(index int) ([]byte, error) {
 	if r.handle == nil {
 		r.handle, err = os.Open(a.store.path(a.file))
 	}
+	if index <= r.index-len(r.records) {
+		for ; err == nil && r.index > index; r.index-- {
+			r.records = nil
+			err = r.read(r.before)
+		}
+	}
 	for ; err == nil && r.index < index; r.index++ {
 		err = r.read(r.after)
-	}
-	for ; err == nil && r.index > index; r.index-- {
-		err = r.read(r.before)
 	}
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, io.EOF) || errors.Is(err, syscall.EIO) {
 		err = fmt.Errorf("%w: %w", ErrDamaged, err)
@@ -111,7 +142,7 @@ func (r *Reader) Chunk(index int) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", a.store.path(a.file), err)
 	}
-	return r.chunk, nil
+	return r.records[len(r.records)-1-(r.index-index)][headerBytes:], nil
 }
 
 func (r *Reader) read(offset int64) error {
@@ -119,7 +150,7 @@ func (r *Reader) read(offset int64) error {
 	if rest < headerBytes {
 		return ErrDamaged
 	}
-	record := make([]byte, min(rest, readBytes))
+	record := allocate(int(min(rest, readBytes)))
 	if _, err := r.handle.ReadAt(record, offset); err != nil {
 		return err
 	}
@@ -137,15 +168,27 @@ func (r *Reader) read(offset int64) error {
 		return ErrDamaged
 	}
 	r.before = offset - headerBytes - int64(binary.LittleEndian.Uint32(record[8:]))
-	r.after, r.chunk = offset+size, record[headerBytes:size]
+	r.after, r.records = offset+size, append(r.records, record[:size])
 	return nil
 }
 
-// Each hands over all the chunks in order.
+// All returns all the chunks in order. The caller must not change them.
+func (a *Array) All() (chunks [][]byte, err error) {
+	reader := a.Open()
+	defer reader.Close()
+	chunks = make([][]byte, a.chunks)
+	for i := 0; err == nil && i < a.chunks; i++ {
+		chunks[i], err = reader.Chunk(i)
+	}
+	return chunks, err
+}
+
+// Each lends take all the chunks in order.
 func (a *Array) Each(take func(chunk []byte) error) error {
 	reader := a.Open()
 	defer reader.Close()
 	for i := range a.chunks {
+		reader.Pass(i)
 		chunk, err := reader.Chunk(i)
 		if err == nil {
 			err = take(chunk)

@@ -1,7 +1,6 @@
 package spill
 
 import (
-	"bytes"
 	"fmt"
 	"syscall"
 )
@@ -26,7 +25,7 @@ func (s *Store) NewWriter() *Writer { return &Writer{store: s} }
 func (w *Writer) Add(chunk []byte) error {
 	a := &w.array
 	if a.file == nil && w.reserve(len(chunk)) {
-		a.memory = append(a.memory, bytes.Clone(chunk))
+		a.memory = append(a.memory, append(allocate(len(chunk))[:0], chunk...))
 		a.bytes, a.chunks = a.bytes+int64(len(chunk)), a.chunks+1
 		return nil
 	}
@@ -80,6 +79,7 @@ func (w *Writer) leaveMemory() error {
 			return err
 		}
 	}
+	recycle(held)
 	return nil
 }
 

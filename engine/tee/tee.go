@@ -93,25 +93,13 @@ func Open(device Device, fleet wire.Public, plan []byte, budgetBytes int) (*Lane
 func (l *Lane) Call(commands ...wire.Command) ([]wire.Reply, error) {
 	replies := make([]wire.Reply, 0, len(commands))
 	for len(replies) < len(commands) {
-		input := l.port.Input()[:0]
-		for _, command := range commands[len(replies):] {
-			if len(input)+command.Size() > inputBytes {
-				break
-			}
-			input = command.Append(input)
-		}
-		output, err := l.port.Enter(wire.EntryCall, len(input))
-		if err != nil {
-			return nil, fmt.Errorf("calling lane %v: %w", l.ID, err)
-		}
-		more, segments, err := wire.DecodeReplies(bytes.Clone(output))
+		more, err := l.Step(commands[len(replies):]...)
 		if err != nil {
 			return nil, err
 		}
-		if len(more) == 0 {
-			return nil, fmt.Errorf("calling lane %v: a command is larger than the shared buffer", l.ID)
+		for i := range more {
+			more[i].Answer = bytes.Clone(more[i].Answer)
 		}
-		l.log, l.Segments = append(l.log, segments...), l.Segments+uint64(len(segments))
 		replies = append(replies, more...)
 		status, kind := replies[len(replies)-1].Status, commands[len(replies)-1].Kind
 		if status != wire.StatusDone && (status != wire.StatusMore || kind == wire.CommandIngest) {
@@ -119,6 +107,29 @@ func (l *Lane) Call(commands ...wire.Command) ([]wire.Reply, error) {
 		}
 	}
 	return replies, nil
+}
+
+// Step is Call for one switch of worlds, so it may stop sooner. The answers are good only until the lane's next use.
+func (l *Lane) Step(commands ...wire.Command) ([]wire.Reply, error) {
+	input := l.port.Input()[:0]
+	for _, command := range commands {
+		if len(input)+command.Size() > inputBytes {
+			break
+		}
+		input = command.Append(input)
+	}
+	output, err := l.port.Enter(wire.EntryCall, len(input))
+	if err != nil {
+		return nil, fmt.Errorf("calling lane %v: %w", l.ID, err)
+	}
+	replies, segments, err := wire.DecodeReplies(output)
+	if err == nil && len(replies) == 0 {
+		err = fmt.Errorf("calling lane %v: a command is larger than the shared buffer", l.ID)
+	}
+	for _, segment := range segments {
+		l.log, l.Segments = append(l.log, bytes.Clone(segment)), l.Segments+1
+	}
+	return replies, err
 }
 
 // TakeLog returns the lane start and the audit segments that it has not returned before.

@@ -111,6 +111,10 @@ fn logic(decisive: u64, a: Datum, b: Datum) -> Datum {
 }
 
 impl<'a> Vector<'a> {
+    pub fn all_values(self) -> bool {
+        self.states.iter().fold(VALUE, |any, state| any | state) == VALUE
+    }
+
     #[inline(always)]
     fn data(self) -> impl Iterator<Item = Datum> + 'a {
         self.values.iter().copied().zip(self.states.iter().copied())

@@ -12,8 +12,9 @@
 //! Adding and merging commute, so the order of frames and lanes does not show in a result.
 
 use crate::codec::{Reader, well_formed};
-use crate::eval::{self, Datum, FAILED, NULL, Registers, VALUE};
+use crate::eval::{self, Datum, FAILED, NULL, VALUE};
 use crate::kernel::{self, Compensated};
+use crate::place::Rows;
 use crate::plan::Type;
 use crate::sink::Cell;
 use crate::{Refusal, Result};
@@ -70,7 +71,8 @@ impl Fold {
     }
 
     /// Adds each of the batch's `rows` to the state at `offset` from its group's place in `words`.
-    pub fn add(&self, words: &mut [u64], groups: &[u32], offset: usize, rows: &[u16], batch: &Registers, text: &[u8]) {
+    pub fn add(&self, words: &mut [u64], groups: &[u32], offset: usize, rows: Rows) {
+        let Rows { registers: batch, text, chosen: rows } = rows;
         let (input, order) = (batch.get(self.cell.register), self.order());
         let present = rows.iter().zip(groups).filter(|(row, _)| input.states[usize::from(**row)] == VALUE);
         let updates = present.clone().map(|(&row, &group)| (group as usize + offset, input.values[usize::from(row)]));
@@ -99,13 +101,16 @@ impl Fold {
         }
     }
 
-    /// Adds values, none of them null, to one group at once. Returns false if there is no kernel for that.
-    pub fn add_all(&self, state: &mut [u64], values: &[u64]) -> bool {
-        let count = values.len() as u64;
-        match (self.function, self.cell.field.kind) {
-            (Count, _) => state[0] = state[0].wrapping_add(count),
-            (Sum | Avg, Type::Float64) => add_float(state, count, kernel::sum_floats(cast_slice(values))),
-            (Sum | Avg, _) => add_int(state, count, kernel::sum_ints(cast_slice(values))),
+    /// Adds values, none of them null, each to its group, or all to the first. Returns false if it has no quick way to.
+    pub fn add_all(&self, words: &mut [u64], groups: &[u32], one_group: bool, values: &[u64]) -> bool {
+        let (state, count) = (&mut words[groups[0] as usize..], values.len() as u64);
+        match (self.function, self.cell.field.kind, one_group) {
+            (Count, _, true) => state[0] = state[0].wrapping_add(count),
+            (Sum | Avg, Type::Float64, true) => add_float(state, count, kernel::sum_floats(cast_slice(values))),
+            (Sum | Avg, Type::Int64, true) => add_int(state, count, kernel::sum_ints(cast_slice(values))),
+            (Sum | Avg, Type::Int64, false) => groups.iter().zip(values).for_each(|(&at, &value)| {
+                add_int(&mut words[at as usize..at as usize + 3], 1, (value as i64).into());
+            }),
             _ => return false,
         }
         true

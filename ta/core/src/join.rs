@@ -3,8 +3,10 @@
 //! A join merges two sides that are ordered by their keys. It gathers a *block* of left rows with one
 //! key, and passes the right rows with that key by it. If the key has more left rows than a block
 //! holds, it rewinds the right side for the next block, so no key is too large.
+//! Where it can, it leaves whole ranges of keys to `band`.
 
-use crate::array::row_words;
+use crate::array::{copy_row, row_words};
+use crate::band;
 use crate::limits::{BATCH_ROWS, ROW_WORDS};
 use crate::merger::Merger;
 use crate::sink::Sink;
@@ -12,6 +14,10 @@ use crate::store::Store;
 use crate::tape::Flow;
 use core::cmp::Ordering;
 use core::ops::Range;
+
+/// Between bands, the merge takes a few rows, to get past the end of a chunk. It takes more while bands do not pay.
+const MIN_DELAY: usize = 2;
+const MAX_DELAY: usize = 1024;
 
 /// Rows that were copied into `room` of the lane's text, by their offsets there.
 pub struct Batch<'a> {
@@ -29,7 +35,7 @@ impl Batch<'_> {
     #[inline(always)]
     fn copy(&mut self, store: &Store, row: usize, free: &mut Range<usize>) -> Option<usize> {
         let (at, size) = (free.start, row_words(store.arena.words[row]));
-        self.text[free.clone()].get_mut(..size)?.copy_from_slice(&store.arena.words[row..][..size]);
+        copy_row(&store.arena.words[row..], self.text.get_mut(free.clone()).filter(|free| free.len() >= size)?);
         free.start += size;
         Some(at)
     }
@@ -39,9 +45,14 @@ impl Batch<'_> {
         let mut free = self.room.clone();
         while self.count < self.capacity {
             let Some(row) = rows.peek(store, sink)? else { return Ok(true) };
-            let Some(at) = self.copy(store, row, &mut free) else { break };
-            (self.lefts[self.count], self.count) = (at as u32, self.count + 1);
-            rows.take(store);
+            let size = row_words(store.arena.words[row]);
+            if size > free.len() {
+                break;
+            }
+            for _ in 0..rows.pour(store, sink, row, &mut self.text[free.clone()], self.capacity - self.count) {
+                (self.lefts[self.count], self.count) = (free.start as u32, self.count + 1);
+                free.start += size;
+            }
         }
         Ok(false)
     }
@@ -64,11 +75,14 @@ pub struct Join {
     block: Range<usize>,
     rank: u64,
     rows: u64,
+    /// How many more rows to seek through before it tries a band, and how many that was at first.
+    delay: usize,
+    setback: usize,
 }
 
 impl Join {
     pub fn new(right: Merger, keys: usize) -> Self {
-        Self { right, keys, phase: Phase::Seek, block: 0..0, rank: 0, rows: 0 }
+        Self { right, keys, phase: Phase::Seek, block: 0..0, rank: 0, rows: 0, delay: 0, setback: MIN_DELAY }
     }
 
     /// Adds pairs to an empty batch until it is full. Returns whether there are no more.
@@ -82,6 +96,7 @@ impl Join {
         let (mut lefts, mut rights) = (self.block.end..divide, divide..batch.room.end);
         let keys = self.keys;
         let compare = |left: &[u64], right: &[u64]| sinks[0].compare(left, sinks[1], right, keys);
+        let banded = keys == 1 && band::suits([left, &self.right], sinks);
         loop {
             let right = self.right.peek(store, sinks[1])?;
             if let Phase::Pair { at, index, more } = &mut self.phase {
@@ -111,7 +126,19 @@ impl Join {
                 continue;
             }
 
-            let (row, words) = (left.peek(store, sinks[0])?, &store.arena.words);
+            let row = left.peek(store, sinks[0])?;
+            if banded && matches!(self.phase, Phase::Seek) && row.is_some() && right.is_some() {
+                if self.delay == 0 {
+                    if batch.count == 0 {
+                        let paid = band::pair(batch, store, [left.lend(), self.right.lend()], sinks);
+                        self.delay = if paid { MIN_DELAY } else { MAX_DELAY.min(2 * self.setback) };
+                        self.setback = self.delay;
+                    }
+                    return Ok(false);
+                }
+                self.delay -= 1;
+            }
+            let words = &store.arena.words;
             match (row.zip(right).map(|(row, right)| (compare(&words[row..], &words[right..]), row)), &self.phase) {
                 (Some((Ordering::Equal, row)), _) => match batch.copy(store, row, &mut lefts) {
                     Some(_) => {

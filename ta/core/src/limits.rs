@@ -27,6 +27,11 @@ pub(crate) const PACKED_WORDS: usize = (16 << 10) / 8;
 /// The arrays that one scan reads, and how many it reads if the plan has left little heap.
 pub(crate) const INPUTS: usize = 256;
 pub(crate) const FEWER_INPUTS: usize = 64;
+/// The largest limit, and the widest row, for which a sink keeps tallies.
+pub(crate) const TALLIED_ROWS: usize = 128;
+pub(crate) const TALLIED_WORDS: usize = 512;
+/// The chunks that one call can offer to a scan.
+pub(crate) const OFFERS: usize = 64;
 /// Arrays alive in a lane at once.
 pub(crate) const ARRAYS: usize = 1024;
 /// Rows that go through a stage together, so that its registers stay in cache.

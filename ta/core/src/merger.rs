@@ -1,17 +1,21 @@
 //! Reads several tapes as one: in their sink's order, with equal groups combined and the limit applied.
 //! With no order, it reads one tape after another.
 
-use crate::array::row_words;
+use crate::array::{copy_row, copy_words, row_words};
 use crate::sink::Sink;
 use crate::store::Store;
-use crate::tape::{Flow, Tape, Wants};
+use crate::tape::{Flow, Side, Wants};
+use core::hint::select_unpredictable;
 use core::ops::Range;
 
-/// The tapes are the leaves of a tournament, whose match `i` has its winner in the `i`th tape.
+/// The tapes are the leaves of a tournament, whose match `i` is kept in the `i`th tape. Match 1 is the final.
 pub struct Merger {
     tapes: Range<usize>,
-    /// The tapes that have moved since they last played.
+    /// Those among them that have moved since they last played.
     moved: Range<usize>,
+    /// The one that won, and the offset of its row or 0.
+    winner: usize,
+    row: usize,
     /// How many columns the tapes are ordered by.
     columns: usize,
     limit: u32,
@@ -28,17 +32,10 @@ pub struct Merger {
 
 impl Merger {
     /// Unless `in_order`, it ignores the sink's order and limit.
-    pub fn new(
-        store: &mut Store,
-        tapes: Range<usize>,
-        sink: &Sink,
-        in_order: bool,
-        one_way: bool,
-        room: usize,
-    ) -> Self {
+    pub fn new(tapes: Range<usize>, sink: &Sink, in_order: bool, one_way: bool, room: usize) -> Self {
         let (columns, limit) = if in_order { (sink.order.columns, sink.order.limit) } else { (0, 0) };
-        store.tapes[tapes.clone()].iter_mut().for_each(|tape| tape.winner = 0);
-        Self { moved: tapes.clone(), tapes, columns, limit, one_way, room, held: 0, ready: false, equal: 0 }
+        let moved = 0..tapes.len();
+        Self { tapes, moved, winner: 0, row: 0, columns, limit, one_way, room, held: 0, ready: false, equal: 0 }
     }
 
     /// Returns the offset of the next row in the arena. It is good until the next call.
@@ -51,8 +48,35 @@ impl Merger {
     #[inline(always)]
     pub fn take(&mut self, store: &mut Store) {
         if !core::mem::take(&mut self.ready) {
-            self.step(store);
+            self.step(store, 1);
         }
+    }
+
+    /// Copies and takes the row that `peek` gave, and as many more of its size as fit and need no comparing. Returns how many.
+    #[inline(always)]
+    pub fn pour(&mut self, store: &mut Store, sink: &Sink, row: usize, into: &mut [u64], most: usize) -> usize {
+        if self.ready || !sink.fixed || (self.columns > 0 && self.tapes.len() > 1) {
+            copy_row(&store.arena.words[row..], into);
+            self.take(store);
+            return 1;
+        }
+        let (words, size) = (&*store.arena.words, row_words(store.arena.words[row]));
+        let ahead = store.tapes[self.tapes.start + self.winner].ahead(words, store.keys, size);
+        let count = ahead.count.min(most).min(into.len() / size);
+        (0..count).for_each(|at| copy_words(&words[ahead.row(words, at)..], &mut into[at * size..], size));
+        self.step(store, count);
+        count
+    }
+
+    /// Whether it gives each row of its tapes, in an order that their leads decide unless they are null.
+    pub fn goes_by_leads(&self, sink: &Sink) -> bool {
+        self.limit == 0 && !sink.grouped && sink.order.decisive(self.columns) > 0
+    }
+
+    /// Lends its tapes, to be moved on.
+    pub fn lend(&mut self) -> Range<usize> {
+        self.moved = 0..self.tapes.len();
+        self.tapes.clone()
     }
 
     /// Remembers the row that `peek` gave. Neither this nor `rewind` suits a merger that limits or combines.
@@ -61,10 +85,7 @@ impl Merger {
     }
 
     pub fn rewind(&mut self, store: &mut Store) {
-        for tape in &mut store.tapes[self.tapes.clone()] {
-            (tape.place, tape.row, tape.digit) = (tape.mark, 0, u64::MAX);
-        }
-        self.moved = self.tapes.clone();
+        store.tapes[self.lend()].iter_mut().for_each(|tape| (tape.place, tape.row) = (tape.mark, 0));
     }
 
     fn reduce(&mut self, store: &mut Store, sink: &Sink) -> Flow<Option<usize>> {
@@ -80,63 +101,66 @@ impl Merger {
                     self.equal = if equal { self.equal + 1 } else { 0 };
                     if self.limit == 0 || self.equal < self.limit.into() {
                         (self.held, self.ready) = (if self.room == 0 { row } else { self.room }, true);
-                        words.copy_within(row..row + row_words(words[row]), self.held);
+                        if self.held != row {
+                            words.copy_within(row..row + row_words(words[row]), self.held);
+                        }
                     }
                 }
             }
-            self.step(store);
+            self.step(store, 1);
         }
         Ok(self.ready.then_some(self.held))
     }
 
     #[inline(always)]
-    fn step(&mut self, store: &mut Store) {
-        let first = self.tapes.start + winner(&store.tapes[self.tapes.clone()], 1);
-        store.tapes[first].step(store.arena.words);
-        self.moved = first..first + 1;
+    fn step(&mut self, store: &mut Store, rows: usize) {
+        store.tapes[self.tapes.start + self.winner].step(store.arena.words, rows);
+        self.moved = self.winner..self.winner + 1;
     }
 
     /// The least of the tapes' next rows.
     #[inline(always)]
     fn least(&mut self, store: &mut Store, sink: &Sink) -> Flow<Option<usize>> {
-        let tapes = &mut store.tapes[self.tapes.clone()];
         while !self.moved.is_empty() {
-            let leaf = self.moved.start - self.tapes.start;
-            let found = tapes[leaf].find(&mut store.arena, store.keys, self.one_way);
-            let row = found.map_err(|chunk| Wants { tape: self.moved.start, chunk })?;
-            tapes[leaf].row = row as u32;
-            if tapes.len() > 1 {
-                self.play(tapes, leaf, store.arena.words, sink);
-            }
-            self.moved.start += 1;
+            let tape = self.tapes.start + self.moved.start;
+            self.play(store, sink).map_err(|chunk| Wants { tape, chunk })?;
         }
-        let row = if tapes.is_empty() { 0 } else { tapes[winner(tapes, 1)].row as usize };
-        Ok((row != 0).then_some(row))
+        Ok((self.row != 0).then_some(self.row))
     }
 
-    /// Plays the matches between a tape and the final. First digits decide most, and rows the rest.
-    fn play(&self, tapes: &mut [Tape], leaf: usize, words: &[u64], sink: &Sink) {
-        tapes[leaf].digit = match tapes[leaf].row as usize {
+    /// Plays the matches between the first tape that has moved and the final. Leads decide most, and rows the rest.
+    #[inline(never)]
+    fn play(&mut self, store: &mut Store, sink: &Sink) -> Result<(), u32> {
+        let (tapes, leaf) = (&mut store.tapes[self.tapes.clone()], self.moved.start);
+        let row = tapes[leaf].find(&mut store.arena, store.keys, sink, self.one_way)?;
+        (tapes[leaf].row, self.row) = (row as u32, row);
+        self.moved.start += 1;
+        if tapes.len() == 1 {
+            return Ok(());
+        }
+        let (words, decisive) = (&*store.arena.words, sink.order.decisive(self.columns));
+        let lead = match row {
             0 => u64::MAX,
             _ if self.columns == 0 => leaf as u64,
-            row => sink.digit(&words[row..], (0, 0)).0.unwrap_or(u64::MAX),
+            _ => sink.lead(&words[row..]),
         };
-        let (mut node, mut best) = (tapes.len() + leaf, leaf);
+        let (mut node, mut best) = (tapes.len() + leaf, Side { lead, tape: leaf });
         while node > 1 {
-            let rival = winner(tapes, node ^ 1);
-            let (a, b) = (&tapes[rival], &tapes[best]);
-            let loses = match (a.row as usize, b.row as usize) {
-                _ if a.digit != b.digit => a.digit < b.digit,
-                (0, _) | (_, 0) => a.row != 0,
-                (a, b) => sink.compare(&words[a..], sink, &words[b..], self.columns).is_lt(),
+            let sides = &mut tapes[node / 2].sides;
+            let rival = sides[!node % 2];
+            sides[node % 2] = best;
+            let loses = match best.lead < decisive || rival.lead != best.lead {
+                true => rival.lead < best.lead,
+                false => self.precedes(words, sink, tapes[rival.tape].row, tapes[best.tape].row),
             };
-            (node, best) = (node / 2, core::hint::select_unpredictable(loses, rival, best));
-            tapes[node].winner = best as u16;
+            (node, best) = (node / 2, select_unpredictable(loses, rival, best));
         }
+        (self.winner, self.row) = (best.tape, tapes[best.tape].row as usize);
+        Ok(())
     }
-}
 
-#[inline(always)]
-fn winner(tapes: &[Tape], node: usize) -> usize {
-    node.checked_sub(tapes.len()).unwrap_or_else(|| tapes[node].winner.into())
+    fn precedes(&self, words: &[u64], sink: &Sink, a: u32, b: u32) -> bool {
+        a != 0
+            && (b == 0 || sink.compare_columns(&words[a as usize..], sink, &words[b as usize..], self.columns).is_lt())
+    }
 }

@@ -6,7 +6,8 @@
 use crate::array::Cursor;
 use crate::codec::{Reader, well_formed};
 use crate::plan::Type;
-use crate::sink::{Sink, is_null};
+use crate::sink::{Cell, Sink, header_words, is_null};
+use crate::tally::Tally;
 use crate::{Result, kernel};
 use bytemuck::cast_slice;
 use core::cmp::Ordering;
@@ -19,6 +20,8 @@ pub struct Order {
     /// Unless it is 0, only so many are kept of the rows that are equal in the first `per` columns.
     pub limit: u32,
     pub per: u16,
+    /// If each row's second word is its first column, and an integer: the bits to flip for that column's digit.
+    flip: Option<u64>,
 }
 
 impl Order {
@@ -29,7 +32,23 @@ impl Order {
         }
         let (limit, per) = (reader.u32()?, reader.count(columns)? as u16);
         well_formed(limit == 0 || columns > 0)?;
-        Ok(Self { columns, descending, limit, per })
+        Ok(Self { columns, descending, limit, per, flip: None })
+    }
+
+    pub fn find_flip(&mut self, cells: &[Cell]) {
+        let simple = self.columns > 0 && header_words(cells.len()) == 1 && cells[0].field.kind == Type::Int64;
+        self.flip = simple.then(|| self.direct(0, 1 << 63));
+    }
+
+    /// Turns a column's digit the way that the column is ordered, or back.
+    #[inline(always)]
+    pub fn direct(&self, column: usize, digit: u64) -> u64 {
+        if self.descends(column) { !digit } else { digit }
+    }
+
+    /// Two rows with the same lead, if it is less than this, are equal in so many columns.
+    pub fn decisive(&self, columns: usize) -> u64 {
+        if columns == 1 && self.flip.is_some() { u64::MAX } else { 0 }
     }
 
     fn descends(&self, column: usize) -> bool {
@@ -54,9 +73,22 @@ const KEY_BITS: u32 = 61;
 const SHORT_RUN: usize = 16;
 const ROUNDS: usize = 8;
 
-fn number(kind: Type, value: u64) -> u64 {
+pub fn number(kind: Type, value: u64) -> u64 {
     let negative = if kind == Type::Float64 { (value as i64 >> 63) as u64 } else { 0 };
     value ^ (negative | 1 << 63)
+}
+
+/// Undoes `number`.
+pub fn value_of(kind: Type, digit: u64) -> u64 {
+    if kind == Type::Float64 && digit >> 63 == 0 { !digit } else { digit ^ 1 << 63 }
+}
+
+/// The digit that a string starts with.
+#[inline(always)]
+pub fn prefix(bytes: &[u8]) -> u64 {
+    let mut digit = [bytes.len().min(DIGIT_BYTES + 1) as u8; 8];
+    (0..DIGIT_BYTES).for_each(|at| digit[at] = bytes.get(at).copied().unwrap_or(0));
+    u64::from_be_bytes(digit)
 }
 
 fn string(cell: &[u64]) -> &[u8] {
@@ -69,8 +101,34 @@ pub fn row_of(words: &[u64], key: u64) -> usize {
 }
 
 impl Sink {
+    /// A row's *lead* is its first digit, or the greatest word if that is null.
+    #[inline(always)]
+    pub fn lead(&self, row: &[u64]) -> u64 {
+        match self.order.flip {
+            Some(flip) => row[1] ^ flip | u64::from(is_null(row, 0)).wrapping_neg(),
+            None => self.any_lead(row),
+        }
+    }
+
+    #[inline(never)]
+    fn any_lead(&self, row: &[u64]) -> u64 {
+        self.digit(row, (0, 0)).0.unwrap_or(u64::MAX)
+    }
+
     /// Compares a row with one of a sink that has the same first columns.
+    #[inline(always)]
     pub fn compare(&self, a: &[u64], other: &Sink, b: &[u64], columns: usize) -> Ordering {
+        if columns > 0 && self.order.flip.is_some() {
+            let (a, b) = (self.lead(a), other.lead(b));
+            if a < self.order.decisive(columns) || a != b {
+                return a.cmp(&b);
+            }
+        }
+        self.compare_columns(a, other, b, columns)
+    }
+
+    #[inline(never)]
+    pub fn compare_columns(&self, a: &[u64], other: &Sink, b: &[u64], columns: usize) -> Ordering {
         let (mut i, mut j) = (self.header_words(), other.header_words());
         for (column, cell) in self.columns[..columns].iter().enumerate() {
             let order = match cell.field.kind {
@@ -90,30 +148,34 @@ impl Sink {
     /// Returns a row's digit unless it is null, and whether its column has a further one.
     #[inline(always)]
     pub fn digit(&self, row: &[u64], (column, skipped): Position) -> (Option<u64>, bool) {
+        if let (Some(flip), 0) = (self.order.flip, column) {
+            return ((!is_null(row, 0)).then_some(row[1] ^ flip), false);
+        }
         let cell = &row[self.offset(row, column)..];
         let (digit, goes_on) = match self.columns[column].field.kind {
             Type::String => {
                 let rest = string(cell).get(skipped..).unwrap_or_default();
-                let mut digit = [rest.len().min(DIGIT_BYTES + 1) as u8; 8];
-                (0..DIGIT_BYTES).for_each(|at| digit[at] = rest.get(at).copied().unwrap_or(0));
-                (u64::from_be_bytes(digit), rest.len() > DIGIT_BYTES)
+                (prefix(rest), rest.len() > DIGIT_BYTES)
             }
             kind => (number(kind, cell[0]), false),
         };
-        ((!is_null(row, column)).then_some(if self.order.descends(column) { !digit } else { digit }), goes_on)
+        ((!is_null(row, column)).then_some(self.order.direct(column, digit)), goes_on)
     }
 
-    /// Fills `keys`, which has a word for each row from the cursor on, so that `row_of` gives them in order.
-    pub fn sort(&self, words: &[u64], mut rows: Cursor, keys: &mut [u64], scratch: &mut [u64]) {
-        keys.fill_with(|| rows.next(words).unwrap_or(0) as u64);
-        self.refine(words, keys, scratch, (0, 0), ROUNDS);
+    /// Gives each row from the cursor on one of `keys`, so that `row_of` gives them in order. Returns how many it used.
+    pub fn sort(&self, words: &[u64], mut cursor: Cursor, keys: &mut [u64], scratch: &mut [u64]) -> usize {
+        let hidden = self.tally.map_or(0, Tally::hidden);
+        let rows = core::iter::from_fn(|| cursor.next(words)).filter(|&row| words[row] & hidden == 0);
+        let count = keys.iter_mut().zip(rows).map(|(key, row)| *key = row as u64).count();
+        self.refine(words, &mut keys[..count], scratch, (0, 0), ROUNDS);
+        count
     }
 
     /// Sorts rows that are equal before the digit at `next`.
     fn refine(&self, words: &[u64], keys: &mut [u64], scratch: &mut [u64], mut next: Position, rounds: usize) {
         let row = |key: u64| &words[row_of(words, key)..];
         if keys.len() <= SHORT_RUN || rounds == 0 {
-            return keys.sort_unstable_by(|&a, &b| self.compare(row(a), self, row(b), self.order.columns));
+            return keys.sort_unstable_by(|&a, &b| self.compare_columns(row(a), self, row(b), self.order.columns));
         }
         let offset_bits = usize::BITS - words.len().leading_zeros();
         let mut free = KEY_BITS - offset_bits;

@@ -4,19 +4,29 @@
 //! column, and the state of each fold. A string's word is its length, and its bytes follow, padded
 //! with zeros. A null is zero. So equal keys are equal words, whatever their types.
 
-use crate::array::{Array, Cursor, Grouping, row_words};
+use crate::array::{Array, Cursor, Grouping, copy_row, row_words};
 use crate::codec::{Reader, well_formed};
-use crate::eval::{self, Datum, NULL, Registers, VALUE};
+use crate::eval::{self, NULL, VALUE, VectorMut};
 use crate::fold::Fold;
 use crate::limits::{self, BATCH_ROWS};
 use crate::order::Order;
+use crate::place::Rows;
 use crate::plan::{Field, Type};
 use crate::store::Store;
+use crate::tally::Tally;
 use crate::{Refusal, Result};
 use alloc::vec::Vec;
-use bytemuck::cast_slice_mut;
 
-const LENGTH_BITS: usize = 16;
+pub const LENGTH_BITS: usize = 16;
+
+pub fn header_words(columns: usize) -> usize {
+    (LENGTH_BITS + columns).div_ceil(64)
+}
+
+/// Whether all rows of these columns have one size.
+pub fn is_fixed(columns: &[Cell]) -> bool {
+    columns.iter().all(|cell| cell.field.kind != Type::String)
+}
 
 /// A register, and the type that it is stored as. It is packed, as a plan can have thousands.
 #[repr(C, packed)]
@@ -50,15 +60,19 @@ impl Cell {
 
     /// Adding zero turns -0.0 into 0.0, which must be the same key.
     #[inline(always)]
-    fn word(&self, value: u64) -> u64 {
+    pub fn word(&self, value: u64) -> u64 {
         if self.field.kind == Type::Float64 { (f64::from_bits(value) + 0.0).to_bits() } else { value }
     }
 }
 
 pub struct Sink {
     pub grouped: bool,
+    /// Whether all its rows have one size.
+    pub fixed: bool,
     pub columns: Vec<Cell>,
     pub order: Order,
+    /// Set if frames fill the sink, and it drops the rows that are past its limit as they come.
+    pub tally: Option<Tally>,
     folds: Vec<Fold>,
     fold_words: usize,
 }
@@ -73,7 +87,9 @@ impl Sink {
         if grouped {
             order.columns = columns.len();
         }
-        let sink = Self { grouped, fold_words: folds.iter().map(Fold::words).sum(), columns, order, folds };
+        order.find_flip(&columns);
+        let fold_words = folds.iter().map(Fold::words).sum();
+        let sink = Self { grouped, fixed: is_fixed(&columns), columns, order, tally: None, folds, fold_words };
         well_formed(sink.max_words() <= limits::ROW_WORDS)?;
         Ok(sink)
     }
@@ -98,111 +114,52 @@ impl Sink {
     }
 
     pub fn header_words(&self) -> usize {
-        (LENGTH_BITS + self.columns.len()).div_ceil(64)
+        header_words(self.columns.len())
+    }
+
+    fn grouping(&self, store: &Store) -> Grouping {
+        Grouping { fold_words: self.fold_words, badge: 0, seed: store.seed }
     }
 
     /// Adds these rows of the batch, in order, until memory runs out. Returns how many it added.
-    pub fn add(&self, store: &mut Store, array: &mut Array, registers: &Registers, rows: &[u16], text: &[u8]) -> usize {
+    pub fn add(&self, store: &mut Store, array: &mut Array, rows: Rows) -> usize {
+        if let Some(tally) = self.tally {
+            return tally.add(self, store, array, rows);
+        } else if !self.grouped {
+            return rows.push(&self.columns, store, array);
+        }
         let mut places = [0; BATCH_ROWS];
-        let added = self.place(store, array, registers, rows, text, &mut places[..rows.len()]);
-        let (rows, places) = (&rows[..added], &places[..added]);
-        let (Some(&first), Some(&last)) = (rows.first(), rows.last()) else { return 0 };
+        let added = rows.group(&self.columns, self.grouping(store), store, array, &mut places[..rows.chosen.len()]);
+        let (chosen, places) = (&rows.chosen[..added], &places[..added]);
+        let (Some(&first), Some(&last)) = (chosen.first(), chosen.last()) else { return 0 };
 
         let span = usize::from(first)..usize::from(last) + 1;
-        let one_dense_group = self.columns.is_empty() && span.len() == rows.len();
         let mut offset = 0;
         for fold in &self.folds {
-            let (input, words) = (registers.get(fold.cell.register), &mut *store.arena.words);
-            let at_once = one_dense_group
-                && all_values(&input.states[span.clone()])
-                && fold.add_all(&mut words[places[0] as usize + offset..], &input.values[span.clone()]);
-            if !at_once {
-                fold.add(words, places, offset, rows, registers, text);
+            let (input, words) = (rows.registers.get(fold.cell.register), &mut *store.arena.words);
+            let (dense, values) = (span.len() == added && input.all_values(), &input.values[span.clone()]);
+            if !(dense && fold.add_all(&mut words[offset..], places, self.columns.is_empty(), values)) {
+                fold.add(words, places, offset, Rows { chosen, ..rows });
             }
             offset += fold.words();
         }
         added
     }
 
-    /// Finds or makes each row's row in the array, and notes where its folds start.
-    fn place(
-        &self,
-        store: &mut Store,
-        array: &mut Array,
-        registers: &Registers,
-        rows: &[u16],
-        text: &[u8],
-        places: &mut [u32],
-    ) -> usize {
-        let Store { arena, row: scratch, seed, .. } = store;
-        let grouping = Grouping { fold_words: self.fold_words, seed: *seed };
-        let header = |key_words: usize| (key_words + self.fold_words) as u64;
-        match &self.columns[..] {
-            _ if rows.is_empty() => 0, // an aggregate over no rows has no group, even with no key
-            [] if self.grouped => {
-                let Some(group) = array.group(arena, grouping, &[header(1)]) else { return 0 };
-                places.fill(group as u32 + 1);
-                rows.len()
-            }
-            [key]
-                if self.grouped && key.field.kind == Type::Int64 && all_values(registers.get(key.register).states) =>
-            {
-                let (mut keys, values) = ([0; BATCH_ROWS], registers.get(key.register).values);
-                keys.iter_mut().zip(rows).for_each(|(key, &row)| *key = values[usize::from(row)]);
-                let done = array.group_all(arena, grouping, header(2), &keys[..rows.len()], places);
-                places.iter_mut().for_each(|place| *place += 2);
-                done
-            }
-            _ => {
-                for (at, (&row, place)) in rows.iter().zip(places).enumerate() {
-                    let key = self.assemble(registers, usize::from(row), text, scratch);
-                    let found = if self.grouped { array.group(arena, grouping, key) } else { array.push(arena, key) };
-                    let Some(found) = found else { return at };
-                    *place = (found + key.len()) as u32;
-                }
-                rows.len()
-            }
-        }
-    }
-
-    /// Writes a row's header and columns.
-    fn assemble<'a>(&self, registers: &Registers, row: usize, text: &[u8], into: &'a mut [u64]) -> &'a [u64] {
-        let mut at = self.header_words();
-        into[..at].fill(0);
-        for (bit, cell) in (LENGTH_BITS..).zip(&self.columns) {
-            let input = registers.get(cell.register);
-            if input.states[row] != VALUE {
-                into[bit / 64] |= 1 << (bit % 64);
-                into[at] = 0;
-            } else if cell.field.kind == Type::String {
-                let bytes = cell.bytes(text, input.values[row]);
-                let words = bytes.len().div_ceil(8);
-                into[at + words] = 0;
-                into[at] = bytes.len() as u64;
-                cast_slice_mut(&mut into[at + 1..])[..bytes.len()].copy_from_slice(bytes);
-                at += words;
-            } else {
-                into[at] = cell.word(input.values[row]);
-            }
-            at += 1;
-        }
-        into[0] |= (at + self.fold_words) as u64;
-        &into[..at]
-    }
-
     /// Adds the rows at `from` to an array of the same stage: all of them, or none.
     pub fn merge(&self, store: &mut Store, into: &mut Array, from: Cursor) -> Result<()> {
-        let Store { arena, row: scratch, seed, .. } = store;
-        let grouping = Grouping { fold_words: self.fold_words, seed: *seed };
+        let grouping = self.grouping(store);
+        let Store { arena, row: scratch, .. } = store;
         let mark = into.mark(arena.words);
         // The first pass takes all the memory that is needed, and can be undone. The second cannot fail.
         for folding in [false, true].into_iter().take(if self.folds.is_empty() { 1 } else { 2 }) {
             let mut cursor = from;
             while let Some(at) = cursor.next(arena.words) {
-                let row = &mut scratch[..row_words(arena.words[at])];
-                row.copy_from_slice(&arena.words[at..][..row.len()]);
+                copy_row(&arena.words[at..], scratch);
+                let row = &scratch[..row_words(scratch[0])];
                 let (key, theirs) = row.split_at(row.len() - self.fold_words);
-                let place = if self.grouped { into.group(arena, grouping, key) } else { into.push(arena, key) };
+                let place =
+                    if self.grouped { into.group(arena, grouping, key) } else { into.push(arena, key).map(|()| 0) };
                 let Some(ours) = place.map(|place| place + key.len()) else {
                     into.rewind(arena, mark);
                     return Err(Refusal::Full);
@@ -236,19 +193,24 @@ impl Sink {
         }
     }
 
-    /// Reads an output column of the row at word `row` of the lane's text.
-    pub fn get(&self, text: &[u64], row: usize, column: usize) -> Datum {
+    /// Fills a register with an output column of the rows at these words of the lane's text.
+    pub fn load(&self, text: &[u64], rows: &[u32], column: usize, out: &mut VectorMut) {
+        let rows = rows.iter().map(|&row| row as usize);
         if let Some(fold) = column.checked_sub(self.columns.len()) {
-            let before: usize = self.folds[..fold].iter().map(Fold::words).sum();
-            let at = row + row_words(text[row]) - self.fold_words + before;
-            return self.folds[fold].finish(&text[at..], 8 * at);
+            let from_end: usize = self.folds[fold..].iter().map(Fold::words).sum();
+            let states = rows.map(|row| row + row_words(text[row]) - from_end);
+            return out.set(states.map(|at| self.folds[fold].finish(&text[at..], 8 * at)));
         }
-        let at = row + self.offset(&text[row..], column);
-        match self.columns[column].field.kind {
-            _ if is_null(&text[row..], column) => (0, NULL),
-            Type::String => (eval::string(8 * (at + 1), text[at] as usize), VALUE),
-            _ => (text[at], VALUE),
+        let state = |row: usize| if is_null(&text[row..], column) { NULL } else { VALUE };
+        if is_fixed(&self.columns[..=column]) {
+            let offset = self.header_words() + column;
+            return out.set(rows.map(|row| (text[row + offset], state(row))));
         }
+        out.set(rows.map(|row| {
+            let at = row + self.offset(&text[row..], column);
+            let is_string = self.columns[column].field.kind == Type::String;
+            (if is_string { eval::string(8 * (at + 1), text[at] as usize) } else { text[at] }, state(row))
+        }));
     }
 
     /// Where a column starts in a row.
@@ -262,8 +224,4 @@ impl Sink {
 pub fn is_null(row: &[u64], column: usize) -> bool {
     let bit = LENGTH_BITS + column;
     row[bit / 64] >> (bit % 64) & 1 == 1
-}
-
-fn all_values(states: &[u8]) -> bool {
-    states.iter().fold(VALUE, |any, state| any | state) == VALUE
 }

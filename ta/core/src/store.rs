@@ -46,9 +46,9 @@ impl Store {
 
     /// Returns the place of an array's first row in its sink's order. The caller has seen to room for the keys.
     pub fn sort(&mut self, sink: &Sink, array: &Array) -> Place {
-        let (at, end) = (self.keys_used, self.keys_used + array.rows());
-        sink.sort(self.arena.words, array.cursor(), &mut self.keys[at..end], self.row);
+        let at = self.keys_used;
+        let end = at + sink.sort(self.arena.words, array.cursor(), &mut self.keys[at..][..array.rows()], self.row);
         self.use_keys(end);
-        Place::Sorted { at, end }
+        if sink.tally.is_some() { Place::Tallied { at, end, rank: 0 } } else { Place::Sorted { at, end } }
     }
 }

@@ -2,12 +2,23 @@
 
 use crate::arena::Arena;
 use crate::array::{Array, Cursor, row_words};
+use crate::kernel;
 use crate::keys::Id;
 use crate::order::row_of;
-use core::hint::black_box;
+use crate::sink::Sink;
 
-/// Sorted rows lie all over the arena. Touching this many at once lets their cache misses overlap.
-const WARM_ROWS: usize = 64;
+/// Sorted rows lie all over the arena, so each is fetched this many rows before it is read.
+const FETCH_ROWS: usize = 32;
+
+/// Returns the offset of the row that one of the keys names.
+#[inline(always)]
+fn sorted_row(words: &[u64], keys: &[u64], index: usize) -> Option<usize> {
+    if let Some(&later) = keys.get(index + FETCH_ROWS) {
+        kernel::prefetch(words, row_of(words, later));
+        kernel::prefetch(words, row_of(words, later) + 3);
+    }
+    keys.get(index).map(|&key| row_of(words, key))
+}
 
 /// Names a sealed array by the lane that exported it, and its number there.
 pub type Origin = (Id, u64);
@@ -28,6 +39,12 @@ pub enum Place {
     Sorted {
         at: usize,
         end: usize,
+    },
+    /// The same, where some may be tallies, and a place among the rows that the first stands for.
+    Tallied {
+        at: usize,
+        end: usize,
+        rank: u32,
     },
     /// An offset in a chunk.
     Sealed {
@@ -53,6 +70,28 @@ pub struct Loaded {
     pub last: bool,
 }
 
+/// A tape in a match of the merger's tournament, with the lead of its next row.
+#[derive(Clone, Copy, Default)]
+pub struct Side {
+    pub lead: u64,
+    pub tape: usize,
+}
+
+/// A tape's next rows, if they have one size: those that some keys name, or else some that follow one another.
+pub struct Ahead<'a> {
+    keys: &'a [u64],
+    start: usize,
+    size: usize,
+    pub count: usize,
+}
+
+impl Ahead<'_> {
+    #[inline(always)]
+    pub fn row(&self, words: &[u64], index: usize) -> usize {
+        sorted_row(words, self.keys, index).unwrap_or(self.start + index * self.size)
+    }
+}
+
 pub struct Tape {
     /// The place of the next row, and one to go back to.
     pub place: Place,
@@ -62,16 +101,15 @@ pub struct Tape {
     pub slot: u16,
     pub spent: bool,
     pub owned: Array,
-    /// The offset of the next row or 0, and its first digit. They and `winner` are the merger's.
+    /// The offset of the next row or 0, and the two sides of one match. They are the merger's.
     pub row: u32,
-    pub digit: u64,
-    pub winner: u16,
+    pub sides: [Side; 2],
 }
 
 impl Tape {
     pub fn new(place: Place) -> Self {
-        let (loaded, owned) = Default::default();
-        Self { place, mark: place, loaded, slot: 0, spent: false, owned, row: 0, digit: u64::MAX, winner: 0 }
+        let (loaded, owned, sides) = Default::default();
+        Self { place, mark: place, loaded, slot: 0, spent: false, owned, row: 0, sides }
     }
 
     pub fn is_sealed(&self) -> bool {
@@ -81,7 +119,7 @@ impl Tape {
     /// Returns the offset of the next row, or 0 at the end, or else the chunk that it lies in.
     /// With `sheds`, the blocks of a spent array that lie before it are freed.
     #[inline(always)]
-    pub fn find(&mut self, arena: &mut Arena, keys: &[u64], sheds: bool) -> Result<usize, u32> {
+    pub fn find(&mut self, arena: &mut Arena, keys: &[u64], sink: &Sink, sheds: bool) -> Result<usize, u32> {
         let loaded = &self.loaded;
         match self.place {
             Place::Stored(mut cursor) => {
@@ -90,12 +128,16 @@ impl Tape {
                 }
                 Ok(cursor.next(arena.words).unwrap_or(0))
             }
-            Place::Sorted { at, end } => {
-                let mut rows = keys[at..end].iter().map(|&key| row_of(arena.words, key));
-                if at % WARM_ROWS == 0 {
-                    black_box(rows.clone().take(WARM_ROWS).fold(0, |any, row| any | arena.words[row]));
+            Place::Sorted { at, end } => Ok(sorted_row(arena.words, &keys[..end], at).unwrap_or(0)),
+            Place::Tallied { mut at, end, mut rank } => {
+                while let Some((stored, tally)) = sorted_row(arena.words, &keys[..end], at).zip(sink.tally) {
+                    if let Some(row) = tally.row(sink, arena.words, stored, rank as usize) {
+                        self.place = Place::Tallied { at, end, rank };
+                        return Ok(row);
+                    }
+                    (at, rank) = (at + 1, 0);
                 }
-                Ok(rows.next().unwrap_or(0))
+                Ok(0)
             }
             Place::Sealed { chunk, .. } if chunk != loaded.index => Err(chunk),
             Place::Sealed { at, .. } if at < loaded.words as usize => Ok(loaded.room.start as usize + at),
@@ -107,13 +149,26 @@ impl Tape {
         }
     }
 
-    /// Moves past the row that `find` gave, which stays where it is until the next `find`.
+    /// The row that `find` gave, and those after it that are in the lane. All must have this size.
+    pub fn ahead<'a>(&self, words: &[u64], keys: &'a [u64], size: usize) -> Ahead<'a> {
+        let (keys, count) = match self.place {
+            Place::Stored(mut cursor) => (&[][..], cursor.run(words).len() / size),
+            Place::Sorted { at, end } => (&keys[at..end], end - at),
+            Place::Tallied { .. } => (&[][..], usize::from(self.row != 0)),
+            Place::Sealed { at, .. } => (&[][..], (self.loaded.words as usize - at) / size),
+        };
+        Ahead { keys, start: self.row as usize, size, count }
+    }
+
+    /// Moves past some rows from the one that `find` gave, which have its size. They stay where they are until the next `find`.
     #[inline(always)]
-    pub fn step(&mut self, words: &[u64]) {
+    pub fn step(&mut self, words: &[u64], rows: usize) {
+        let size = || rows * row_words(words[self.row as usize]);
         match &mut self.place {
-            Place::Stored(cursor) => drop(cursor.next(words)),
-            Place::Sorted { at, .. } => *at += 1,
-            Place::Sealed { at, .. } => *at += row_words(words[self.row as usize]),
+            Place::Stored(cursor) => cursor.skip(words, size()),
+            Place::Sorted { at, .. } => *at += rows,
+            Place::Tallied { rank, .. } => *rank += rows as u32,
+            Place::Sealed { at, .. } => *at += size(),
         }
     }
 }

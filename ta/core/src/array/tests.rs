@@ -2,7 +2,7 @@ use super::*;
 use proptest::prelude::*;
 use std::{collections::BTreeMap, vec, vec::Vec};
 
-const COUNTED: Grouping = Grouping { fold_words: 1, seed: 7 };
+const COUNTED: Grouping = Grouping { fold_words: 1, badge: 0, seed: 7 };
 
 /// Keys of several lengths, so that a short row lies next to a long one in the index.
 fn key(number: u64) -> Vec<u64> {

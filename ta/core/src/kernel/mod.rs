@@ -39,6 +39,22 @@ pub fn vectorised(work: impl FnOnce()) {
     best!(run(work))
 }
 
+/// Starts to bring a word into the cache. It is only a hint, so the word may be out of range.
+#[inline(always)]
+pub fn prefetch(words: &[u64], at: usize) {
+    let _address = words.as_ptr().wrapping_add(at);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has SSE, and a prefetch neither faults nor changes anything.
+    unsafe {
+        core::arch::x86_64::_mm_prefetch::<{ core::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch neither faults nor changes anything.
+    unsafe {
+        core::arch::asm!("prfm pldl1keep, [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
+    }
+}
+
 /// The least and the greatest value. For none, `i64::MAX` and `i64::MIN`.
 pub fn bounds(values: &[i64]) -> (i64, i64) {
     best!(bounds(values))

@@ -101,11 +101,11 @@ impl<P: Platform> Lane<P> {
         let Import { entry, next } = import.ok_or(Refusal::OutOfOrder)?;
         next.1 += 1;
         entry.fail(chunk.failure);
-        let mut rows = &self.text[rows];
+        let (mut rows, fixed) = (&self.text[rows], self.plan.stages[chunk.label.stage].sink.fixed);
         while let Some(&header) = rows.first() {
-            let row;
-            (row, rows) = rows.split_at(row_words(header));
-            entry.array.push(&mut self.store.arena, row).ok_or(Refusal::Full)?;
+            let (size, run) = (row_words(header), if fixed { rows.len() } else { row_words(header) });
+            ensure(entry.array.push_all(&mut self.store.arena, &rows[..run], size) * size == run, Refusal::Full)?;
+            rows = &rows[run..];
         }
 
         let Some(import) = self.import.take_if(|_| chunk.last) else { return Ok(None) };

@@ -11,6 +11,7 @@ use crate::eval::{Registers, VALUE, VectorMut};
 use crate::join::{Batch, Join};
 use crate::limits::{BATCH_ROWS, PACKED_WORDS};
 use crate::merger::Merger;
+use crate::place::Rows;
 use crate::plan::From;
 use crate::table::{Entry, Label};
 use crate::tape::{Flow, Place, Tape};
@@ -43,8 +44,9 @@ impl<P: Platform> Lane<P> {
         let source = self.table.get(from_slot);
         let (label, failure, rows) = (source.label, source.failure, source.array.cursor());
         let stage = &self.plan.stages[label.stage];
-        // A later stage has seen a whole window. Two halves of one would not add up to it.
-        let mergeable = matches!(stage.from, From::Source(_)) && self.plan.window.exists();
+        // A later stage has seen a whole window. Two halves of one would not add up to it. Only a scan can read tallies.
+        let mergeable =
+            matches!(stage.from, From::Source(_)) && self.plan.window.exists() && stage.sink.tally.is_none();
         ensure(mergeable && into != from, Refusal::NotInPlan)?;
 
         let mut fresh = Entry::new(label);
@@ -153,7 +155,7 @@ impl<P: Platform> Lane<P> {
                 Some(column) if column < sinks[1].width() => (sinks[1], &batch.rights, column),
                 Some(_) => return out.set(batch.ranks.iter().map(|&rank| (rank, VALUE))),
             };
-            out.set(rows[..count].iter().map(|&row| sink.get(text, row as usize, column)));
+            sink.load(text, &rows[..count], column, out);
         });
         self.registers.failures[..count].iter().for_each(|&failure| run.output.fail(failure));
         (run.batch, run.waiting) = (count, 0..self.registers.live[..count].iter().map(|&live| usize::from(live)).sum());
@@ -165,9 +167,9 @@ impl<P: Platform> Lane<P> {
         let (sink, mut rows) = (&self.plan.stages[run.output.label.stage].sink, [0; BATCH_ROWS]);
         if !run.waiting.is_empty() {
             kernel::select(&self.registers.live[..run.batch], &mut rows);
-            let rest = &rows[run.waiting.clone()];
-            run.waiting.start +=
-                sink.add(&mut self.store, &mut run.output.array, &self.registers, rest, cast_slice(self.text));
+            let rest =
+                Rows { registers: &self.registers, text: cast_slice(self.text), chosen: &rows[run.waiting.clone()] };
+            run.waiting.start += sink.add(&mut self.store, &mut run.output.array, rest);
         }
         run.waiting.is_empty()
     }
@@ -177,7 +179,7 @@ impl<P: Platform> Lane<P> {
         let (sink, tape, keys_used) = (&self.plan.stages[stage].sink, store.tapes.len(), store.keys_used);
         let place = if sink.order.columns > 0 { store.sort(sink, array) } else { Place::Stored(array.cursor()) };
         store.tapes.push(Tape::new(place));
-        let rows = Merger::new(store, tape..tape + 1, sink, true, true, 0);
+        let rows = Merger::new(tape..tape + 1, sink, true, true, 0);
         run.spilling = Some((Outflow { rows, stage, words: 0 }, keys_used));
         if run.chunk.is_none() {
             run.chunk = Some(self.first_chunk(run.output.label, true));

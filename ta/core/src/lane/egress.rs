@@ -66,14 +66,14 @@ impl Egress {
 impl<P: Platform> Lane<P> {
     /// Gathers a document's rows: up to `limit` words, or one row. Returns their size, and whether they are the last.
     pub(super) fn gather(&mut self, out: &mut Outflow, limit: usize) -> Flow<(usize, bool)> {
-        while let Some(row) = out.rows.peek(&mut self.store, &self.plan.stages[out.stage].sink)? {
+        let sink = &self.plan.stages[out.stage].sink;
+        while let Some(row) = out.rows.peek(&mut self.store, sink)? {
             let size = row_words(self.store.arena.words[row]);
             if out.words > 0 && out.words + size > limit {
                 return Ok((core::mem::take(&mut out.words), false));
             }
-            self.text[OUTGOING + out.words..][..size].copy_from_slice(&self.store.arena.words[row..][..size]);
-            out.words += size;
-            out.rows.take(&mut self.store);
+            let free = &mut self.text[OUTGOING + out.words..OUTGOING + limit.max(size)];
+            out.words += size * out.rows.pour(&mut self.store, sink, row, free, usize::MAX);
         }
         Ok((core::mem::take(&mut out.words), true))
     }

@@ -11,6 +11,7 @@ use crate::codec::{Kind, Reader, ensure};
 use crate::eval::{Registers, VALUE, VectorMut};
 use crate::frame::Frame;
 use crate::limits::{ARRAYS, BATCH_ROWS, DUSK, TEXT_BYTES};
+use crate::place::Rows;
 use crate::plan::{From, Stage};
 use crate::store::Store;
 use crate::table::{Label, Table};
@@ -218,7 +219,11 @@ impl Pass<'_> {
                 false => rows.iter().take_while(|&&row| in_run(usize::from(row))).count(),
             };
             entry.fail(registers.failures[first]);
-            let added = self.stage.sink.add(self.store, &mut entry.array, registers, &rows[..run], self.text);
+            let added = self.stage.sink.add(
+                self.store,
+                &mut entry.array,
+                Rows { registers, text: self.text, chosen: &rows[..run] },
+            );
             if added < run {
                 return Err(usize::from(rows[added]));
             }

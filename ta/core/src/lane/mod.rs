@@ -7,6 +7,7 @@ mod chunk;
 mod compute;
 mod egress;
 mod ingest;
+mod offers;
 mod reply;
 mod scan;
 mod session;
@@ -24,6 +25,7 @@ use crate::{Input, Output, Platform, Refusal, Result};
 use alloc::vec::Vec;
 use bytemuck::cast_slice_mut;
 use core::marker::PhantomData;
+use offers::Offers;
 use reply::{Replies, Step};
 
 // The commands.
@@ -44,6 +46,7 @@ const INPUT: u8 = 14;
 const SUPPLY: u8 = 15;
 const SETTLE: u8 = 16;
 const USAGE: u8 = 17;
+const OFFER: u8 = 18;
 
 /// A command's kind, the size of its document, and its arguments, padded with zeros.
 const COMMAND_BYTES: usize = 32;
@@ -130,17 +133,24 @@ impl<P: Platform> Lane<P> {
         Ok((lane, written))
     }
 
-    /// Runs commands in order. It stops after one that is refused, wants a chunk or is an unfinished
-    /// ingest, and when the output could not hold another answer.
+    /// Runs commands in order. It stops after one that is refused, wants a chunk that was not offered or is an
+    /// unfinished ingest, and when the output could not hold another answer.
     pub fn call(&mut self, input: &dyn Input, output: &mut dyn Output) -> Result<usize> {
         let mut replies = Replies::new(output);
         well_formed(replies.has_room())?;
-        let mut at = 0;
+        let (mut at, mut offers) = (0, Offers::NONE);
         while at < input.size() && replies.has_room() {
             if self.audit.is_due() {
                 self.flush(&mut replies)?;
             }
-            let outcome = self.command(input, &mut at, &mut replies);
+            let mut outcome = self.command(input, &mut at, &mut offers, &mut replies);
+            while outcome == Ok(Step::Wants)
+                && let Some(offer) = offers.take(self.inputs.wanted)
+            {
+                replies.taken()?;
+                let copied = copy_in(input, offer.offset, offer.size, buffer(self.text)).map(drop);
+                outcome = copied.and_then(|()| self.supply(offer.size, &mut replies));
+            }
             if outcome.is_err() {
                 self.end_scan();
             }
@@ -153,13 +163,17 @@ impl<P: Platform> Lane<P> {
         Ok(replies.size())
     }
 
-    fn command(&mut self, input: &dyn Input, at: &mut usize, reply: &mut Replies) -> Result<Step> {
+    fn command(&mut self, input: &dyn Input, at: &mut usize, offers: &mut Offers, reply: &mut Replies) -> Result<Step> {
         let mut command = [0; COMMAND_BYTES];
         input.read(*at, &mut command)?;
         let mut arguments = Reader::new(&command);
         let (kind, size) = (arguments.u8()?, arguments.u32()? as usize);
-        copy_in(input, *at + COMMAND_BYTES, size, buffer(self.text))?;
-        *at += COMMAND_BYTES + size;
+        let document = *at + COMMAND_BYTES;
+        *at = document + size;
+        if kind == OFFER {
+            return offers.add(&mut arguments, document, size).map(|()| Step::Done);
+        }
+        copy_in(input, document, size, buffer(self.text))?;
 
         // Any other command might change an array that is half way in or out.
         if kind != NEXT && kind != IMPORT {

@@ -3,9 +3,10 @@
 use crate::{Output, Result, audit, limits};
 
 const HEADER_BYTES: usize = 5;
+const TAKEN: u8 = 0xfe;
 const SEGMENT: u8 = 0xff;
 
-/// The most that one command can write: a segment that was due, and a chunk with its header and keys.
+/// The most that one command can write: a segment that was due, word of each offer taken, and a chunk with its header and keys.
 const COMMAND_OUTPUT_BYTES: usize = audit::BUFFER_BYTES + limits::CHUNK_BYTES + (8 << 10);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -46,6 +47,11 @@ impl<'a> Replies<'a> {
     pub fn segment(&mut self, segment: &[u8]) -> Result<()> {
         self.put(segment)?;
         self.close(SEGMENT)
+    }
+
+    /// Says that the chunk which the answer so far wants was on offer.
+    pub fn taken(&mut self) -> Result<()> {
+        self.close(TAKEN)
     }
 
     pub fn finish(&mut self, outcome: Result<Step>) -> Result<()> {

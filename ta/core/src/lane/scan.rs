@@ -31,7 +31,7 @@ pub struct Inputs {
     lefts: usize,
     /// The mergers' rooms.
     rooms: [Room; 2],
-    wanted: Option<Wants>,
+    pub wanted: Option<Wants>,
 }
 
 impl Inputs {
@@ -71,9 +71,11 @@ impl<P: Platform> Lane<P> {
 
     fn resident_input(&mut self, reference: u64, spent: bool) -> Result<(Label, u16)> {
         let slot = self.table.slot(reference)?;
-        let shared = |tape: &Tape| !tape.is_sealed() && usize::from(tape.slot) == slot && (spent || tape.spent);
-        ensure(!self.store.tapes.iter().any(shared), Refusal::NoSuchArray)?;
         let entry = self.table.get(slot);
+        // A tape changes the array that it spends, and the tallies that it spells out.
+        let changes = spent || self.plan.stages[entry.label.stage].sink.tally.is_some();
+        let shared = |tape: &Tape| !tape.is_sealed() && usize::from(tape.slot) == slot && (changes || tape.spent);
+        ensure(!self.store.tapes.iter().any(shared), Refusal::NoSuchArray)?;
         self.store.tapes.push(Tape { slot: slot as u16, spent, ..Tape::new(Place::Stored(entry.array.cursor())) });
         Ok((entry.label, entry.failure))
     }
@@ -129,7 +131,7 @@ impl<P: Platform> Lane<P> {
         let tapes = if side == 0 { 0..self.inputs.lefts } else { self.inputs.lefts..self.store.tapes.len() };
         let alone = matches!(&self.store.tapes[tapes.clone()], [tape] if !tape.is_sealed());
         let sink = self.plan.sink(stages);
-        let in_order = in_order || !alone;
+        let in_order = in_order || !alone || sink.tally.is_some();
         if !alone && (sink.grouped || sink.order.limit > 0) {
             self.inputs.rooms[side] = self.room(sink.max_words())?;
         }
@@ -141,7 +143,7 @@ impl<P: Platform> Lane<P> {
                 store.tapes[tape].place = store.sort(sink, array);
             }
         }
-        Ok(Merger::new(store, tapes, sink, in_order, side == 0, self.inputs.rooms[side].start as usize))
+        Ok(Merger::new(tapes, sink, in_order, side == 0, self.inputs.rooms[side].start as usize))
     }
 
     /// Records the inputs, and takes those that are spent out of the table. Nothing may refuse after this.
