@@ -106,13 +106,14 @@ func sendLive(ctx context.Context, config client.SenderConfig, in input) error {
 		return err
 	}
 	defer sender.Abort()
-	started, values := time.Now(), make([]wire.Value, len(in.sources[0].fields))
+	started, row := time.Now(), in.rows(0)
 	origin := started.Truncate(time.Second).UnixMicro()
 	for i := range *auditWindows * windowRows {
 		if i%config.BatchRows == 0 {
 			time.Sleep(time.Until(started.Add(time.Duration(i+config.BatchRows) * time.Second / windowRows)))
 		}
-		if err := sender.Send(origin+in.row(i, values), values); err != nil {
+		micros, values := row(i)
+		if err := sender.Send(origin+micros, values); err != nil {
 			return err
 		}
 	}

@@ -18,10 +18,17 @@ import (
 type generator struct {
 	link    *link.Link
 	session *wire.Session
-	frames  [][]byte
+	frames  []frame
 	durable uint64
 	// memory holds the frames. On the Go heap, they would change how the node's garbage is collected.
 	memory []byte
+}
+
+type frame struct {
+	sealed []byte
+	// rowsSoFar counts the rows of all sources up to its last, and watermark is its sender's after it.
+	rowsSoFar int
+	watermark int64
 }
 
 // prepare seals one source's share of the rows. The caller must send or close what it returns.
@@ -31,8 +38,11 @@ func (o *options) prepare(ctx context.Context, config client.SenderConfig, in in
 		return nil, err
 	}
 	const fieldBytes, frameOverheadBytes = 4, 128
-	rows := o.windows * windowRows / len(in.sources)
-	size := rows*fieldBytes*(1+len(in.sources[source].fields)) + (rows/min(o.batchRows, 10_000)+1)*frameOverheadBytes
+	rows, rowBytes := o.windows*windowRows/len(in.sources), fieldBytes*(1+len(in.sources[source].fields))
+	if in.StringKeys {
+		rowBytes += len(keyText)
+	}
+	size := rows*rowBytes + (rows/min(o.batchRows, wire.MaxFrameBytes/rowBytes/2)+1)*frameOverheadBytes
 	g := &generator{link: way}
 	if g.memory, err = unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS); err != nil {
 		return nil, errors.Join(fmt.Errorf("making room for the frames: %w", err), way.Close())
@@ -51,27 +61,38 @@ func (o *options) seal(g *generator, in input, source int) {
 	grant, free := g.link.Grant(), g.memory
 	batch := wire.NewBatch(grant.Source().Layout())
 	progress := wire.Progress{WatermarkBefore: wire.Dawn, Revision: grant.Plan.Revision}
+	rowsSoFar := 0
 	flush := func() {
 		progress.Stamp = time.Now().UnixMicro()
 		size := copy(free, g.session.Seal(progress, batch))
-		g.frames, free, progress.WatermarkBefore = append(g.frames, free[:size]), free[size:], progress.WatermarkAfter
+		g.frames = append(g.frames, frame{free[:size], rowsSoFar, progress.WatermarkAfter})
+		free, progress.WatermarkBefore = free[size:], progress.WatermarkAfter
 		batch.Reset()
 	}
-	values := make([]wire.Value, len(in.sources[source].fields))
+	row := in.rows(source)
 	for i := source; i < o.windows*windowRows; i += len(in.sources) {
-		micros := in.row(i, values)
+		micros, values := row(i)
 		for batch.Rows() == o.batchRows || !batch.Add(micros, values) {
 			flush()
 		}
-		progress.WatermarkAfter = micros
+		progress.WatermarkAfter, rowsSoFar = micros, i+1
 	}
 	progress.End = true
 	flush()
+	g.frames[len(g.frames)-1].watermark = wire.Dusk
 }
 
 // send returns once the node has every frame in a checkpoint, and closes the generator.
-func (g *generator) send(ctx context.Context) error {
-	return errors.Join(g.link.Run(ctx, g.session, g), g.close())
+func (g *generator) send(ctx context.Context, when schedule) error {
+	var frames link.Frames = g
+	if when.rowsPerSecond > 0 {
+		feeding, stop := context.WithCancel(ctx)
+		defer stop()
+		buffer := link.NewBuffer(0)
+		go when.feed(feeding, g.frames, buffer)
+		frames = buffer
+	}
+	return errors.Join(g.link.Run(ctx, g.session, frames), g.close())
 }
 
 // Backlog, Frame and Release give the frames to the link.
@@ -80,7 +101,7 @@ func (g *generator) Backlog() link.Backlog {
 	return link.Backlog{First: g.durable, End: end, Ceiling: end, SyncBytes: link.SyncBytes, Closed: true}
 }
 
-func (g *generator) Frame(sequence uint64) ([]byte, error) { return g.frames[sequence], nil }
+func (g *generator) Frame(sequence uint64) ([]byte, error) { return g.frames[sequence].sealed, nil }
 func (g *generator) Release(before uint64)                 { g.durable = before }
 
 func (g *generator) close() error { return errors.Join(g.link.Close(), unix.Munmap(g.memory)) }

@@ -24,6 +24,8 @@ type measurement struct {
 	Hints           bool    `json:"hints"`
 	PeakSecureBytes int64   `json:"peak_secure_bytes"`
 	SpilledBytes    int64   `json:"spilled_bytes"`
+	shape
+	*pace
 }
 
 // measure times a workload from its first frame sent until the reader has the last row and its verdict.
@@ -55,19 +57,26 @@ func (o *options) measure(ctx context.Context, w workload, hints bool) (m measur
 		generators = append(generators, g)
 	}
 
-	m = measurement{Workload: w.name, Lanes: o.resources.Lanes, TEE: o.Backend, Hints: hints}
+	m = measurement{Workload: w.name, Lanes: o.resources.Lanes, TEE: o.Backend, Hints: hints, shape: w.shape}
 	fleet.Reader.Lazy = true
-	started := time.Now()
-	err = fleet.Drive(func(ctx context.Context, i int) error { return generators[i].send(ctx) }, func(result *client.Result) error {
+	var delays []time.Duration
+	when := schedule{time.Now(), o.rate}
+	err = fleet.Drive(func(ctx context.Context, i int) error { return generators[i].send(ctx, when) }, func(result *client.Result) error {
 		if result.State != wire.Verified || result.Err != nil {
 			return errors.Join(fmt.Errorf("a result of %s is %s: %v", w.name, result.State, result.Findings), result.Err)
+		}
+		if o.rate > 0 && result.Window != nil {
+			delays = append(delays, time.Since(when.closes(generators, result.Window.End.UnixMicro())))
 		}
 		for row := range result.Scan() {
 			m.Checksum += w.term(row)
 		}
-		m.Rows, m.Seconds = result.Verdict.Rows.Read, time.Since(started).Seconds()
+		m.Rows, m.Seconds = result.Verdict.Rows.Read, time.Since(when.start).Seconds()
 		return nil
 	})
+	if len(delays) > 0 {
+		m.pace = &pace{o.rate, percentileMillis(delays, 50), percentileMillis(delays, 99)}
+	}
 	usage := fleet.Usage()
 	m.RowsPerSecond, m.PeakSecureBytes, m.SpilledBytes = float64(m.Rows)/m.Seconds, usage.PeakSecureBytes, usage.SpilledBytes
 	return m, err

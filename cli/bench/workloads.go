@@ -2,7 +2,6 @@ package bench
 
 import (
 	"fmt"
-	"strings"
 
 	"tidelock.dev/tidelock/plan"
 	"tidelock.dev/tidelock/wire"
@@ -29,34 +28,35 @@ type workload struct {
 // An input says what the rows are. Its sources take them in turn.
 type input struct {
 	sources []source
-	// fill gives a row's fields from its two draws.
-	fill func(fields []wire.Value, key uint32, value int64)
+	shape
+	// fill gives a row's fields from its key and its value.
+	fill func(fields []wire.Value, key, value int64)
 }
 
 type source struct {
-	name   string
+	name string
+	// The last field is the value, and the one before it is what a shape makes a string of.
 	fields []string
 }
 
 var (
-	keyed  = input{[]source{{"rows", []string{"key", "value"}}}, keyedBy(keys)}
-	paired = input{[]source{{"even", []string{"key", "left"}}, {"odd", []string{"key", "right"}}}, keyedBy(joinKeys)}
-	plugs  = input{[]source{{"meters", []string{"house", "plug", "value"}}}, func(fields []wire.Value, key uint32, value int64) {
-		plug := int64(key % keys)
+	keyed  = input{[]source{{"rows", []string{"key", "value"}}}, shape{Keys: keys}, keyAndValue}
+	paired = input{[]source{{"even", []string{"key", "left"}}, {"odd", []string{"key", "right"}}}, shape{Keys: joinKeys}, keyAndValue}
+	plugs  = input{[]source{{"meters", []string{"house", "plug", "value"}}}, shape{Keys: keys}, func(fields []wire.Value, plug, value int64) {
 		fields[0], fields[1], fields[2] = wire.IntValue(plug/housePlugs), wire.IntValue(plug%housePlugs), wire.IntValue(value)
 	}}
 )
 
-func keyedBy(limit uint32) func([]wire.Value, uint32, int64) {
-	return func(fields []wire.Value, key uint32, value int64) {
-		fields[0], fields[1] = wire.IntValue(int64(key%limit)), wire.IntValue(value)
-	}
+func (s source) keyField() int { return len(s.fields) - 2 }
+
+func keyAndValue(fields []wire.Value, key, value int64) {
+	fields[0], fields[1] = wire.IntValue(key), wire.IntValue(value)
 }
 
 var workloads = []workload{
 	{"winsum", keyed, `[{aggregate: {values: {total: sum(value)}}}]`, lastColumn},
 	{"filter", keyed, `[{filter: value < 10000}]`, lastColumn},
-	{"sumbykey", keyed, `[{aggregate: {by: [key], values: {total: sum(value)}}}]`, func(row []wire.Value) uint64 { return uint64(row[0].Int() ^ row[1].Int()) }},
+	{"sumbykey", keyed, `[{aggregate: {by: [key], values: {total: sum(value)}}}]`, func(row []wire.Value) uint64 { return uint64(keyNumber(row[0]) ^ row[1].Int()) }},
 	{"distinct", keyed, `[{aggregate: {values: {keys: countDistinct(key)}}}]`, lastColumn},
 	{"topk", keyed, `[{select: [key, value]}, {top: {k: 10, by: [key], orderBy: [value desc]}}]`, lastColumn},
 	{"join", paired, `[{join: {with: odd, by: [key]}}, {aggregate: {values: {total: sum(left + right)}}}]`, lastColumn},
@@ -69,12 +69,11 @@ var workloads = []workload{
     - top: {k: 5, orderBy: [hungry desc, house]}`, func(row []wire.Value) uint64 { return uint64((row[0].Int() + 1) * row[1].Int()) }},
 }
 
-func workloadNames() string {
-	var names []string
+func workloadNames() (names []string) {
 	for _, w := range workloads {
 		names = append(names, w.name)
 	}
-	return strings.Join(names, ", ")
+	return names
 }
 
 func lastColumn(row []wire.Value) uint64 { return uint64(row[len(row)-1].Int()) }
@@ -95,19 +94,30 @@ func (w workload) compile() (*plan.Compiled, error) {
 	var sources []byte
 	for _, source := range w.sources {
 		sources = fmt.Appendf(sources, "\n    - name: %s\n      time: {from: [ms], format: unixMilli}\n      fields:", source.name)
-		for _, field := range source.fields {
-			sources = fmt.Appendf(sources, "\n        - {name: %s, type: int32}", field)
+		for i, field := range source.fields {
+			kind := wire.Int32
+			if w.StringKeys && i == source.keyField() {
+				kind = wire.String
+			}
+			sources = fmt.Appendf(sources, "\n        - {name: %s, type: %v}", field, kind)
 		}
 	}
 	return plan.CompileFile(w.name, fmt.Appendf(nil, pipeline, w.name, sources, w.steps))
 }
 
-// row fills in row i, which is drawn from the i-th output of SplitMix64 seeded with 0, and returns its time.
-func (in input) row(i int, fields []wire.Value) (micros int64) {
-	z := uint64(i+1) * 0x9e3779b97f4a7c15
-	z = (z ^ z>>30) * 0xbf58476d1ce4e5b9
-	z = (z ^ z>>27) * 0x94d049bb133111eb
-	z ^= z >> 31
-	in.fill(fields, uint32(z), int64(z>>32%valueLimit))
-	return int64(i) / 1000 * 1000
+// rows returns a function that gives a source's row i, which is drawn from the i-th output of SplitMix64
+// seeded with 0. Its values last until the next call.
+func (in input) rows(source int) func(i int) (micros int64, fields []wire.Value) {
+	pick, text := in.picker(), []byte(keyText)
+	fields, key := make([]wire.Value, len(in.sources[source].fields)), in.sources[source].keyField()
+	return func(i int) (int64, []wire.Value) {
+		z := uint64(i+1) * 0x9e3779b97f4a7c15
+		z = (z ^ z>>30) * 0xbf58476d1ce4e5b9
+		z = (z ^ z>>27) * 0x94d049bb133111eb
+		z ^= z >> 31
+		if in.fill(fields, int64(pick(uint32(z))), int64(z>>32%valueLimit)); in.StringKeys {
+			fields[key] = spell(text, fields[key].Int())
+		}
+		return int64(i) / 1000 * 1000, fields
+	}
 }
