@@ -53,6 +53,10 @@ impl Audit {
     }
 
     pub fn record<P: Platform>(&mut self, record: Record, fields: &[(Column, i64)]) -> &mut Columns {
+        if !P::PROTECTED {
+            self.records.take();
+            return &mut self.records;
+        }
         self.records.record(record, P::uptime_ms() as i64, fields)
     }
 

@@ -51,7 +51,7 @@ impl<P: Platform> Lane<P> {
             .put(&label.end.to_le_bytes())?;
         sealed.put(&(label.stage as u16).to_le_bytes())?.put(&[chunk.last.into(), chunk.packed.into(), 0, 0, 0, 0])?;
         sealed.put(&u64::from(chunk.failure).to_le_bytes())?.put(cast_slice(&rows[..words]))?;
-        let key = self.instance.array_key(&self.plan.computation, &lane)?;
+        let key = self.instance.array_key::<P>(&self.plan.computation, &lane)?;
         keys::seal::<P>(&key, number, index, &mut sealed, HEADER_BYTES)?;
         reply.put(sealed.written())
     }
@@ -66,7 +66,7 @@ impl<P: Platform> Lane<P> {
         let (last, packed) = (header.flag()?, header.flag()?);
         header.take(4)?;
         // From here on the chunk is known to be a lane's own work, so its rows and label are sound.
-        let key = self.instance.array_key(&self.plan.computation, &origin.0)?;
+        let key = self.instance.array_key::<P>(&self.plan.computation, &origin.0)?;
         let plain = keys::open::<P>(&key, origin.1, index, document, HEADER_BYTES)?;
         ensure(revision <= self.plan.revision, Refusal::Outdated)?;
         let start = (TEXT_BYTES + HEADER_BYTES) / 8;

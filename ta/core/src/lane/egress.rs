@@ -170,7 +170,9 @@ impl<P: Platform> Lane<P> {
         let clear = part.position();
         part.put(&(u64::from(failure) | u64::from(blank) << 32).to_le_bytes())?.put(rows)?;
         keys::seal::<P>(&self.egress.result_key, result.number, result.parts, &mut part, clear)?;
-        result.digest.update(keys::digest(part.written()));
+        if P::PROTECTED {
+            result.digest.update(keys::digest(part.written()));
+        }
         result.parts = result.parts.checked_add(1).ok_or(Refusal::Full)?;
         reply.put(part.written())
     }

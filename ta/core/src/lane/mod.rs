@@ -243,7 +243,9 @@ impl<P: Platform> Lane<P> {
     }
 
     fn flush(&mut self, reply: &mut Replies) -> Result<Step> {
-        reply.segment(self.audit.cut::<P>(&self.instance, buffer(self.text))?.written())?;
+        if P::PROTECTED {
+            reply.segment(self.audit.cut::<P>(&self.instance, buffer(self.text))?.written())?;
+        }
         Ok(Step::Done)
     }
 }
