@@ -22,6 +22,7 @@ const maxWindows = 500
 var trials = map[string][]bool{"on": {true}, "off": {false}, "both": {true, false}}
 
 type options struct {
+	variant Variant
 	agent.TEEOptions
 	resources          engine.Resources
 	windows, batchRows int
@@ -31,8 +32,11 @@ type options struct {
 }
 
 // Command returns the bench command.
-func Command() *cobra.Command {
-	var o options
+func Command() *cobra.Command { return CommandFor(product{}) }
+
+// CommandFor returns a bench command that measures a variant.
+func CommandFor(variant Variant) *cobra.Command {
+	o := options{variant: variant}
 	command := &cobra.Command{
 		Use:   "bench [WORKLOAD...]",
 		Short: "Measure throughput and secure memory, sealed and verified",

@@ -64,7 +64,7 @@ func (o *options) seal(g *generator, in input, source int) {
 	rowsSoFar := 0
 	flush := func() {
 		progress.Stamp = time.Now().UnixMicro()
-		size := copy(free, g.session.Seal(progress, batch))
+		size := copy(free, o.variant.Frame(g.session, progress, batch))
 		g.frames = append(g.frames, frame{free[:size], rowsSoFar, progress.WatermarkAfter})
 		free, progress.WatermarkBefore = free[size:], progress.WatermarkAfter
 		batch.Reset()

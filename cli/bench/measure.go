@@ -4,12 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"time"
 
 	"tidelock.dev/tidelock/cli/local"
-	"tidelock.dev/tidelock/client"
-	"tidelock.dev/tidelock/wire"
 )
 
 // A measurement is one line of the output.
@@ -38,7 +35,7 @@ func (o *options) measure(ctx context.Context, w workload, hints bool) (m measur
 	for i, source := range w.sources {
 		senders = append(senders, local.Sender{Name: source.name, Source: i})
 	}
-	fleet, err := local.Start(ctx, compiled, senders, local.Options{TEEOptions: o.TEEOptions, NoHints: !hints}, slog.New(slog.DiscardHandler))
+	fleet, err := o.variant.Start(ctx, compiled, senders, local.Options{TEEOptions: o.TEEOptions, NoHints: !hints})
 	if err != nil {
 		return m, err
 	}
@@ -57,27 +54,25 @@ func (o *options) measure(ctx context.Context, w workload, hints bool) (m measur
 		generators = append(generators, g)
 	}
 
-	m = measurement{Workload: w.name, Lanes: o.resources.Lanes, TEE: o.Backend, Hints: hints, shape: w.shape}
-	fleet.Reader.Lazy = true
+	m = measurement{Workload: w.name, Lanes: o.resources.Lanes, TEE: o.variant.TEE(o.Backend), Hints: hints, shape: w.shape}
 	var delays []time.Duration
 	when := schedule{time.Now(), o.rate}
-	err = fleet.Drive(func(ctx context.Context, i int) error { return generators[i].send(ctx, when) }, func(result *client.Result) error {
-		if result.State != wire.Verified || result.Err != nil {
-			return errors.Join(fmt.Errorf("a result of %s is %s: %v", w.name, result.State, result.Findings), result.Err)
-		}
+	err = o.variant.Drive(fleet, func(ctx context.Context, i int) error { return generators[i].send(ctx, when) }, func(result Arrival) {
 		if o.rate > 0 && result.Window != nil {
 			delays = append(delays, time.Since(when.closes(generators, result.Window.End.UnixMicro())))
 		}
-		for row := range result.Scan() {
+		for row := range result.Rows {
 			m.Checksum += w.term(row)
 		}
-		m.Rows, m.Seconds = result.Verdict.Rows.Read, time.Since(when.start).Seconds()
-		return nil
+		m.Rows, m.Seconds = result.Read, time.Since(when.start).Seconds()
 	})
+	if err != nil {
+		return m, fmt.Errorf("running %s: %w", w.name, err)
+	}
 	if len(delays) > 0 {
 		m.pace = &pace{o.rate, percentileMillis(delays, 50), percentileMillis(delays, 99)}
 	}
 	usage := fleet.Usage()
 	m.RowsPerSecond, m.PeakSecureBytes, m.SpilledBytes = float64(m.Rows)/m.Seconds, usage.PeakSecureBytes, usage.SpilledBytes
-	return m, err
+	return m, nil
 }

@@ -46,6 +46,8 @@ type Fleet struct {
 	Key *wire.Secret
 	Bus *bus.Bus
 	wire.Instance
+	// Plan is signed.
+	Plan []byte
 	// Senders are ready to dial, in the order in which Start was given them.
 	Senders []client.SenderConfig
 	Reader  client.ReaderConfig
@@ -61,29 +63,56 @@ type Fleet struct {
 
 // Start brings the fleet up, and places the pipeline. The caller must Stop it.
 func Start(ctx context.Context, compiled *plan.Compiled, senders []Sender, options Options, log *slog.Logger) (*Fleet, error) {
+	return StartWith(ctx, compiled, senders, options, log, func(f *Fleet, node agent.Config) error { return f.serveAll(node, options) })
+}
+
+// StartWith is Start, but leaves it to serve to run the pipeline that is placed. It gets all that an agent needs but a device.
+func StartWith(ctx context.Context, compiled *plan.Compiled, senders []Sender, options Options, log *slog.Logger, serve func(*Fleet, agent.Config) error) (*Fleet, error) {
 	keepFreedFrames()
 	f := &Fleet{Key: wire.NewSecret(), Instance: wire.Instance{UID: rand.Text(), Node: nodeName}}
 	f.Context, f.fail = context.WithCancelCause(ctx)
-	if err := f.start(compiled, senders, options, log); err != nil {
+	node, err := f.prepare(compiled, senders, options, log)
+	if err == nil {
+		err = serve(f, node)
+	}
+	if err != nil {
 		return nil, errors.Join(err, f.Stop())
 	}
 	return f, nil
 }
 
-func (f *Fleet) start(compiled *plan.Compiled, senders []Sender, options Options, log *slog.Logger) (err error) {
+func (f *Fleet) prepare(compiled *plan.Compiled, senders []Sender, options Options, log *slog.Logger) (node agent.Config, err error) {
 	if f.folder, err = os.MkdirTemp("", "tidelock-"); err != nil {
-		return err
+		return node, err
 	}
-	node := agent.Config{Node: nodeName, Fleet: f.Key.Public(), StateDir: f.folder, Log: log, Failed: func(_ string, err error) { f.fail(err) }}
+	node = agent.Config{Node: nodeName, Fleet: f.Key.Public(), StateDir: f.folder, Log: log, Failed: func(_ string, err error) { f.fail(err) }}
 	node.Trial = engine.Trial{NoHints: options.NoHints, Meter: &f.meter}
 	if node.Resources, err = options.Resources(); err != nil {
-		return err
-	}
-	var device wire.Public
-	if node.Device, device, err = options.Device(f.folder, node.Fleet); err != nil {
-		return err
+		return node, err
 	}
 	if err := f.startNATS(); err != nil {
+		return node, err
+	}
+	node.Bus = f.Bus
+	return node, f.place(compiled, senders)
+}
+
+// Listen opens the node's port, and tells the senders of it. The caller must Serve the router.
+func (f *Fleet) Listen() (*ingress.Router, error) {
+	router, err := ingress.Listen("tcp://127.0.0.1:*")
+	if err != nil {
+		return nil, err
+	}
+	for i := range f.Senders {
+		f.Senders[i].Endpoint = router.Endpoint()
+	}
+	return router, nil
+}
+
+// serveAll admits the node, and runs its agent and the verifier.
+func (f *Fleet) serveAll(node agent.Config, options Options) (err error) {
+	var device wire.Public
+	if node.Device, device, err = options.Device(f.folder, node.Fleet); err != nil {
 		return err
 	}
 	err = f.put(bus.Admissions, bus.NodeKey(nodeName), wire.Sign(f.Key, wire.Admission{
@@ -92,19 +121,12 @@ func (f *Fleet) start(compiled *plan.Compiled, senders []Sender, options Options
 	if err != nil {
 		return err
 	}
-	if err := f.place(compiled, senders); err != nil {
+	if node.Router, err = f.Listen(); err != nil {
 		return err
 	}
-	if node.Router, err = ingress.Listen("tcp://127.0.0.1:*"); err != nil {
-		return err
-	}
-	for i := range f.Senders {
-		f.Senders[i].Endpoint = node.Router.Endpoint()
-	}
-	node.Bus = f.Bus
-	f.serve(func() error { return verifier.Run(f.Context, f.Bus, f.Key, log) })
-	f.serve(f.guardVerifier)
-	f.serve(func() error { return agent.Run(f.Context, node) })
+	f.Go(func() error { return verifier.Run(f.Context, f.Bus, f.Key, node.Log) })
+	f.Go(f.guardVerifier)
+	f.Go(func() error { return agent.Run(f.Context, node) })
 	return nil
 }
 
@@ -124,7 +146,7 @@ func (f *Fleet) startNATS() (err error) {
 	return f.Bus.Provision(f.Context)
 }
 
-func (f *Fleet) place(compiled *plan.Compiled, senders []Sender) error {
+func (f *Fleet) place(compiled *plan.Compiled, senders []Sender) (err error) {
 	manifest := &compiled.Manifest
 	f.Reader = client.ReaderConfig{Bus: f.Bus, Pipeline: manifest.Pipeline(), Fleet: f.Key.Public(), Key: wire.NewSecret()}
 	placed := wire.Plan{
@@ -137,13 +159,12 @@ func (f *Fleet) place(compiled *plan.Compiled, senders []Sender) error {
 		placed.Senders = append(placed.Senders, wire.Sender{Name: sender.Name, Source: uint16(sender.Source), Key: key.Public()})
 		f.Senders = append(f.Senders, client.SenderConfig{Pipeline: manifest.Pipeline(), Fleet: f.Key.Public(), Key: key})
 	}
-	signed, err := placed.Sign(f.Key)
-	if err != nil {
+	if f.Plan, err = placed.Sign(f.Key); err != nil {
 		return err
 	}
 	return errors.Join(
 		f.put(bus.Pipelines, bus.PipelineKey(manifest.Namespace, manifest.Name), []byte(f.UID)),
-		f.put(bus.Plans, bus.InstanceKey(f.Instance), signed),
+		f.put(bus.Plans, bus.InstanceKey(f.Instance), f.Plan),
 	)
 }
 
@@ -155,7 +176,8 @@ func (f *Fleet) put(bucket bus.Bucket, key string, value []byte) error {
 	return err
 }
 
-func (f *Fleet) serve(part func() error) {
+// Go runs a part until Context ends. Its error fails the fleet, and Stop waits for it.
+func (f *Fleet) Go(part func() error) {
 	f.running.Go(func() {
 		if err := part(); err != nil {
 			f.fail(err)
