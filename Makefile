@@ -11,6 +11,7 @@ export GOFLAGS := -buildvcs=false -trimpath
 
 .PHONY: build services images install demo test lint generate e2e-cases e2e-scale e2e-cluster e2e-optee e2e-optee-quick ta-optee ta tools clean
 .PHONY: demo-attack lint-generated lint-sources bench-fleet bench-verifier tcb ta-reproduce ta-check fuzz fuzz-decoders mutate simulate e2e-faults soak
+.PHONY: bench unprotected unprotected-check
 
 ## bin/tidelock, with the simulated TA inside it
 build: ta
@@ -41,6 +42,7 @@ test: build services
 	scripts/chromium.sh
 	scripts/destinations.sh
 	cargo test --locked --package tidelock-core
+	scripts/python.sh test-compare
 	assets=$$(scripts/envtest.sh) && KUBEBUILDER_ASSETS=$$assets go test -timeout 20m ./...
 
 lint: lint-generated lint-sources
@@ -81,6 +83,19 @@ e2e-optee: build services
 
 e2e-optee-quick: build services
 	e2e/optee/test.sh -short
+
+## Tidelock against its peers in ../shared, for about 12 minutes, into dist/bench. BENCH_FLAGS=--help shows the choices
+bench: build unprotected
+	@bench/compare/run.sh $(BENCH_FLAGS)
+
+## target/bench/unprotected, which is `tidelock bench` without security. Go cannot see that the library has changed
+unprotected: tools
+	cargo build --locked --release --target-dir target --package tidelock-unprotected
+	rm -f target/bench/unprotected
+	go build -tags unprotected -o target/bench/ ./bench/unprotected
+
+unprotected-check: unprotected
+	go test -tags unprotected -count 1 ./bench/unprotected
 
 ## Large fleets on a real API server, for an hour. See docs/performance.md
 bench-fleet: build services

@@ -17,6 +17,7 @@ command -v shellcheck >/dev/null || scripts/apt.sh shellcheck
 
 "$tools/bin/golangci-lint" run ./...
 "$tools/bin/golangci-lint" run --build-tags optee ./e2e/guest/... ./e2e/optee/...
+"$tools/bin/golangci-lint" run --build-tags unprotected ./bench/unprotected ./wire ./engine/tee
 go mod tidy -diff
 
 cargo fmt --all --check
