@@ -85,7 +85,7 @@ e2e-optee-quick: build services
 	e2e/optee/test.sh -short
 
 ## Tidelock against its peers in ../shared, for about 12 minutes, into dist/bench. BENCH_FLAGS=--help shows the choices
-bench: build unprotected
+bench: build services unprotected
 	@bench/compare/run.sh $(BENCH_FLAGS)
 
 ## target/bench/unprotected, which is `tidelock bench` without security. Go cannot see that the library has changed

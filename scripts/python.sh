@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# usage: python.sh lint | python.sh install FOLDER
-# Lints the Python code; or builds the SDK's wheel, and installs it with pytest in a new virtual environment.
+# usage: python.sh lint | python.sh test-compare | python.sh install FOLDER
+# Lints the Python code; tests that of `make bench`; or builds the SDK's wheel, and installs it with pytest in a new virtual environment.
 set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 pins=$root/python/requirements-dev.txt
@@ -27,9 +27,13 @@ flock --unlock 9
 case ${1-} in
 lint)
   cd "$root/python"
-  "$tools/bin/ruff" check --no-cache --config pyproject.toml . ../e2e/python
-  "$tools/bin/ruff" format --no-cache --config pyproject.toml --check . ../e2e/python
+  "$tools/bin/ruff" check --no-cache --config pyproject.toml . ../e2e/python ../bench/compare
+  "$tools/bin/ruff" format --no-cache --config pyproject.toml --check . ../e2e/python ../bench/compare
   "$tools/bin/mypy" --cache-dir "$tools/mypy" --no-error-summary
+  "$tools/bin/mypy" --cache-dir "$tools/mypy-compare" --no-error-summary --disable-error-code import-not-found ../bench/compare
+  ;;
+test-compare)
+  "$tools/bin/python" -B -m pytest --quiet -p no:cacheprovider "$root/bench/compare"
   ;;
 install)
   folder=${2:?name a folder for the environment}
