@@ -191,7 +191,7 @@ func TestCommandsAndRepliesOfVersion1(t *testing.T) {
 	replies, segments := replay(t, "export",
 		Command{Kind: CommandMerge, Array: window, From: second}, Command{Kind: CommandExport, Array: window}, Command{Kind: CommandFlush})
 	equal(t, "merged array", replies[0].Reference(), window)
-	equal(t, "replies of the export", replies[1:], []Reply{{StatusDone, vector(t, "chunk")}, done})
+	equal(t, "replies of the export", replies[1:], []Reply{{Status: StatusDone, Answer: vector(t, "chunk")}, done})
 	equal(t, "segments of the export", segments, [][]byte{vector(t, "segment-0")})
 
 	replies, _ = replay(t, "import", Command{Kind: CommandRelease, Array: second}, Command{Kind: CommandImport, Document: vector(t, "chunk")})
@@ -202,6 +202,6 @@ func TestCommandsAndRepliesOfVersion1(t *testing.T) {
 		Command{Kind: CommandGap, Sender: 1, ID: countingID(0xb0), Number: 300},
 		Command{Kind: CommandForget, ID: countingID(0xe0), Number: 6},
 		Command{Kind: CommandFlush}, Command{Kind: CommandNext}, Command{Kind: CommandFlush})
-	equal(t, "replies of the emit", replies, []Reply{{StatusDone, vector(t, "part-folds")}, done, done, done, done, {StatusOutOfOrder, []byte{}}})
+	equal(t, "replies of the emit", replies, []Reply{{Status: StatusDone, Answer: vector(t, "part-folds")}, done, done, done, done, {Status: StatusOutOfOrder, Answer: []byte{}}})
 	equal(t, "segments of the emit", segments, [][]byte{vector(t, "segment-1")})
 }

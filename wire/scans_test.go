@@ -107,7 +107,7 @@ func TestCommandsAndRepliesOfScans(t *testing.T) {
 	equal(t, "what is wanted", []int{int(replies[1].Status), wantedInput, wantedChunk}, []int{int(StatusWants), 0, 1})
 	replies, segments = replay(t, "scan-supply",
 		Command{Kind: CommandSupply, Document: second}, Command{Kind: CommandSettle, Time: newYear + hour}, Command{Kind: CommandFlush})
-	equal(t, "part", replies[0], Reply{StatusDone, vector(t, "part-graph")})
+	equal(t, "part", replies[0], Reply{Status: StatusDone, Answer: vector(t, "part-graph")})
 	equal(t, "segments of the emit", segments, [][]byte{vector(t, "segment-emit")})
 }
 

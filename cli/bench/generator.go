@@ -31,7 +31,7 @@ type frame struct {
 	watermark int64
 }
 
-// prepare seals one source's share of the rows. The caller must send or close what it returns.
+// prepare seals one source's share of the rows. The caller must close what it returns, or send and then free it.
 func (o *options) prepare(ctx context.Context, config client.SenderConfig, in input, source int) (*generator, error) {
 	way, err := link.Dial(ctx, link.Config{Endpoint: config.Endpoint, Pipeline: config.Pipeline, Fleet: config.Fleet, Key: config.Key.Public()})
 	if err != nil {
@@ -47,6 +47,7 @@ func (o *options) prepare(ctx context.Context, config client.SenderConfig, in in
 	if g.memory, err = unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS); err != nil {
 		return nil, errors.Join(fmt.Errorf("making room for the frames: %w", err), way.Close())
 	}
+	_ = unix.Madvise(g.memory, unix.MADV_HUGEPAGE) // only to spare the cores that the node shares
 	grant := way.Grant()
 	hello := wire.Hello{Sender: grant.Sender.Name, Schema: grant.Source().Digest(), Started: time.Now().UnixMicro(), Horizon: wire.Dawn}
 	rand.Read(hello.Incarnation[:])
@@ -82,7 +83,7 @@ func (o *options) seal(g *generator, in input, source int) {
 	g.frames[len(g.frames)-1].watermark = wire.Dusk
 }
 
-// send returns once the node has every frame in a checkpoint, and closes the generator.
+// send returns once the node has every frame in a checkpoint, and closes the link.
 func (g *generator) send(ctx context.Context, when schedule) error {
 	var frames link.Frames = g
 	if when.rowsPerSecond > 0 {
@@ -92,7 +93,7 @@ func (g *generator) send(ctx context.Context, when schedule) error {
 		go when.feed(feeding, g.frames, buffer)
 		frames = buffer
 	}
-	return errors.Join(g.link.Run(ctx, g.session, frames), g.close())
+	return errors.Join(g.link.Run(ctx, g.session, frames), g.link.Close())
 }
 
 // Backlog, Frame and Release give the frames to the link.
@@ -104,4 +105,5 @@ func (g *generator) Backlog() link.Backlog {
 func (g *generator) Frame(sequence uint64) ([]byte, error) { return g.frames[sequence].sealed, nil }
 func (g *generator) Release(before uint64)                 { g.durable = before }
 
-func (g *generator) close() error { return errors.Join(g.link.Close(), unix.Munmap(g.memory)) }
+func (g *generator) close() error { return errors.Join(g.link.Close(), g.free()) }
+func (g *generator) free() error  { return unix.Munmap(g.memory) }

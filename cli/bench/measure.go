@@ -69,10 +69,13 @@ func (o *options) measure(ctx context.Context, w workload, hints bool) (m measur
 	if err != nil {
 		return m, fmt.Errorf("running %s: %w", w.name, err)
 	}
+	for _, g := range generators {
+		err = errors.Join(err, g.free())
+	}
 	if len(delays) > 0 {
 		m.pace = &pace{o.rate, percentileMillis(delays, 50), percentileMillis(delays, 99)}
 	}
 	usage := fleet.Usage()
 	m.RowsPerSecond, m.PeakSecureBytes, m.SpilledBytes = float64(m.Rows)/m.Seconds, usage.PeakSecureBytes, usage.SpilledBytes
-	return m, nil
+	return m, err
 }

@@ -81,14 +81,18 @@ func (p *simulatedPort) start(secret [32]byte) error {
 	if err != nil {
 		return err
 	}
-	// The sockets block, as a call into a real TEE does.
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
+	// A call that blocked would keep one of Go's processors from the network while the child works.
+	err = unix.SetNonblock(pair[0], true)
 	p.socket = os.NewFile(uintptr(pair[0]), "lane")
 	theirs := os.NewFile(uintptr(pair[1]), "engine")
 	defer theirs.Close()
+	if err != nil {
+		return err
+	}
 
 	child := &exec.Cmd{
 		Path: "/proc/self/fd/3", Args: []string{"tidelock-simulated"}, ExtraFiles: []*os.File{program},

@@ -7,7 +7,6 @@ use crate::array::Cursor;
 use crate::codec::{Reader, well_formed};
 use crate::plan::Type;
 use crate::sink::{Cell, Sink, header_words, is_null};
-use crate::tally::Tally;
 use crate::{Result, kernel};
 use bytemuck::cast_slice;
 use core::cmp::Ordering;
@@ -164,7 +163,7 @@ impl Sink {
 
     /// Gives each row from the cursor on one of `keys`, so that `row_of` gives them in order. Returns how many it used.
     pub fn sort(&self, words: &[u64], mut cursor: Cursor, keys: &mut [u64], scratch: &mut [u64]) -> usize {
-        let hidden = self.tally.map_or(0, Tally::hidden);
+        let hidden = self.tally.map_or(0, |tally| tally.hidden(words, cursor));
         let rows = core::iter::from_fn(|| cursor.next(words)).filter(|&row| words[row] & hidden == 0);
         let count = keys.iter_mut().zip(rows).map(|(key, row)| *key = row as u64).count();
         self.refine(words, &mut keys[..count], scratch, (0, 0), ROUNDS);

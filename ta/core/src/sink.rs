@@ -23,9 +23,9 @@ pub fn header_words(columns: usize) -> usize {
     (LENGTH_BITS + columns).div_ceil(64)
 }
 
-/// Whether all rows of these columns have one size.
+/// Whether all rows of these columns take the most words that they can.
 pub fn is_fixed(columns: &[Cell]) -> bool {
-    columns.iter().all(|cell| cell.field.kind != Type::String)
+    columns.iter().all(|cell| cell.field.kind != Type::String && cell.max_words() == 1)
 }
 
 /// A register, and the type that it is stored as. It is packed, as a plan can have thousands.

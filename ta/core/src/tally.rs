@@ -4,10 +4,10 @@
 //! far, the best last. A score is the inverted first digit of the column after the key, so zero is both the worst and none.
 //! A row that scores below the first of them has a full limit of rows before it.
 //!
-//! If that column is a number and the only other one, the scores are the rows, and only nulls are stored as well. The
-//! tally then sorts as a row whose value is the count, before those nulls, and ends with room to spell out one of its rows.
+//! If that column is a number and the only other one, and the array began with a tally, the scores *are* the rows, and only
+//! nulls are stored too. A tally then sorts as a row whose value is its count, and ends with room to spell out one of its rows.
 
-use crate::array::{Array, Grouping, row_words};
+use crate::array::{Array, Cursor, Grouping, row_words};
 use crate::eval::VALUE;
 use crate::kernel;
 use crate::limits::{BATCH_ROWS, TALLIED_ROWS, TALLIED_WORDS};
@@ -20,11 +20,14 @@ use crate::store::Store;
 /// Marks a tally's header. A tallied sink has too few columns for it to be a null's bit.
 const BADGE: u64 = 1 << 63;
 
+/// Tallies begin with a batch, or an array, of so many rows. A pane with fewer would only grow by them.
+const FEW_ROWS: usize = 32;
+
 #[derive(Clone, Copy)]
 pub struct Tally {
     /// The words after the key.
     words: u16,
-    /// Whether the scores stand for the rows.
+    /// Whether the scores can stand for the rows.
     whole: bool,
 }
 
@@ -38,20 +41,23 @@ impl Tally {
         pays.then(|| Self { words: (1 + limit + if whole { sink.max_words() } else { 0 }) as u16, whole })
     }
 
-    /// The bit that is set in the header of whatever the array holds that stands for no row.
-    pub fn hidden(self) -> u64 {
-        if self.whole { 0 } else { BADGE }
+    /// The bit that is set in the header of whatever stands for no row, in the array that starts here.
+    pub fn hidden(self, words: &[u64], mut start: Cursor) -> u64 {
+        if self.whole && start.next(words).is_none_or(|first| words[first] & BADGE != 0) { 0 } else { BADGE }
     }
 
     /// Does what `Sink::add` does.
     pub fn add(self, sink: &Sink, store: &mut Store, array: &mut Array, rows: Rows) -> usize {
         let (limit, keys) = (sink.order.limit as usize, usize::from(sink.order.per));
+        let (cell, flip) = (&sink.columns[keys], !sink.order.direct(keys, 0));
+        let (input, whole) = (rows.registers.get(cell.register), self.hidden(store.arena.words, array.cursor()) == 0);
+        if input.values.len().max(array.rows()) < FEW_ROWS && (!whole || array.rows() == 0) {
+            return rows.push(&sink.columns, store, array);
+        }
         let grouping = Grouping { fold_words: self.words.into(), badge: BADGE, seed: store.seed };
         let mut tallies = [0; BATCH_ROWS];
         let placed = rows.group(&sink.columns[..keys], grouping, store, array, &mut tallies[..rows.chosen.len()]);
 
-        let (cell, flip) = (&sink.columns[keys], !sink.order.direct(keys, 0));
-        let (input, tallies) = (rows.registers.get(cell.register), &tallies[..placed]);
         let is_null = |at: usize| input.states[usize::from(rows.chosen[at])] != VALUE;
         let (mut scores, mut contends, mut contenders) = ([0; BATCH_ROWS], [0; BATCH_ROWS], [0; BATCH_ROWS]);
         for (score, row) in scores.iter_mut().zip(rows.chosen.iter().map(|&row| usize::from(row))) {
@@ -61,7 +67,7 @@ impl Tally {
                 kind => flip ^ number(kind, cell.word(input.values[row])),
             };
         }
-        for ((contends, score), &tally) in contends.iter_mut().zip(&scores).zip(tallies) {
+        for ((contends, score), &tally) in contends.iter_mut().zip(&scores).zip(&tallies[..placed]) {
             *contends = u8::from(*score >= store.arena.words[tally as usize + 1]);
             kernel::prefetch(store.arena.words, tally as usize + limit);
         }
@@ -69,7 +75,7 @@ impl Tally {
         for at in contenders[..count].iter().map(|&at| usize::from(at)) {
             let (tally, score) = (tallies[at] as usize, scores[at]);
             // A row is stored before it is counted, or it would count again when it is tried again.
-            let stored = (!self.whole || is_null(at)) && score >= store.arena.words[tally + 1];
+            let stored = (!whole || is_null(at)) && score >= store.arena.words[tally + 1];
             if stored && (Rows { chosen: &rows.chosen[at..=at], ..rows }).push(&sink.columns, store, array) == 0 {
                 return at;
             }
