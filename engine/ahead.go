@@ -1,12 +1,9 @@
 package engine
 
-import (
-	"errors"
-	"slices"
-)
+import "slices"
 
 // A Source gives up to so many further frames. It may wait for one until closed is, and gives none to end the engine's call.
-// The engine is done with the frames that it had before. The Source may call Ack and Moves, and nothing else.
+// The engine is done with the frames that it had before. It calls from another goroutine, and of its methods only Ack may be used.
 type Source func(most int, closed <-chan struct{}) []Frame
 
 // aheadFrames is what each lane takes at a time, which is what fits one switch of worlds. The first lane then waits little.
@@ -37,40 +34,52 @@ func (e *Engine) canRunAhead(refusals map[int]*Refusal) bool {
 // or else late, as every sender has passed the watermark. So the halves share nothing but the store of sealed arrays.
 func (e *Engine) overlap(watermark int64, more Source, refusals map[int]*Refusal) (rest []*job, err error) {
 	lanes, closed := e.lanes, make(chan struct{})
-	var closeErr error
+	ahead := &ahead{Engine: e, others: lanes[1:], refusals: refusals}
 	e.lanes = lanes[:1]
-	go func() {
+	err = parallel(lanes[:2], func(half int, _ *lane) error {
+		if half == 1 {
+			return ahead.run(watermark, func(most int) []Frame { return more(most, closed) })
+		}
 		defer close(closed)
-		closeErr = e.closeUntil(watermark, func(int64) {}) // no sender is absent
-	}()
+		return e.closeUntil(watermark, func(int64) {}) // no sender is absent
+	})
+	if e.lanes = lanes; err == nil {
+		err = e.file(ahead.jobs)
+	}
+	if err == nil {
+		err = e.finishShares(ahead.others, ahead.shares, ahead.paused)
+	}
+	e.conclude(ahead.paused, refusals)
+	return slices.DeleteFunc(ahead.paused, isDone), err
+}
 
-	var fed, jobs []*job
-	var shares [][]*job
-	// Stopping at the next pane keeps senders from running away from a slow close.
-	for pieces := pausePieces; err == nil && pieces >= MaxLanes && len(refusals) == 0 && e.watermark() == watermark; {
-		frames := more(aheadFrames*(len(lanes)-1), closed)
+// ahead is the half that ingests.
+type ahead struct {
+	*Engine
+	others   []*lane
+	refusals map[int]*Refusal
+	// jobs are all that it has begun. If it has paused among the last of them, shares holds what is left of those.
+	jobs, paused []*job
+	shares       [][]*job
+}
+
+// run stops at the next pane, so that senders cannot run away from a slow close, and before many pieces wait to be filed.
+func (a *ahead) run(watermark int64, more func(most int) []Frame) error {
+	for pieces := pausePieces; pieces >= len(a.others) && len(a.refusals) == 0 && a.watermark() == watermark; {
+		frames := more(aheadFrames * len(a.others))
 		if len(frames) == 0 {
 			break
 		}
-		jobs = e.accept(frames, refusals)
-		fed, shares = append(fed, jobs...), deal(jobs, len(lanes)-1)
-		if err = ingestShares(lanes[1:], shares, pieces); anyLeft(shares) {
-			break
+		jobs := a.accept(frames, a.refusals)
+		a.jobs, a.shares = append(a.jobs, jobs...), deal(jobs, len(a.others))
+		if err := ingestShares(a.others, a.shares, pieces); err != nil || anyLeft(a.shares) {
+			a.paused = jobs
+			return err
 		}
+		a.conclude(jobs, a.refusals)
 		for _, job := range jobs {
-			pieces -= len(job.made) + len(job.fed)
+			pieces -= 1 + len(job.fed)
 		}
-		e.conclude(jobs, refusals)
-		jobs = nil
 	}
-	<-closed
-	e.lanes = lanes
-	if err = errors.Join(closeErr, err); err == nil {
-		err = e.file(fed)
-	}
-	if err == nil {
-		err = e.finishShares(lanes[1:], shares, jobs)
-	}
-	e.conclude(jobs, refusals)
-	return slices.DeleteFunc(jobs, isDone), err
+	return nil
 }

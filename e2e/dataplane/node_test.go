@@ -1,7 +1,6 @@
 package dataplane
 
 import (
-	"slices"
 	"sync/atomic"
 
 	"tidelock.dev/tidelock/engine"
@@ -20,6 +19,9 @@ type node struct {
 	store     engine.Store
 	// switches counts the calls into its lanes.
 	switches atomic.Int64
+	device   tee.Device
+	// ahead has it ingest while windows close.
+	ahead    bool
 	abandon  chan struct{}
 	spillDir string
 	// While slow is set, documents wait in unsent until a Sync, and a crash loses them.
@@ -35,7 +37,7 @@ func (w *world) newNode(lanes, laneBytes int, changes ...func(*node)) *node {
 	n := &node{world: w, resources: engine.Resources{Lanes: lanes, SecureBytes: lanes * laneBytes}, durable: map[*sender]uint64{}}
 	// With so little RAM for sealed arrays, small tests reach the files too.
 	n.spillDir, n.trial = w.t.TempDir(), engine.Trial{Meter: &engine.Meter{}, Spill: spill.Limits{MemoryBytes: 64 << 10}}
-	n.store = &n.disk
+	n.store, n.device = &n.disk, countedDevice{&n.switches}
 	for _, change := range changes {
 		change(n)
 	}
@@ -47,7 +49,7 @@ func (w *world) newNode(lanes, laneBytes int, changes ...func(*node)) *node {
 func (n *node) boot() {
 	var err error
 	n.Engine, err = engine.Start(engine.Config{
-		Device: countedDevice{&n.switches}, Resources: n.resources, Fleet: fleet.Public(), Plan: n.signed, Key: n.key, Uplink: n, Store: n.store,
+		Device: n.device, Resources: n.resources, Fleet: fleet.Public(), Plan: n.signed, Key: n.key, Uplink: n, Store: n.store,
 		SpillDir: n.spillDir, Abandon: n.abandon, Trial: n.trial,
 	})
 	n.check(err)
@@ -96,12 +98,19 @@ func (n *node) offer(s *sender, end, round int) error {
 	if err != nil {
 		return err
 	}
-	for chunk := range slices.Chunk(s.frames[min(int(n.Ack(index).Next), end):end], round) {
-		var frames []engine.Frame
-		for _, sealed := range chunk {
-			frames = append(frames, engine.Frame{Sender: index, Sealed: sealed})
+	rest := s.frames[min(int(n.Ack(index).Next), end):end]
+	take := func(most int, _ <-chan struct{}) (frames []engine.Frame) {
+		for ; len(rest) > 0 && len(frames) < min(most, round); rest = rest[1:] {
+			frames = append(frames, engine.Frame{Sender: index, Sealed: rest[0]})
 		}
-		refusals, err := n.Ingest(frames)
+		return frames
+	}
+	var more engine.Source
+	if n.ahead {
+		more = take
+	}
+	for len(rest) > 0 {
+		refusals, err := n.IngestAhead(take(round, nil), more)
 		if err != nil {
 			return err
 		}

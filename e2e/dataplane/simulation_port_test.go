@@ -129,6 +129,9 @@ func (p *simPort) answer(c wire.Command) wire.Reply {
 		p.inputs = append(p.inputs, given{c, len(p.inputs)})
 		return wire.Reply{}
 	}
+	if c.Kind == wire.CommandOffer {
+		return wire.Reply{} // it would not outlast its call, and here each command has its own
+	}
 	m := move{c, p.inputs}
 	p.inputs = nil
 	reply := p.lieAbout(m)
@@ -231,6 +234,8 @@ func decodeCommands(input []byte) (commands []wire.Command) {
 			c.Time, c.Array, c.Last = int64(order.Uint64(arguments)), wire.Reference(order.Uint64(arguments[8:])), arguments[16] == 1
 		case wire.CommandInput:
 			c.Array, c.Right, c.Spent = wire.Reference(order.Uint64(arguments)), arguments[8] == 1, arguments[9] == 1
+		case wire.CommandOffer:
+			c.Want = wire.Want{Input: int(order.Uint16(arguments)), Chunk: int(order.Uint32(arguments[2:]))}
 		case wire.CommandSettle:
 			c.Time = int64(order.Uint64(arguments))
 		case wire.CommandGap:

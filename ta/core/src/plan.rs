@@ -7,7 +7,6 @@ use crate::codec::{Kind, Reader, well_formed};
 use crate::eval::Op;
 use crate::keys::{self, Digest, Point, Public};
 use crate::sink::Sink;
-use crate::tally::Tally;
 use crate::window::{Window, duration};
 use crate::{Refusal, Result, limits};
 use alloc::vec::Vec;
@@ -166,8 +165,7 @@ fn read_stage(reader: &mut Reader, version: u8) -> Result<Stage> {
         registers += 1;
         Op::read(op, registers - 1)
     })?;
-    let mut sink = Sink::read(reader, ops.len(), version)?;
-    sink.tally = Tally::of(&sink).filter(|_| from_source);
+    let sink = Sink::read(reader, ops.len(), version, from_source)?;
     let more =
         if version > 1 { (reader.flag()?, reader.u64()?, reader.u64()?, reader.u16()?) } else { (false, 0, 0, 0) };
     well_formed(index < limits::STAGES)?;

@@ -71,14 +71,16 @@ pub struct Sink {
     pub fixed: bool,
     pub columns: Vec<Cell>,
     pub order: Order,
-    /// Set if frames fill the sink, and it drops the rows that are past its limit as they come.
+    /// How its arrays' tallies are laid out, if they can have any. Sinks of one layout agree on it.
     pub tally: Option<Tally>,
+    /// Whether frames fill it. Only then does it keep tallies: a run must be sure of room for its next row.
+    from_source: bool,
     folds: Vec<Fold>,
     fold_words: usize,
 }
 
 impl Sink {
-    pub fn read(reader: &mut Reader, registers: usize, version: u8) -> Result<Self> {
+    pub fn read(reader: &mut Reader, registers: usize, version: u8, from_source: bool) -> Result<Self> {
         let grouped = reader.flag()?;
         let columns = reader.list(limits::COLUMNS, |cell| Cell::read(cell, registers))?;
         let folds = reader.list(limits::COLUMNS - columns.len(), |fold| Fold::read(fold, registers))?;
@@ -89,8 +91,10 @@ impl Sink {
         }
         order.find_flip(&columns);
         let fold_words = folds.iter().map(Fold::words).sum();
-        let sink = Self { grouped, fixed: is_fixed(&columns), columns, order, tally: None, folds, fold_words };
+        let mut sink =
+            Self { grouped, fixed: is_fixed(&columns), columns, order, tally: None, from_source, folds, fold_words };
         well_formed(sink.max_words() <= limits::ROW_WORDS)?;
+        sink.tally = Tally::of(&sink);
         Ok(sink)
     }
 
@@ -123,7 +127,7 @@ impl Sink {
 
     /// Adds these rows of the batch, in order, until memory runs out. Returns how many it added.
     pub fn add(&self, store: &mut Store, array: &mut Array, rows: Rows) -> usize {
-        if let Some(tally) = self.tally {
+        if let Some(tally) = self.tally.filter(|_| self.from_source) {
             return tally.add(self, store, array, rows);
         } else if !self.grouped {
             return rows.push(&self.columns, store, array);

@@ -14,6 +14,7 @@ pub const CALL: u32 = 2;
 pub const DONE: u8 = 0;
 pub const MORE: u8 = 1;
 pub const WANTS: u8 = 10;
+pub const TAKEN: u8 = 0xfe;
 pub const SEGMENT: u8 = 0xff;
 
 #[derive(Clone, Copy)]
@@ -36,6 +37,7 @@ pub enum Command<'a> {
     Supply(&'a [u8]),
     Settle(i64),
     Usage,
+    Offer { input: usize, index: usize, chunk: &'a [u8] },
 }
 pub use Command::*;
 
@@ -62,6 +64,7 @@ impl Command<'_> {
             Supply(chunk) => (15, vec![], chunk),
             Settle(window) => (16, bytes![window.to_le_bytes()], &[]),
             Usage => (17, vec![], &[]),
+            Offer { input, index, chunk } => (18, bytes![le!(input => u16), le!(index => u32)], chunk),
         };
         arguments.resize(27, 0);
         bytes![[kind], le!(document.len() => u32), arguments, document]

@@ -7,6 +7,7 @@ mod documents;
 mod engine;
 mod heap;
 mod lane;
+mod offers;
 mod plans;
 mod platform;
 mod quotes;

@@ -245,3 +245,21 @@ fn a_chunk_that_is_not_the_one_wanted() {
     assert_eq!(lane.call(Supply(&ours[1])).status, MORE);
     lane.refuses(Supply(&ours[1]), OutOfOrder);
 }
+
+#[test]
+fn an_array_with_tallies_is_read_only_by_one_tape_of_a_scan() {
+    let mut plan = branches([keep(TEXT, ORDERED, &[0, 1])]);
+    (plan.stages[0].limit, plan.stages[0].per) = (2, 1);
+    let mut lane = Lane::ready(&plan);
+    let array = lane.done(Ingest { sender: 0, frame: &frame(0, &rows(0, 0..100)) }).ingested(2)[0].array;
+    lane.refuses(Merge { into: 0, from: array }, NotInPlan);
+    lane.refuses_scan([&[Kept(array), Kept(array)], &[]], Export(0), NoSuchArray);
+
+    // A plain copy has the rows that the tallies stand for.
+    let chunks = lane.transfer(Export(array));
+    let [theirs, ours] = [lane.import(&chunks), array].map(|array| {
+        let output = lane.run(3, [&[Kept(array)], &[]]);
+        lane.result(&output)
+    });
+    assert!(ours.1.len() == 100 && theirs == ours, "{theirs:?} and {ours:?}");
+}

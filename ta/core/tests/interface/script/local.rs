@@ -5,7 +5,8 @@ use super::dice::{Damage, place};
 use crate::heap;
 use crate::lane::CALL;
 use crate::platform::{Fixed, Shared};
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
+use std::ops::Range;
 use tidelock_core::limits::HEAP_BYTES;
 use tidelock_core::{Input, Refusal, Result, Ta};
 
@@ -37,13 +38,16 @@ impl Tee for Local {
         output_bytes: usize,
     ) -> std::result::Result<Vec<u8>, u8> {
         Fixed::tick();
-        let input = Restless { bytes: RefCell::new(input), changes, read_to: Cell::new(0) };
+        let input = Restless { bytes: RefCell::new(input), changes, reads: RefCell::default() };
         self.output.0.resize(output_bytes, 0);
         let (written, heap) = heap::limited(HEAP_BYTES, || self.ta.enter(entry, &input, &mut self.output));
         assert!(entry != CALL || heap.requests == 0, "a call allocated: {heap:?}");
         assert_ne!(written, Err(Refusal::Platform), "the platform got the blame for an input");
         // The replies would be lost, and with them audit segments.
-        assert!(entry != CALL || written.is_ok() || input.read_to.get() == 0, "a call failed after it had begun");
+        assert!(
+            entry != CALL || written.is_ok() || input.reads.borrow().is_empty(),
+            "a call failed after it had begun"
+        );
         written.map(|size| self.output.0[..size].into()).map_err(|refusal| refusal as u8)
     }
 }
@@ -52,7 +56,7 @@ impl Tee for Local {
 struct Restless<'a> {
     bytes: RefCell<Vec<u8>>,
     changes: &'a Damage,
-    read_to: Cell<usize>,
+    reads: RefCell<Vec<Range<usize>>>,
 }
 
 impl Input for Restless<'_> {
@@ -61,10 +65,11 @@ impl Input for Restless<'_> {
     }
 
     fn read(&self, offset: usize, into: &mut [u8]) -> Result<()> {
-        assert!(offset >= self.read_to.get(), "shared memory was read twice, at {offset}");
+        let (mut reads, end) = (self.reads.borrow_mut(), offset + into.len());
+        assert!(reads.iter().all(|read| read.start.max(offset) >= read.end.min(end)), "{offset} was read twice");
         let mut bytes = self.bytes.borrow_mut();
         Shared(&bytes[..]).read(offset, into)?;
-        self.read_to.set(offset + into.len());
+        heap::elsewhere(|| reads.push(offset..end));
         let size = bytes.len();
         self.changes.iter().take(size).for_each(|&(at, bits)| bytes[place(at, size)] ^= bits);
         Ok(())

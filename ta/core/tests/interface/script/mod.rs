@@ -85,10 +85,11 @@ impl<T: Tee> Host<T> {
 
     /// Fails unless the scripts so far got every command done, and met every refusal that an input can earn.
     pub fn assert_depth(&self) {
-        let (kinds, statuses) = (|| (0..=17).map(|kind| (kind, DONE)), self.tally.keys().map(|key| key.1));
+        let (kinds, statuses) = (|| (0..=18).map(|kind| (kind, DONE)), self.tally.keys().map(|key| key.1));
         let more = [2, 4, 5, 6, 7, 13, 15].map(|kind| (kind, MORE));
         let wants = [4, 5, 7, 13, 15].map(|kind| (kind, WANTS));
-        let missing: Vec<_> = kinds().chain(more).chain(wants).filter(|key| !self.tally.contains_key(key)).collect();
+        let missing: Vec<_> =
+            kinds().chain(more).chain(wants).chain([(18, TAKEN)]).filter(|key| !self.tally.contains_key(key)).collect();
         assert!(missing.is_empty(), "no (command, status) was ever {missing:?}: {:?}", self.tally);
         assert!((2..=8).all(|refusal| statuses.clone().any(|status| status == refusal)), "{:?}", self.tally);
     }
@@ -169,7 +170,9 @@ impl<T: Tee> Game<'_, T> {
         self.waiting.push(command);
         let commands = std::mem::take(&mut self.waiting);
         let output = self.enter(CALL, commands.concat()).ok()?;
-        let replies = Reply::all(&output).into_iter().filter(|reply| reply.status != SEGMENT);
+        let (taken, replies): (Vec<_>, _) = Reply::all(&output).into_iter().partition(|reply| reply.status == TAKEN);
+        taken.iter().for_each(|_| *self.host.tally.entry((18, TAKEN)).or_default() += 1);
+        let replies = replies.into_iter().filter(|reply| reply.status != SEGMENT);
         // Damage can make one command of two, or two of one, so an answer is known by its form alone.
         let mut kinds = commands.iter().map(|command| command.first().copied().filter(|&kind| kind != 0));
         let mut last = None;
