@@ -132,7 +132,7 @@ func (b *Batch) Add(time int64, values []Value) bool {
 }
 
 func (c *column) add(row int, value *Value) {
-	if !value.present {
+	if value.Null() {
 		c.nulls = append(c.nulls, make([]byte, row/8+1-len(c.nulls))...)
 		c.nulls[row/8] |= 1 << (row % 8)
 		value = &Value{}

@@ -46,12 +46,15 @@ func (r *Rows) Next(into []Value) bool {
 	}
 	row, at := r.bytes, 8*headerWords(len(r.columns))
 	for i := range r.columns {
-		value, bit := &into[i], uint(rowLengthBits+i)
-		value.bits, value.present = binary.LittleEndian.Uint64(row[at:]), row[bit/8]>>(bit%8)&1 == 0
+		value, bit := IntValue(int64(binary.LittleEndian.Uint64(row[at:]))), uint(rowLengthBits+i)
 		if at += 8; r.columns[i].Type == String {
 			size := stringBytes(row[at-8:])
-			value.bits, value.text, at = 0, row[at:at+size], at+8*wordsFor(size)
+			value, at = TextValue(row[at:at+size]), at+8*wordsFor(size)
 		}
+		if row[bit/8]>>(bit%8)&1 != 0 {
+			value = Value{}
+		}
+		into[i] = value
 	}
 	r.bytes, r.count = row[at:], r.count-1
 	return true

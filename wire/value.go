@@ -50,19 +50,29 @@ type Column struct {
 
 // A Value is one cell of a row. Its column says how to read it. The zero Value is null.
 type Value struct {
-	present bool
-	bits    uint64
-	text    []byte
+	bits uint64
+	// text is nil only in a null. A flag would make a fifth word, and Go keeps at most four in registers.
+	text []byte
 }
 
 // IntValue is a value of an integer or time column.
-func IntValue(v int64) Value { return Value{present: true, bits: uint64(v)} }
+func IntValue(v int64) Value { return Value{uint64(v), []byte{}} }
 
 // FloatValue is a value of a float column. NaN is null.
-func FloatValue(v float64) Value { return Value{present: !math.IsNaN(v), bits: math.Float64bits(v)} }
+func FloatValue(v float64) Value {
+	if math.IsNaN(v) {
+		return Value{}
+	}
+	return Value{math.Float64bits(v), []byte{}}
+}
 
 // TextValue is a value of a string column. It refers to text, and does not copy it.
-func TextValue(text []byte) Value { return Value{present: true, text: text} }
+func TextValue(text []byte) Value {
+	if text == nil {
+		text = []byte{}
+	}
+	return Value{text: text}
+}
 
 // BoolValue is a value of a bool column.
 func BoolValue(v bool) Value {
@@ -73,7 +83,7 @@ func BoolValue(v bool) Value {
 }
 
 // Null reports whether the value is missing.
-func (v Value) Null() bool { return !v.present }
+func (v Value) Null() bool { return v.text == nil }
 
 // Int reads a value of an integer or time column.
 func (v Value) Int() int64 { return int64(v.bits) }
