@@ -41,17 +41,17 @@ func OpenCapture(r io.Reader, name string, source wire.Source, pattern wire.Topi
 	return reader, nil
 }
 
-func (c *capture) next() (Row, error) {
+func (c *capture) next() (*Row, error) {
 	for len(c.left) == 0 {
 		if err := c.read(); err != nil {
-			return Row{}, err
+			return nil, err
 		}
 	}
-	first := c.left[0]
+	first := &c.left[0]
 	if c.left = c.left[1:]; first.fault != nil {
-		return Row{}, reject(c.in.first, c.in.row(), first.fault.Cause)
+		return nil, reject(c.in.first, c.in.row(), first.fault.Cause)
 	}
-	return first.row, nil
+	return &first.row, nil
 }
 
 func (c *capture) read() error {

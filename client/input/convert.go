@@ -31,7 +31,7 @@ type converter struct {
 	onlyText bool     // there is no time, and every field is a string
 
 	fields  []wire.Field
-	values  []wire.Value
+	current Row
 	nulls   []string
 	numbers numbers
 
@@ -45,7 +45,7 @@ func newConverter(source wire.Source) (*converter, error) {
 		paths:    append([]string(nil), source.Time.From...),
 		onlyText: len(source.Time.From) == 0,
 		fields:   source.Fields,
-		values:   make([]wire.Value, len(source.Fields)),
+		current:  Row{Values: make([]wire.Value, len(source.Fields))},
 		nulls:    source.Text.Nulls,
 	}
 	for _, field := range source.Fields {
@@ -78,25 +78,26 @@ func (c *converter) isNull(text []byte) bool {
 	return len(text) == 0
 }
 
-func (c *converter) row(line int) (Row, error) {
-	row := Row{Line: line, Values: c.values}
+func (c *converter) row(line int) (*Row, error) {
+	row := &c.current
+	row.Line = line
 	first := len(c.cells) - len(c.fields)
 	var err error
 	if first > 0 {
 		if row.Time, err = c.time(c.cells[:first]); err != nil {
-			return Row{}, err
+			return nil, err
 		}
 	}
 	for i := range c.fields {
 		field, cell := &c.fields[i], &c.cells[first+i]
 		switch cell.kind {
 		case absent:
-			c.values[i] = wire.Value{}
+			row.Values[i] = wire.Value{}
 		case composite:
-			return Row{}, fmt.Errorf("field %s: %q holds an object or an array; give the path of a value in it", field.Name, field.From)
+			return nil, fmt.Errorf("field %s: %q holds an object or an array; give the path of a value in it", field.Name, field.From)
 		case plain:
-			if c.values[i], err = c.value(field, cell.text); err != nil {
-				return Row{}, fmt.Errorf("field %s: %s %w", field.Name, quote(cell.text), err)
+			if row.Values[i], err = c.value(field, cell.text); err != nil {
+				return nil, fmt.Errorf("field %s: %s %w", field.Name, quote(cell.text), err)
 			}
 		}
 	}
@@ -104,18 +105,21 @@ func (c *converter) row(line int) (Row, error) {
 }
 
 func (c *converter) time(cells []cell) (int64, error) {
-	c.joined = c.joined[:0]
+	var text []byte
 	for i := range cells {
 		if cells[i].kind == composite {
 			return 0, fmt.Errorf("time: %q holds an object or an array; give the path of a value in it", c.paths[i])
 		}
-		text := bytes.TrimSpace(cells[i].text)
-		if cells[i].kind == absent || len(text) == 0 {
+		part := bytes.TrimSpace(cells[i].text)
+		if cells[i].kind == absent || len(part) == 0 {
 			return 0, fmt.Errorf("the row has no time: %q is empty or missing", c.paths[i])
 		}
-		c.joined = append(append(c.joined, text...), ' ')
+		if i > 0 {
+			c.joined = append(append(append(c.joined[:0], text...), ' '), part...)
+			part = c.joined
+		}
+		text = part
 	}
-	text := c.joined[:len(c.joined)-1]
 	micros, err := c.times.parse(text, &c.numbers)
 	if err != nil {
 		if !c.timed && errors.Is(err, errNeedsFormat) {
@@ -140,6 +144,9 @@ func (c *converter) value(field *wire.Field, text []byte) (wire.Value, error) {
 		return wire.TextValue(text), nil
 	case wire.Bool:
 		return parseBool(bytes.TrimSpace(text))
+	}
+	if value := c.numbers.short(text, field.Type); !value.Null() {
+		return value, nil
 	}
 	var d decimal
 	if err := c.numbers.scan(&d, text, field.Type == wire.Int32 || field.Type == wire.Int64); err != nil {

@@ -58,13 +58,22 @@ func (r *cursor) digitsAhead() int {
 	return i - r.pos
 }
 
+var microsOfDecimal = [...]int64{1e5, 1e4, 1e3, 100, 10, 1}
+
 // fraction reads the decimals of a second as microseconds, and drops those after the sixth.
 func (r *cursor) fraction() int64 {
-	start := r.pos
-	v := r.number(1, 6)
-	v *= [...]int{0, 1e5, 1e4, 1e3, 100, 10, 1}[r.pos-start]
-	r.pos += r.digitsAhead()
-	return int64(v)
+	micros, digits := int64(0), 0
+	for _, b := range r.text[r.pos:] {
+		if !isDigit(b) {
+			break
+		}
+		if digits < len(microsOfDecimal) {
+			micros += int64(b-'0') * microsOfDecimal[digits]
+		}
+		digits++
+	}
+	r.pos, r.bad = r.pos+digits, r.bad || digits == 0
+	return micros
 }
 
 func (r *cursor) letters() []byte {

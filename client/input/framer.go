@@ -57,8 +57,19 @@ func (f *framer) next() ([]byte, error) {
 				return f.in.row(), nil
 			}
 		}
-		f.advance(b)
+		if f.advance(b); inString && !escaped {
+			f.skipText()
+		}
 	}
+}
+
+// skipText passes the bytes of a string that have been read and mean nothing here, up to the row's limit.
+func (f *framer) skipText() {
+	text, n := f.in.buf[f.in.pos:min(len(f.in.buf), f.in.start+maxRowBytes)], 0
+	for n < len(text) && text[n] != '"' && text[n] != '\\' && text[n] != '\n' {
+		n++
+	}
+	f.in.pos, f.column = f.in.pos+n, f.column+n
 }
 
 // startsAnew reports whether the first byte of a line shows that the row before it was left open:

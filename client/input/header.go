@@ -85,11 +85,11 @@ func (t *table) bind(names [][]byte, line int, owner string) error {
 // takeHeader reports whether the cells are a header among the rows, as where files were joined,
 // and follows it if it moves the columns.
 func (t *table) takeHeader() (bool, error) {
-	named, inPlace := 0, 0
+	cells, named, inPlace := t.cells(), 0, 0
 	for i, name := range t.names {
 		if len(name) > 0 {
 			named++
-			if i < len(t.cells) && sameName(t.cells[i], name) {
+			if i < len(cells) && sameName(cells[i], name) {
 				inPlace++
 			}
 		}
@@ -102,15 +102,15 @@ func (t *table) takeHeader() (bool, error) {
 		return true, nil
 	}
 	// text.columns may name a column that the header leaves blank, as pandas does its index.
-	if t.given && !t.started && !t.convert.onlyText && inPlace > 0 && inPlace == filled(t.cells) {
+	if t.given && !t.started && !t.convert.onlyText && inPlace > 0 && inPlace == filled(cells) {
 		return true, nil
 	}
 	needed, moved := 0, false
 	for _, column := range t.columns {
 		name := t.names[column]
-		if column < len(t.cells) && sameName(t.cells[column], name) {
+		if column < len(cells) && sameName(cells[column], name) {
 			needed++
-		} else if indexOfName(t.cells, name) >= 0 {
+		} else if indexOfName(cells, name) >= 0 {
 			needed++
 			moved = true
 		}
@@ -123,7 +123,7 @@ func (t *table) takeHeader() (bool, error) {
 	case t.given:
 		return true, nil
 	case moved || needed == len(t.columns):
-		return true, t.bind(t.cells, t.in.first, "the header")
+		return true, t.bind(cells, t.in.first, "the header")
 	}
 	return false, nil
 }

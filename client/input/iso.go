@@ -1,5 +1,7 @@
 package input
 
+import "encoding/binary"
+
 // scanISO reads ISO 8601, and the spellings near it that start with the year and leave no doubt.
 func (c *civil) scanISO(text []byte) bool {
 	r := cursor{text: text}
@@ -34,21 +36,26 @@ func (c *civil) scanISO(text []byte) bool {
 // scanCommon is the fast path, for text that starts like 2006-01-02T15:04:05.
 func (c *civil) scanCommon(r *cursor) bool {
 	t := r.text
-	if len(t) < 19 || t[4] != '-' || t[7] != '-' || t[10] != 'T' && t[10] != ' ' || t[13] != ':' || t[16] != ':' {
+	if len(t) < 19 || !isDigit(t[0]) || !isDigit(t[1]) || t[10] != 'T' && t[10] != ' ' {
 		return false
 	}
-	var worst byte
-	pair := func(i int) int {
-		tens, units := t[i]-'0', t[i+1]-'0'
-		worst = max(worst, tens, units)
-		return int(tens)*10 + int(units)
-	}
-	year, month, day, hour, minute, second := pair(0)*100+pair(2), pair(5), pair(8), pair(11), pair(14), pair(17)
-	if worst > 9 {
+	year, month, day, dated := threePairs(t[2:10], '-')
+	hour, minute, second, timed := threePairs(t[11:19], ':')
+	if !dated || !timed {
 		return false
 	}
+	year += int(t[0]-'0')*1000 + int(t[1]-'0')*100
 	c.year, c.month, c.day, c.hour, c.minute, c.second, r.pos = year, month, day, hour, minute, second, 19
 	return true
+}
+
+// threePairs reads eight bytes such as 15:04:05 as one word.
+func threePairs(text []byte, separator uint64) (a, b, c int, ok bool) {
+	// Each byte becomes its digit, or zero for a separator. Adding slack to anything more sets its top bit.
+	const zeros, separators, slack, tops = 0x3030003030003030, 0x0000010000010000, 0x76767f76767f7676, 0x8080808080808080
+	word := binary.LittleEndian.Uint64(text) ^ (zeros | separators*separator)
+	pairs := word*10 + word>>8
+	return int(byte(pairs)), int(byte(pairs >> 24)), int(byte(pairs >> 48)), (word|(word+slack))&tops == 0
 }
 
 // scanClock reads a time of day, and reports whether it has seconds.

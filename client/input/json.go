@@ -51,22 +51,22 @@ var (
 	errTooDeep   = fmt.Errorf("the row is nested deeper than the limit of %d", fastjson.MaxDepth)
 )
 
-func (o *objects) next() (Row, error) {
+func (o *objects) next() (*Row, error) {
 	if len(o.above) > 0 {
 		above := o.above[0]
 		o.above = o.above[1:]
-		return Row{}, refuse(above.line, above.text, errNotObject)
+		return nil, refuse(above.line, above.text, errNotObject)
 	}
 	text, err := o.read()
 	if errors.Is(err, errTooLong) {
 		err = o.in.refuse(err)
 	}
 	if err != nil {
-		return Row{}, err
+		return nil, err
 	}
 	row, fault := o.row(text)
 	if fault != nil {
-		return Row{}, o.in.refuse(fault)
+		return nil, o.in.refuse(fault)
 	}
 	return row, nil
 }
@@ -105,13 +105,13 @@ func (o *objects) parse(text []byte) (*fastjson.Value, error) {
 	return root, nil
 }
 
-func (o *objects) row(text []byte) (Row, error) {
+func (o *objects) row(text []byte) (*Row, error) {
 	root, err := o.parse(text)
 	if err == nil {
 		err = o.fill(root)
 	}
 	if err != nil {
-		return Row{}, err
+		return nil, err
 	}
 	return o.convert.row(o.in.first)
 }

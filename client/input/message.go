@@ -139,7 +139,7 @@ func (m *Messages) row(topic string, object *fastjson.Value) (Row, *Fault) {
 	}
 	row, err := convert.row(0)
 	if err == nil {
-		return row, nil
+		return *row, nil
 	}
 	if times := convert.cells[:len(convert.cells)-len(convert.fields)]; len(times) > 0 {
 		if _, err := convert.time(times); err != nil {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"math"
 	"regexp"
 	"strconv"
 )
@@ -17,6 +16,11 @@ type decimal struct {
 	exponent        int
 	digits          uint64 // whole and fraction as one integer, if they have at most 19 digits
 }
+
+// exactDigits always fit a float64.
+const exactDigits = 15
+
+var powersOfTen = [exactDigits + 1]float64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15}
 
 func isDigit(b byte) bool { return b-'0' <= 9 }
 
@@ -96,9 +100,9 @@ func (d *decimal) floor(shift int) (v int64, exact, fits bool) {
 // float rounds d to the nearest float64, or float32. It is infinite if d is too large.
 func (d *decimal) float(single bool) float64 {
 	var v float64
-	if !single && d.exponent == 0 && len(d.whole)+len(d.fraction) <= 15 {
+	if !single && d.exponent == 0 && len(d.whole)+len(d.fraction) <= exactDigits {
 		// Both operands are exact, so the quotient is correctly rounded.
-		v = float64(int64(d.digits)) / math.Pow10(len(d.fraction))
+		v = float64(int64(d.digits)) / powersOfTen[len(d.fraction)]
 	} else {
 		var room [32]byte
 		text := append(append(append(room[:0], d.whole...), '.'), d.fraction...)

@@ -72,3 +72,30 @@ func TestDecimalsAgreeWithTheStandardLibrary(t *testing.T) {
 		}
 	}
 }
+
+func TestShortNumbersAreReadAsLongOnesAre(t *testing.T) {
+	const alphabet = "01234567890123456789012345678909....,,-e/:\x00\x89\xb9\xff"
+	random, taken := rand.New(rand.NewPCG(1, 2)), 0
+	for range 100_000 {
+		room := make([]byte, 12)
+		for i := range room {
+			room[i] = alphabet[random.IntN(len(alphabet))]
+		}
+		text := room[:1+random.IntN(10)]
+		c := converter{numbers: numbers{mark: ".,\x00"[random.IntN(3)]}}
+		v := field("v", wire.Int32+wire.Type(random.IntN(4)))
+		got := c.numbers.short(text, v.Type)
+		if got.Null() {
+			continue
+		}
+		taken++
+		before := c.numbers
+		want, err := c.value(&v, append([]byte(" "), text...)) // padding takes the other path
+		if err != nil || got.Int() != want.Int() || c.numbers != before {
+			t.Fatalf("%q as %v with the mark %q: got %v, want %v and %v", text, v.Type, before.mark, got, want, err)
+		}
+	}
+	if taken < 20_000 {
+		t.Errorf("only %d took the fast path", taken)
+	}
+}

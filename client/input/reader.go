@@ -46,7 +46,8 @@ type Reader struct {
 
 // A format finds the rows in one kind of input.
 type format interface {
-	next() (Row, error)
+	// next returns a row that is valid until the next call.
+	next() (*Row, error)
 	unseen() []string
 }
 
@@ -73,7 +74,7 @@ func (r *Reader) Next() (Row, error) {
 	row, err := r.format.next()
 	if err == nil {
 		r.in.yielded()
-		return row, nil
+		return *row, nil
 	}
 	if _, rejected := errors.AsType[*Rejection](err); rejected {
 		return Row{}, err

@@ -41,8 +41,9 @@ func (s *headerSearch) try(t *table) (bool, error) {
 		if t.split(d) != nil {
 			return candidate{}
 		}
-		matches := len(paths) - len(missing(t.cells, paths))
-		return candidate{line: t.in.first, delimiter: d, names: cloneNames(t.cells), matches: matches}
+		cells := t.cells()
+		matches := len(paths) - len(missing(cells, paths))
+		return candidate{line: t.in.first, delimiter: d, names: cloneNames(cells), matches: matches}
 	}
 	var this candidate
 	if t.delimiter != "" {

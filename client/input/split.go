@@ -71,15 +71,19 @@ var (
 // A splitter cuts rows into cells. Unlike encoding/csv it allocates nothing, knows runs of
 // whitespace, and can go back to the line after an unbalanced quote.
 type splitter struct {
-	in     *lines
-	cells  [][]byte // unquoted and trimmed; valid until the next split
+	in *lines
+	// text holds the cells, with one byte between each two. They are only marked, as most sources read just a few.
+	text   []byte
+	starts []int // of each cell, and of one more
+	padded bool  // the cells have yet to be trimmed
 	copied []byte
+	listed [][]byte
 }
 
-// split reads the current row, from its start, into s.cells.
+// split reads the current row, from its start.
 func (s *splitter) split(d delimiter) error {
 	s.in.rewind()
-	s.cells = s.cells[:0]
+	s.starts = append(s.starts[:0], 0)
 	line, err := s.in.next()
 	switch {
 	case err == nil && len(d) == 1 && len(line) < maxCells && bytes.IndexByte(line, '"') < 0:
@@ -101,35 +105,44 @@ func (s *splitter) keepFirstLine() {
 	_, _ = s.in.next() // it was read before
 }
 
-// splitPlain is the fast path. It looks for the separator in eight bytes at a time.
+// splitPlain is the fast path. Its loops have one bit for each separator in 64 bytes, and so end where the processor expects.
 func (s *splitter) splitPlain(line []byte, separator byte) {
-	const ones, lows = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f
-	cells, start, i := s.cells, 0, 0
-	for ; i+8 <= len(line); i += 8 {
-		word := binary.LittleEndian.Uint64(line[i:]) ^ ones*uint64(separator)
-		// The top bit of each byte of hits is set where word has a zero byte.
-		for hits := ^((word&lows + lows) | word | lows); hits != 0; hits &= hits - 1 {
-			end := i + bits.TrailingZeros64(hits)/8
-			cells, start = append(cells, trimBlanks(line[start:end])), end+1
+	starts := s.starts
+	for at := 0; at < len(line); at += 64 {
+		for hits := where(line[at:min(at+64, len(line))], separator); hits != 0; hits &= hits - 1 {
+			starts = append(starts, at+bits.TrailingZeros64(hits)+1)
 		}
 	}
-	for ; i < len(line); i++ {
-		if line[i] == separator {
-			cells, start = append(cells, trimBlanks(line[start:i])), i+1
+	s.text, s.starts, s.padded = line, append(starts, len(line)+1), true
+}
+
+// where returns a bit for each of up to 64 bytes, which is set if that byte is b. It compares eight at a time.
+func where(text []byte, b byte) (hits uint64) {
+	const ones, lows, gather = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f, 0x0002040810204081
+	if len(text) < 8 {
+		for i := range text {
+			if text[i] == b {
+				hits |= 1 << i
+			}
 		}
+		return hits
 	}
-	cells = append(cells, trimBlanks(line[start:]))
-	s.cells = cells
+	for i, all := 0, ones*uint64(b); i < len(text); i += 8 {
+		at := min(i, len(text)-8) // the last word may overlap the one before
+		word := binary.LittleEndian.Uint64(text[at:at+8]) ^ all
+		zeros := ^((word&lows + lows) | word | lows) // the top bit of each byte that is zero
+		hits |= zeros * gather >> 56 << (at & 63)
+	}
+	return hits
 }
 
 // splitQuoted copies every cell, as reading a further line moves the ones before it.
 func (s *splitter) splitQuoted(rest []byte, d delimiter) error {
-	s.copied = s.copied[:0]
+	s.copied, s.padded = s.copied[:0], false
 	for more := true; more; {
-		if len(s.cells) == maxCells {
+		if s.count() == maxCells {
 			return errTooWide
 		}
-		start := len(s.copied)
 		rest = d.skipPadding(rest)
 		quoted := len(rest) > 0 && rest[0] == '"'
 		if quoted {
@@ -143,8 +156,8 @@ func (s *splitter) splitQuoted(rest []byte, d delimiter) error {
 		if bare = trimBlanks(bare); quoted && len(bare) > 0 {
 			return errStrayQuote
 		}
-		s.copied = append(s.copied, bare...)
-		s.cells = append(s.cells, s.copied[start:])
+		s.copied = append(append(s.copied, bare...), 0)
+		s.text, s.starts = s.copied, append(s.starts, len(s.copied))
 	}
 	return nil
 }
@@ -172,10 +185,31 @@ func (s *splitter) unquote(rest []byte) ([]byte, error) {
 	}
 }
 
+// count returns how many cells the row has.
+func (s *splitter) count() int { return len(s.starts) - 1 }
+
+// cell returns one, unquoted and trimmed. It is valid until more is read.
+func (s *splitter) cell(i int) []byte {
+	text := s.text[s.starts[i] : s.starts[i+1]-1]
+	if s.padded {
+		return trimBlanks(text)
+	}
+	return text
+}
+
+// cells returns them all, until the next call.
+func (s *splitter) cells() [][]byte {
+	s.listed = s.listed[:0]
+	for i := range s.count() {
+		s.listed = append(s.listed, s.cell(i))
+	}
+	return s.listed
+}
+
 // width counts the cells up to the last that is not empty.
 func (s *splitter) width() int {
-	n := len(s.cells)
-	for n > 0 && len(s.cells[n-1]) == 0 {
+	n := s.count()
+	for n > 0 && len(s.cell(n-1)) == 0 {
 		n--
 	}
 	return n

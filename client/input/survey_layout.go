@@ -75,8 +75,8 @@ func (s *surveyor) head(d delimiter) (records []record, _ error) {
 		if err = split.split(d); errors.As(err, new(malformed)) {
 			err = nil
 		} else if err == nil && in.first >= s.firstLine && split.width() > 0 {
-			r := record{line: in.first, split: len(split.cells)}
-			for _, text := range split.cells[:split.width()] {
+			r := record{line: in.first, split: split.count()}
+			for _, text := range split.cells()[:split.width()] {
 				r.cells = append(r.cells, string(text))
 			}
 			if d == whitespace {

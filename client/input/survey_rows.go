@@ -53,7 +53,7 @@ func (s *surveyor) tableRows(in *lines) func() ([]cell, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		texts := split.cells[:split.width()]
+		texts := split.cells()[:split.width()]
 		if len(texts) == 0 || len(texts) > len(cells) {
 			return nil, nil
 		}

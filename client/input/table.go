@@ -21,11 +21,11 @@ type table struct {
 
 func (t *table) unseen() []string { return nil }
 
-func (t *table) next() (Row, error) {
+func (t *table) next() (*Row, error) {
 	if len(t.pending) > 0 {
 		err := t.pending[0]
 		t.pending = t.pending[1:]
-		return Row{}, err
+		return nil, err
 	}
 	for {
 		t.in.begin()
@@ -33,14 +33,14 @@ func (t *table) next() (Row, error) {
 		if d == "" {
 			var err error
 			if d, err = t.guessDelimiter(); err != nil {
-				return Row{}, err
+				return nil, err
 			}
 		}
 		if err := t.split(d); err != nil {
 			if _, ok := errors.AsType[malformed](err); ok {
 				err = t.in.refuse(err)
 			}
-			return Row{}, err
+			return nil, err
 		}
 		if t.width() == 0 {
 			continue
@@ -49,13 +49,13 @@ func (t *table) next() (Row, error) {
 		// A header fails to convert, unless every field is a string. So good rows pay nothing here.
 		if fault != nil || t.convert.onlyText {
 			if header, err := t.takeHeader(); err != nil {
-				return Row{}, err
+				return nil, err
 			} else if header {
 				continue
 			}
 		}
 		if fault != nil {
-			return Row{}, t.refuse(fault)
+			return nil, t.refuse(fault)
 		}
 		t.started = true
 		return row, nil
@@ -63,23 +63,25 @@ func (t *table) next() (Row, error) {
 }
 
 // row converts the cells that were just split.
-func (t *table) row(d delimiter) (Row, error) {
-	if width := t.width(); width > len(t.names) {
+func (t *table) row(d delimiter) (*Row, error) {
+	if t.count() > len(t.names) && t.width() > len(t.names) {
 		if t.given {
-			return Row{}, fmt.Errorf("the row has %d cells, but text.columns names %d", width, len(t.names))
+			return nil, fmt.Errorf("the row has %d cells, but text.columns names %d", t.width(), len(t.names))
 		}
-		return Row{}, fmt.Errorf("the row has %d cells, but the header has %d; quote a cell that holds the delimiter", width, len(t.names))
+		return nil, fmt.Errorf("the row has %d cells, but the header has %d; quote a cell that holds the delimiter", t.width(), len(t.names))
 	}
+	convert := t.convert
 	for i, column := range t.columns {
-		c := &t.convert.cells[i]
-		if column < len(t.cells) && !t.convert.isNull(t.cells[column]) {
-			c.kind, c.text = plain, t.cells[column]
-		} else {
-			c.kind = absent
+		var found cell
+		if column < t.count() {
+			if text := t.cell(column); !convert.isNull(text) {
+				found = cell{plain, text}
+			}
 		}
+		convert.cells[i] = found
 	}
-	t.convert.numbers.delimiter = d
-	return t.convert.row(t.in.first)
+	convert.numbers.delimiter = d
+	return convert.row(t.in.first)
 }
 
 func (t *table) refuse(fault error) error {
@@ -102,15 +104,15 @@ func (t *table) guessDelimiter() (delimiter, error) {
 	}
 	best, most := t.defaultDelimiter(), 1
 	for _, d := range usualDelimiters {
-		if t.split(d) != nil || len(t.cells) == 1 {
+		if t.split(d) != nil || t.count() == 1 {
 			continue
 		}
-		if len(t.cells) >= len(t.names) && t.width() <= len(t.names) && t.fits(d) {
+		if t.count() >= len(t.names) && t.width() <= len(t.names) && t.fits(d) {
 			t.delimiter = d
 			return d, nil
 		}
-		if len(t.cells) > most && (most == 1 || t.width() <= len(t.names)) {
-			best, most = d, len(t.cells)
+		if t.count() > most && (most == 1 || t.width() <= len(t.names)) {
+			best, most = d, t.count()
 		}
 	}
 	if most > 1 {

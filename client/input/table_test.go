@@ -1,6 +1,9 @@
 package input
 
 import (
+	"bytes"
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -163,4 +166,18 @@ func TestOneColumnMayHaveDecimalCommas(t *testing.T) {
 
 func TestAThousandAmongSemicolonsIsNotReadAsOne(t *testing.T) {
 	check(t, "a;n\nx;1.000\n", wire.Source{Fields: []wire.Field{field("n", wire.Int32)}}, "unusable in: line 2: …text.decimal…")
+}
+
+func TestPlainLinesOfAnyLengthSplitAtEachSeparator(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for length := range 2000 {
+		line := make([]byte, length%200)
+		for i := range line {
+			line[i] = ",,a-\xac\x00"[random.IntN(6)]
+		}
+		s := splitter{in: newLines(bytes.NewReader(append(line, '\n')))}
+		if err := s.split(","); err != nil || !slices.EqualFunc(s.cells(), bytes.Split(line, []byte(",")), bytes.Equal) {
+			t.Fatalf("%q gave %q and %v", line, s.cells(), err)
+		}
+	}
 }

@@ -1,6 +1,7 @@
 package input
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"testing"
 	"time"
@@ -122,6 +123,25 @@ func TestEveryLocalTimeIsItsEarliestInstant(t *testing.T) {
 			}
 			if got, err := parser.parse([]byte(text), nil); got != earliest[text] || err != nil {
 				t.Fatalf("%s in %s: got %d and %v, want %d", text, name, got, err, earliest[text])
+			}
+		}
+	}
+}
+
+func TestTheCommonSpellingTakesOnlyDigitsAndItsSeparators(t *testing.T) {
+	const good = "1987-06-25T14:39:58"
+	for i := range good {
+		for b := range 256 {
+			text := []byte(good)
+			text[i] = byte(b)
+			var c civil
+			want := text[i] == good[i] || isDigit(text[i]) && isDigit(good[i]) || good[i] == 'T' && b == ' '
+			if got := c.scanCommon(&cursor{text: text}); got != want {
+				t.Fatalf("%q: taken is %v", text, got)
+			}
+			read := fmt.Sprintf("%04d-%02d-%02d%c%02d:%02d:%02d", c.year, c.month, c.day, text[10], c.hour, c.minute, c.second)
+			if want && read != string(text) {
+				t.Fatalf("%q is read as %s", text, read)
 			}
 		}
 	}
