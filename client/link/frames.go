@@ -97,6 +97,13 @@ func (b *Buffer) Append(ctx context.Context, frame []byte, mark uint64) error {
 	return nil
 }
 
+// Behind reports whether a frame is still waiting for the link to take it.
+func (b *Buffer) Behind() bool {
+	b.lock.Lock()
+	defer b.lock.Unlock()
+	return b.taken < b.end()
+}
+
 // Close says that no frame will follow.
 func (b *Buffer) Close() { b.change(func() { b.closed = true }) }
 
