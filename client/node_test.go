@@ -30,7 +30,7 @@ type terms struct {
 	planSigner, certifier *wire.Secret
 }
 
-func welcome(t *testing.T, change func(*terms)) *wire.Welcome {
+func welcome(t testing.TB, change func(*terms)) *wire.Welcome {
 	t.Helper()
 	compiled, err := plan.CompileFile("test.yaml", []byte(`
 apiVersion: tidelock.dev/v1alpha1
@@ -58,7 +58,7 @@ spec:
 
 // A node is the other end of a sender's link, on loopback. It opens no frame, and is honest until a test steps in.
 type node struct {
-	t        *testing.T
+	t        testing.TB
 	endpoint string
 
 	lock    sync.Mutex
@@ -70,12 +70,13 @@ type node struct {
 	knocks        int
 	hellos        []wire.Hello
 	frames        [][]byte
+	arrivals      []time.Time
 	live          bool
 	// waits are the reasons that the sender gave for trying again.
 	waits []string
 }
 
-func newNode(t *testing.T, change func(*terms)) *node {
+func newNode(t testing.TB, change func(*terms)) *node {
 	n := &node{t: t, welcome: welcome(t, change)}
 	router, err := zmq.NewSocket(zmq.ROUTER)
 	check(t, err)
@@ -137,7 +138,7 @@ func (n *node) answer(peer string, document []byte) wire.Control {
 	case control.Sync:
 		n.ack.Durable = n.ack.Next
 	default:
-		n.frames = append(n.frames, document)
+		n.frames, n.arrivals = append(n.frames, document), append(n.arrivals, time.Now())
 		if header, err := wire.DecodeFrameHeader(document); err != nil {
 			n.t.Error(err)
 		} else if peer == n.joined && header.Sequence == n.ack.Next {

@@ -10,9 +10,6 @@ import (
 	"tidelock.dev/tidelock/wire"
 )
 
-// linger is the longest that a row waits for its frame to fill.
-const linger = 50 * time.Millisecond
-
 // begin starts this run's session, which is on disk before the node can hear of it. It waits for the
 // first row or frame, so that a run which fails before that, as on a wrong header, leaves no trace.
 func (s *Sender) begin() (err error) {
@@ -87,6 +84,26 @@ func (s *Sender) seal() error {
 	return s.stopped
 }
 
+func (s *Sender) sealFull() error {
+	err := s.seal()
+	s.cadence.restart(time.Now())
+	return err
+}
+
+// sealEarly is for tick. What fails here fails the next Send or Close too.
+func (s *Sender) sealEarly() {
+	s.cadence.spend(time.Now())
+	_ = s.seal()
+}
+
+// nextFrame starts one, with nothing in hand.
+func (s *Sender) nextFrame() {
+	s.alarm.Stop()
+	s.batch.Reset()
+	s.progress.WatermarkBefore, s.progress.Rejected = s.progress.WatermarkAfter, 0
+	s.closesAt, s.closing = paneEnd(&s.link.Grant().Plan.Program, s.progress.WatermarkAfter), false
+}
+
 func (s *Sender) sealFrame() error {
 	if s.running.Err() != nil {
 		return context.Cause(s.running)
@@ -107,8 +124,7 @@ func (s *Sender) sealFrame() error {
 	}
 	s.progress.Revision = s.link.Grant().Plan.Revision
 	frame := s.session.Seal(s.progress, s.batch)
-	s.batch.Reset()
-	s.progress.WatermarkBefore, s.progress.Rejected = s.progress.WatermarkAfter, 0
+	s.nextFrame()
 	s.kept = spool.Place{
 		Next: s.session.Next(), Watermark: s.progress.WatermarkAfter, Revision: s.progress.Revision, Ended: s.progress.End,
 		Resumable: s.resumable, Position: slices.Clone(s.position),
@@ -121,7 +137,7 @@ func (s *Sender) sealFrame() error {
 
 func (s *Sender) inHand() bool { return s.batch.Rows() > 0 || s.progress.Rejected > 0 }
 
-// tick sends frames that are not full: those whose rows have waited, and empty ones as signs of life.
+// tick sends frames that are not full: those that are due, and empty ones as signs of life.
 func (s *Sender) tick(proof *proof) {
 	ticker := time.NewTicker(linger / 2)
 	defer ticker.Stop()
@@ -134,22 +150,34 @@ func (s *Sender) tick(proof *proof) {
 				s.stopped = context.Cause(s.running)
 			}
 			return
+		case rang := <-s.alarm.C:
+			s.lock.Lock()
+			s.ring(rang)
+			s.lock.Unlock()
 		case <-ticker.C:
 			proof.keep(s.link.Grant())
 			s.lock.Lock()
-			if s.stopped == nil && s.due() {
-				_ = s.seal() // what failed here fails the next Send or Close too
+			if s.stopped == nil && !s.inHand() && s.idleDue() {
+				s.sealEarly()
 			}
 			s.lock.Unlock()
 		}
 	}
 }
 
-func (s *Sender) due() bool {
-	grant, idle := s.link.Grant(), time.Since(s.sealed)
-	if s.inHand() {
-		return idle >= linger
+// ring sends the frame in hand, if that is still the one for which the alarm rang.
+func (s *Sender) ring(rang time.Time) {
+	switch {
+	case s.stopped != nil || !s.inHand() || s.sealed.After(rang):
+	case s.buffer != nil && !s.closing && s.buffer.Behind():
+		s.alarm.Reset(linger) // it would only wait in line, so it may as well fill
+	default:
+		s.sealEarly()
 	}
+}
+
+func (s *Sender) idleDue() bool {
+	grant, idle := s.link.Grant(), time.Since(s.sealed)
 	// The watermark may move only between frames, as the TA works it out from the rows within one.
 	program, clock := &grant.Plan.Program, s.config.Now().Add(-s.source.Time.MaxDelay).UnixMicro()
 	pane := func(instant int64) int64 { return program.Floor(program.Grid(instant)) }

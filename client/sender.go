@@ -49,7 +49,7 @@ type SenderConfig struct {
 	// Delivered, if set, is called by Close once the node has every row, and before the position is forgotten.
 	// A caller that notes there that its input is done can be killed at any moment, and never sends it twice.
 	Delivered func()
-	// BatchRows bounds the rows of a frame. By default a frame takes as many as fit.
+	// BatchRows bounds the rows of a frame. By default a frame takes as many as fit, or fewer if rows come slowly.
 	BatchRows int
 	// Live raises the watermark with the clock while no rows come, so that a quiet sensor's last window closes.
 	// A source with no time.from always starts live.
@@ -101,6 +101,11 @@ type Sender struct {
 	latest int64
 	sealed time.Time
 	late   Lateness
+	// alarm rings when the frame in hand is due. That is closing once its watermark has reached closesAt.
+	alarm    *time.Timer
+	cadence  cadence
+	closesAt int64
+	closing  bool
 	// stopped is why no more rows are taken.
 	stopped error
 	// released says that the state folder is no longer this sender's.
@@ -134,6 +139,7 @@ func Dial(ctx context.Context, config SenderConfig) (*Sender, error) {
 		config: config, link: way, live: live, source: grant.Source(), begun: make(chan struct{}), done: make(chan struct{}),
 		batch: wire.NewBatch(grant.Source().Layout()), latest: wire.Dawn, resumable: config.Resume != nil,
 		progress: wire.Progress{WatermarkBefore: wire.Dawn, WatermarkAfter: wire.Dawn}, sealed: time.Now(),
+		alarm: time.NewTimer(linger), cadence: cadence{interval: linger},
 	}
 	s.live.Store(config.Live || len(s.source.Time.From) == 0 && !config.Redelivered)
 	if s.history, err = openHistory(config.StateDir, grant); err != nil {
@@ -143,6 +149,8 @@ func Dial(ctx context.Context, config SenderConfig) (*Sender, error) {
 		return nil, errors.Join(err, s.release(), way.Close())
 	}
 	proof.keep(grant)
+	s.nextFrame()
+	s.cadence.restart(time.Now()) // a short file then needs only one frame
 	if config.SpoolBytes == 0 {
 		s.buffer = link.NewBuffer(s.firstFrame())
 	}
@@ -212,8 +220,7 @@ func (s *Sender) SendAt(position []byte, micros int64, values []wire.Value) erro
 		micros = s.progress.Stamp
 	}
 	if cause := checkRow(s.source, micros, s.progress.Stamp, values); cause != "" {
-		s.progress.Rejected++
-		s.count(position)
+		s.reject(position)
 		return &RowError{cause}
 	}
 	// If a crash loses the row, the next run must be able to say which windows it could have been in.
@@ -223,7 +230,7 @@ func (s *Sender) SendAt(position []byte, micros int64, values []wire.Value) erro
 		}
 	}
 	for !s.batch.Add(micros, values) {
-		if err := s.seal(); err != nil {
+		if err := s.sealFull(); err != nil {
 			return err
 		}
 	}
@@ -234,7 +241,11 @@ func (s *Sender) SendAt(position []byte, micros int64, values []wire.Value) erro
 	s.latest = max(s.latest, micros)
 	s.progress.WatermarkAfter = max(s.progress.WatermarkAfter, micros-s.source.Time.MaxDelay.Microseconds())
 	if s.batch.Rows() >= s.config.BatchRows {
-		return s.seal()
+		return s.sealFull()
+	}
+	if closing := s.progress.WatermarkAfter >= s.closesAt; s.batch.Rows() == 1 || closing != s.closing {
+		s.closing = closing
+		s.alarm.Reset(time.Until(s.cadence.due(time.Now(), closing)))
 	}
 	return nil
 }
@@ -247,9 +258,17 @@ func (s *Sender) RejectAt(position []byte) {
 	s.lock.Lock()
 	defer s.lock.Unlock()
 	if s.stopped == nil {
-		s.progress.Rejected++
-		s.count(position)
+		s.reject(position)
 	}
+}
+
+// reject counts a row. No result waits for that count, so it is in no hurry.
+func (s *Sender) reject(position []byte) {
+	if !s.inHand() {
+		s.alarm.Reset(max(linger, time.Until(s.cadence.due(time.Now(), false))))
+	}
+	s.progress.Rejected++
+	s.count(position)
 }
 
 func (s *Sender) count(position []byte) {

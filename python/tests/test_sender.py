@@ -1,5 +1,6 @@
 """The sender, against a node that a test controls. e2e/python has it against the real one."""
 
+import math
 import shutil
 import struct
 import threading
@@ -12,7 +13,7 @@ from node import Node, eventually, welcome
 from samples import FLEET, NEW_YEAR, READER, SENDER, SOURCE
 
 import tidelock
-from tidelock import _frame, _history, _link
+from tidelock import _cadence, _frame, _history, _link
 from tidelock._wire import DAWN, now
 
 ROW = (True, 1, 2, 3.0, 4.0, "lab")
@@ -67,6 +68,25 @@ def test_frames_carry_watermarks_rejections_and_the_end(node):
     sender.close()
     with pytest.raises(tidelock.TidelockError, match="closed"):
         sender.send(ROW, time=NEW_YEAR)
+
+
+def test_a_row_leaves_alone_until_the_saved_frames_are_spent_and_then_with_a_closing_one(node):
+    node.welcome = welcome(quietAfter=3600 * 10**9)
+    with node.dial() as sender:
+        sender.send(ROW, time=NEW_YEAR)
+        eventually(lambda: rows(node) == 1)
+        with sender._lock:
+            sender._cadence = _cadence.Cadence(interval=3600, earned=-math.inf)
+        for sent in range(2, 2 + _cadence.SAVED_FRAMES):
+            sender.send(ROW, time=NEW_YEAR)
+            eventually(lambda sent=sent: rows(node) == sent)
+        sender.send(ROW, time=NEW_YEAR)
+        assert sender._due == sender._cadence.earned
+        sender.send(ROW, time=NEW_YEAR + timedelta(days=2))
+        eventually(lambda: rows(node) == 7)
+        assert [frame.rows for frame in node.frames] == [1, 1, 1, 1, 1, 2]
+        sender.send(ROW, time=NEW_YEAR + timedelta(days=4))
+        assert sender._due == sender._cadence.earned - 3600
 
 
 def test_an_exception_does_not_end_the_input(node):

@@ -73,6 +73,11 @@ class Link:
         self._thread = threading.Thread(None, self._run, "tidelock-link", [session], daemon=True)
         self._thread.start()
 
+    @property
+    def behind(self) -> bool:
+        """Whether a frame is still waiting to be taken."""
+        return bool(self._queue)
+
     def wait_for_room(self, deadline: float = math.inf) -> None:
         """Wait until a frame may be sealed."""
         # An expired certificate may hide a revision that removed a reader.

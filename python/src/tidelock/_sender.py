@@ -11,6 +11,7 @@ from datetime import datetime
 from time import monotonic
 from typing import Self
 
+from ._cadence import LINGER, Cadence
 from ._errors import RowError, StateError, TidelockError, UnreachableError
 from ._frame import MAX_ROWS, Cell, Hello, Progress, Session, encode_rows, room
 from ._grant import Terms
@@ -20,9 +21,6 @@ from ._link import Link
 from ._plan import Certificate, Source
 from ._rows import to_cells, to_micros
 from ._wire import DAWN, MICROSECOND, check_pipeline, now
-
-# The longest that a row waits for its frame to fill, in seconds.
-_LINGER = 0.05
 
 
 class Sender:
@@ -83,6 +81,9 @@ class Sender:
         self._watermark = self._history.pause.watermark if self._history.pause else DAWN
         self._latest = DAWN
         self._sealed = monotonic()
+        self._cadence, self._alarm_set = Cadence(earned=self._sealed + LINGER), threading.Event()
+        self._closing = False
+        self._next_frame()
         threading.Thread(target=self._tick, name="tidelock-tick", daemon=True).start()
 
     @property
@@ -126,8 +127,13 @@ class Sender:
             size = self._row_bytes + sum([len(cell) for cell in cells if isinstance(cell, bytes)])
             if self._bytes + size > self._frame_bytes or len(self._rows) == MAX_ROWS:
                 self._flush()
+                self._cadence.restart(monotonic())
             self._bytes, self._stamp = self._bytes + size, stamp
             self._rows.append((micros, cells))
+            closing = micros - self._max_delay >= self._closes_at
+            if len(self._rows) == 1 or (closing and not self._closing):
+                self._closing = closing
+                self._set_alarm(self._cadence.due(monotonic(), closing=closing))
 
     def send_batch(
         self, batch: object, *, time: str | None = None, utc: bool = False
@@ -264,6 +270,8 @@ class Sender:
             raise self._link.error
 
     def _count(self, cause: str, rows: int) -> None:
+        if not self._rows and not self._rejected:  # no result waits for the count, so it is in no hurry
+            self._set_alarm(self._cadence.due(monotonic() + LINGER, closing=False))
         self._causes[cause] += rows
         self._rejected += rows
 
@@ -311,23 +319,52 @@ class Sender:
             self._link.put(session.seal(progress, rows), last=end)
             self._rows, self._bytes, self._rejected = [], 0, 0
             self._watermark, self._latest, self._sealed = watermark, latest, monotonic()
+            self._next_frame()
         except BaseException:  # an interrupt: going on could skip these rows, or send them twice
             self.abort()
             raise
 
+    def _next_frame(self) -> None:
+        """Start a frame, which is closing once its watermark has reached closes_at."""
+        self._closes_at = self._link.grant.plan.panes.end(self._watermark)
+        self._closing, self._due = False, math.inf
+
+    def _set_alarm(self, due: float) -> None:
+        self._due = due
+        self._alarm_set.set()
+
     def _tick(self) -> None:
-        """Send frames that are not full: those whose rows have waited, and signs of life."""
-        while not self._closed.wait(_LINGER / 2) and not self._link.error:
+        """Send frames that are not full: those that are due, and signs of life."""
+        while not self._closed.is_set() and not self._link.error:
+            self._alarm_set.wait(min(self._due - monotonic(), LINGER / 2))
+            self._alarm_set.clear()
             # What fails here fails a later send or close too.
             with self._lock, suppress(TidelockError):
-                grant, idle = self._link.grant, monotonic() - self._sealed
-                if self._closed.is_set() or idle < _LINGER:
-                    continue
-                panes, clock = grant.plan.panes, now() - self._max_delay
+                if self._closed.is_set():
+                    return
                 if self._rows or self._rejected:
-                    self._flush()
-                elif self._live and panes.every and panes.floor(clock) > panes.floor(self._watermark):
-                    # Only between frames: within one, the TA works the watermark out from the rows.
-                    self._flush(watermark=clock)
-                elif idle >= grant.heartbeat:
-                    self._flush()
+                    self._ring()
+                else:
+                    self._show_life()
+
+    def _ring(self) -> None:
+        if monotonic() < self._due:
+            return
+        self._due = monotonic() + LINGER  # if it stays in hand
+        if self._closing or not self._link.behind:  # a frame that would wait in line may as well fill
+            self._flush_early()
+
+    def _show_life(self) -> None:
+        grant, idle = self._link.grant, monotonic() - self._sealed
+        if idle < LINGER:
+            return
+        panes, clock = grant.plan.panes, now() - self._max_delay
+        if self._live and panes.every and panes.floor(clock) > panes.floor(self._watermark):
+            # Only between frames: within one, the TA works the watermark out from the rows.
+            self._flush_early(watermark=clock)
+        elif idle >= grant.heartbeat:
+            self._flush_early()
+
+    def _flush_early(self, *, watermark: int = DAWN) -> None:
+        self._cadence.spend(monotonic())
+        self._flush(watermark=watermark)
