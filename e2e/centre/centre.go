@@ -20,11 +20,11 @@ import (
 type Centre struct {
 	URL string
 	Bus *bus.Bus
-	t   *testing.T
+	t   testing.TB
 }
 
 // Start keeps JetStream's files in the folder.
-func Start(t *testing.T, folder string, fleet *wire.Secret) *Centre {
+func Start(t testing.TB, folder string, fleet *wire.Secret) *Centre {
 	c := &Centre{t: t}
 	nats, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, JetStream: true, StoreDir: folder})
 	c.check(err)
