@@ -160,6 +160,11 @@ func (p TopicPattern) Reader(from string) (func(topic string) string, error) {
 	case name == "" || index < 0:
 		return nil, fmt.Errorf("the topic has no level {%s} for %q to read", name, from)
 	default:
-		return func(topic string) string { return strings.SplitN(topic, "/", index+2)[index] }, nil
+		return func(topic string) (level string) {
+			for range index + 1 {
+				level, topic, _ = strings.Cut(topic, "/")
+			}
+			return level
+		}, nil
 	}
 }
