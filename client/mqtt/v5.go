@@ -2,6 +2,7 @@ package mqtt
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -63,10 +64,29 @@ func (v5) suback(body []byte) (byte, error) {
 }
 
 func (v5) publish(p *Packet, body []byte) error {
+	if publishBare(p, body) {
+		return nil
+	}
 	message := packets.Publish{QoS: p.QoS, Properties: &packets.Properties{}}
 	err := message.Unpack(bytes.NewBuffer(body))
 	p.ID, p.Topic, p.Payload = message.PacketID, message.Topic, message.Payload
 	return malformed(err)
+}
+
+// publishBare reads a message with no properties, as nearly all are. Paho would allocate over half a KiB for each.
+func publishBare(p *Packet, body []byte) bool {
+	if len(body) < 2 {
+		return false
+	}
+	topicEnd := 2 + int(binary.BigEndian.Uint16(body))
+	properties := topicEnd + 2*int(p.QoS) // after the identifier, which only QoS 1 has
+	if properties >= len(body) || body[properties] != 0 {
+		return false
+	}
+	if p.Topic, p.Payload = string(body[2:topicEnd]), body[properties+1:]; p.QoS > 0 {
+		p.ID = binary.BigEndian.Uint16(body[topicEnd:])
+	}
+	return true
 }
 
 func disconnection(body []byte) error {

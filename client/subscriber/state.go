@@ -55,7 +55,8 @@ func (s *state) save(file statefile.File) error {
 // digest tells a message from another that has had the same packet identifier.
 func digest(p *mqtt.Packet) uint64 {
 	hash := fnv.New64a()
-	hash.Write(append([]byte(p.Topic), 0))
+	hash.Write([]byte(p.Topic))
+	hash.Write([]byte{0})
 	hash.Write(p.Payload)
 	return hash.Sum64()
 }

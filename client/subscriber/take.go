@@ -16,7 +16,8 @@ func (s *Subscriber) take(p *mqtt.Packet) (Outcome, error) {
 	s.number++
 	if p.QoS > 0 {
 		before, known := s.taken[p.ID]
-		if s.taken[p.ID] = (receipt{digest(p), s.number}); known && p.Again && before.digest == s.taken[p.ID].digest {
+		this := receipt{digest(p), s.number}
+		if s.taken[p.ID] = this; known && p.Again && before.digest == this.digest {
 			return Repeated, nil
 		}
 	}
@@ -43,7 +44,7 @@ func (s *Subscriber) take(p *mqtt.Packet) (Outcome, error) {
 		var err error
 		if fault != nil {
 			s.sender.Reject()
-		} else if err = s.send(row, message.Received, set); errors.As(err, new(*client.RowError)) {
+		} else if err = s.send(row, message.Received, set); err != nil && errors.As(err, new(*client.RowError)) {
 			fault = &input.Fault{Reason: Ahead, Cause: err.Error()} // the decoder has checked all else
 		}
 		if fault != nil {
