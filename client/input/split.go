@@ -105,15 +105,14 @@ func (s *splitter) keepFirstLine() {
 	_, _ = s.in.next() // it was read before
 }
 
-// splitPlain is the fast path. Its loops have one bit for each separator in 64 bytes, and so end where the processor expects.
+// splitPlain is the fast path. It takes 64 bytes at once: a loop over the separators of each word would be mispredicted.
 func (s *splitter) splitPlain(line []byte, separator byte) {
-	starts := s.starts
 	for at := 0; at < len(line); at += 64 {
 		for hits := where(line[at:min(at+64, len(line))], separator); hits != 0; hits &= hits - 1 {
-			starts = append(starts, at+bits.TrailingZeros64(hits)+1)
+			s.starts = append(s.starts, at+bits.TrailingZeros64(hits)+1)
 		}
 	}
-	s.text, s.starts, s.padded = line, append(starts, len(line)+1), true
+	s.text, s.starts, s.padded = line, append(s.starts, len(line)+1), true
 }
 
 // where returns a bit for each of up to 64 bytes, which is set if that byte is b. It compares eight at a time.
