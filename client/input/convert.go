@@ -110,7 +110,10 @@ func (c *converter) time(cells []cell) (int64, error) {
 		if cells[i].kind == composite {
 			return 0, fmt.Errorf("time: %q holds an object or an array; give the path of a value in it", c.paths[i])
 		}
-		part := bytes.TrimSpace(cells[i].text)
+		part := cells[i].text
+		if !tight(part) {
+			part = bytes.TrimSpace(part)
+		}
 		if cells[i].kind == absent || len(part) == 0 {
 			return 0, fmt.Errorf("the row has no time: %q is empty or missing", c.paths[i])
 		}

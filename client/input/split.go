@@ -107,17 +107,18 @@ func (s *splitter) keepFirstLine() {
 
 // splitPlain is the fast path. It takes 64 bytes at once: a loop over the separators of each word would be mispredicted.
 func (s *splitter) splitPlain(line []byte, separator byte) {
+	starts := s.starts
 	for at := 0; at < len(line); at += 64 {
 		for hits := where(line[at:min(at+64, len(line))], separator); hits != 0; hits &= hits - 1 {
-			s.starts = append(s.starts, at+bits.TrailingZeros64(hits)+1)
+			starts = append(starts, at+bits.TrailingZeros64(hits)+1)
 		}
 	}
-	s.text, s.starts, s.padded = line, append(s.starts, len(line)+1), true
+	starts = append(starts, len(line)+1)
+	s.text, s.starts, s.padded = line, starts, true
 }
 
 // where returns a bit for each of up to 64 bytes, which is set if that byte is b. It compares eight at a time.
 func where(text []byte, b byte) (hits uint64) {
-	const ones, lows, gather = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f, 0x0002040810204081
 	if len(text) < 8 {
 		for i := range text {
 			if text[i] == b {
@@ -126,13 +127,17 @@ func where(text []byte, b byte) (hits uint64) {
 		}
 		return hits
 	}
-	for i, all := 0, ones*uint64(b); i < len(text); i += 8 {
-		at := min(i, len(text)-8) // the last word may overlap the one before
-		word := binary.LittleEndian.Uint64(text[at:at+8]) ^ all
-		zeros := ^((word&lows + lows) | word | lows) // the top bit of each byte that is zero
-		hits |= zeros * gather >> 56 << (at & 63)
+	all, end := 0x0101010101010101*uint64(b), len(text)
+	for ; end > 8; end -= 8 {
+		hits = hits<<8 | zeroBytes(binary.LittleEndian.Uint64(text[end-8:end])^all)
 	}
-	return hits
+	return hits<<end | zeroBytes(binary.LittleEndian.Uint64(text)^all) // the first word may overlap the second
+}
+
+// zeroBytes returns a bit for each byte of a word, which is set if that byte is zero.
+func zeroBytes(word uint64) uint64 {
+	const lows, gather = 0x7f7f7f7f7f7f7f7f, 0x0002040810204081
+	return ^((word&lows + lows) | word | lows) * gather >> 56
 }
 
 // splitQuoted copies every cell, as reading a further line moves the ones before it.
@@ -189,11 +194,17 @@ func (s *splitter) count() int { return len(s.starts) - 1 }
 
 // cell returns one, unquoted and trimmed. It is valid until more is read.
 func (s *splitter) cell(i int) []byte {
-	text := s.text[s.starts[i] : s.starts[i+1]-1]
 	if s.padded {
-		return trimBlanks(text)
+		return trimBlanks(s.untrimmed(i))
 	}
-	return text
+	return s.untrimmed(i)
+}
+
+func (s *splitter) untrimmed(i int) []byte { return s.text[s.starts[i] : s.starts[i+1]-1] }
+
+// tight reports that text starts and ends in visible ASCII, so that no trimming need be called.
+func tight(text []byte) bool {
+	return len(text) > 0 && text[0]-'!' < 0x5e && text[len(text)-1]-'!' < 0x5e
 }
 
 // cells returns them all, until the next call.
@@ -208,7 +219,7 @@ func (s *splitter) cells() [][]byte {
 // width counts the cells up to the last that is not empty.
 func (s *splitter) width() int {
 	n := s.count()
-	for n > 0 && len(s.cell(n-1)) == 0 {
+	for n > 0 && !tight(s.untrimmed(n-1)) && len(s.cell(n-1)) == 0 {
 		n--
 	}
 	return n

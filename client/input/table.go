@@ -74,7 +74,11 @@ func (t *table) row(d delimiter) (*Row, error) {
 	for i, column := range t.columns {
 		var found cell
 		if column < t.count() {
-			if text := t.cell(column); !convert.isNull(text) {
+			text := t.untrimmed(column)
+			if !tight(text) {
+				text = t.cell(column)
+			}
+			if !convert.isNull(text) {
 				found = cell{plain, text}
 			}
 		}
