@@ -11,6 +11,7 @@ from samples import (
     P99,
     SECONDS,
     TIDELOCK,
+    TUNED,
     UNPROTECTED,
     WORKLOADS,
     Samples,
@@ -31,6 +32,7 @@ NAMES = {
     TIDELOCK: "Tidelock",
     UNPROTECTED: "unprotected",
     DUCKDB: "DuckDB",
+    TUNED: "DuckDB, tuned",
     FLINK: "Flink",
     LIMIT: "the ingest limit",
 }
@@ -80,11 +82,15 @@ def _cost(samples: Samples) -> list[Aim]:
 
 
 def _text(samples: Samples) -> list[Aim]:
-    ours, theirs = samples.figure(TIDELOCK, CLIMATE, SECONDS), samples.figure(DUCKDB, CLIMATE, SECONDS)
-    if not ours or not theirs:
-        return []
-    ratio, aim = ours.median / theirs.median, f"{MOST_TEXT_MULTIPLE}x or less"
-    return [Aim(CLIMATE, "time, against DuckDB", ratio, "x", aim, ratio <= MOST_TEXT_MULTIPLE)]
+    found = []
+    for peer in (DUCKDB, TUNED):
+        ours, theirs = samples.figure(TIDELOCK, CLIMATE, SECONDS), samples.figure(peer, CLIMATE, SECONDS)
+        if ours and theirs:
+            ratio, aim = ours.median / theirs.median, f"{MOST_TEXT_MULTIPLE}x or less"
+            found.append(
+                Aim(CLIMATE, f"time, against {NAMES[peer]}", ratio, "x", aim, ratio <= MOST_TEXT_MULTIPLE)
+            )
+    return found
 
 
 def _delay(samples: Samples) -> list[Aim]:

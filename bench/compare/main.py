@@ -8,13 +8,14 @@ import os
 import platform
 import re
 import sys
+from functools import partial
 from pathlib import Path
 
 import chart
 import programs
 import report
 from climate import Climate
-from samples import DUCKDB, FLINK, LIMIT, TIDELOCK, UNPROTECTED, WORKLOADS, BenchError
+from samples import DUCKDB, FLINK, LIMIT, TIDELOCK, TUNED, UNPROTECTED, WORKLOADS, BenchError
 from schedule import MAX_WINDOWS, Schedule
 
 PARTS = ("throughput", "text", "delay", "sweeps", "mqtt")
@@ -70,7 +71,10 @@ def measure(flags: argparse.Namespace, results: report.Results) -> None:
         schedule.throughput()
     if "text" in flags.parts:
         climate = Climate()
-        schedule.text({TIDELOCK: climate.tidelock, DUCKDB: climate.duckdb})
+        ducks = {
+            program: partial(climate.duckdb, program) for program in (DUCKDB, TUNED) if DUCKDB in flags.peers
+        }
+        schedule.text({TIDELOCK: climate.tidelock, **ducks})
     if "delay" in flags.parts:
         schedule.delay()
     if "sweeps" in flags.parts:

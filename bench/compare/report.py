@@ -16,6 +16,7 @@ from samples import (
     RATE,
     SECONDS,
     TIDELOCK,
+    TUNED,
     UNPROTECTED,
     WORKLOADS,
     Figure,
@@ -111,7 +112,8 @@ def _throughput(samples: Samples) -> str:
 
 def _text(samples: Samples) -> str:
     rows = (
-        [NAMES[program], _cell(samples.figure(program, CLIMATE, SECONDS))] for program in (TIDELOCK, DUCKDB)
+        [NAMES[program], _cell(samples.figure(program, CLIMATE, SECONDS))]
+        for program in (TIDELOCK, DUCKDB, TUNED)
     )
     return _table(["program", "seconds"], rows)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 TIDELOCK, UNPROTECTED, DUCKDB, FLINK, LIMIT = "tidelock", "unprotected", "duckdb", "flink", "limit"
 WORKLOADS = ("winsum", "filter", "sumbykey", "distinct", "topk", "join")
+TUNED = "duckdb-tuned"
 CLIMATE = "lab-climate"
 
 # What a sample can measure. A check is there only for its checksum.

@@ -70,7 +70,7 @@ class Schedule:
 
     def text(self, runs: dict[str, Callable[[], list[Sample]]]) -> None:
         for turn in range(2 * self.rounds + 1):  # they are short
-            for program in self._in_turn(list(runs), turn):
+            for program in reversed(runs) if turn % 2 else runs:
                 self._take(runs[program]())
 
     def delay(self) -> None:

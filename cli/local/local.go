@@ -127,7 +127,7 @@ func (f *Fleet) serveAll(node agent.Config, options Options) (err error) {
 	f.Go(func() error { return verifier.Run(f.Context, f.Bus, f.Key, node.Log) })
 	f.Go(f.guardVerifier)
 	f.Go(func() error { return agent.Run(f.Context, node) })
-	return nil
+	return node.Router.Await(f.Context, f.UID) // a sender that knocked sooner would back off
 }
 
 // startNATS opens no port: its one client is in this process.

@@ -39,6 +39,8 @@ type Router struct {
 	instances   map[string]*Instance // by UID
 	joined      map[peer]*Instance
 	connections map[peer]*connection
+	// changed is closed, and replaced, when the routes have.
+	changed chan struct{}
 }
 
 // Listen binds to a ZeroMQ endpoint, such as tcp://*:7447. Serve must follow.
@@ -49,7 +51,7 @@ func Listen(endpoint string) (*Router, error) {
 	}
 	return &Router{
 		listener: listener, endpoint: bound, maxConnections: maxConnections, patience: patience,
-		instances: map[string]*Instance{}, joined: map[peer]*Instance{}, connections: map[peer]*connection{},
+		instances: map[string]*Instance{}, joined: map[peer]*Instance{}, connections: map[peer]*connection{}, changed: make(chan struct{}),
 	}, nil
 }
 
@@ -139,4 +141,23 @@ func (r *Router) update(change func()) {
 	r.lock.Lock()
 	defer r.lock.Unlock()
 	change()
+	close(r.changed)
+	r.changed = make(chan struct{})
+}
+
+// Await returns once an instance of the pipeline with this UID takes senders.
+func (r *Router) Await(ctx context.Context, uid string) error {
+	for {
+		r.lock.Lock()
+		instance, changed := r.instances[uid], r.changed
+		r.lock.Unlock()
+		if instance != nil {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
 }
