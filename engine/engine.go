@@ -2,8 +2,8 @@
 // makes room in secure memory, and takes checkpoints.
 //
 // It is untrusted. It sees references, pane times and ciphertext, and whatever it gets wrong the
-// verifier finds. It has no clock, socket or goroutine that outlives a call, so the same calls
-// and frames always give the lanes the same commands. Package ingress connects it to the world.
+// verifier finds. It has no clock, socket or goroutine that outlives a call, and but for Stream, the same calls
+// always give the lanes the same commands. Package ingress connects it to the world.
 package engine
 
 import (

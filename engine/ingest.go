@@ -14,6 +14,8 @@ const pausePieces = 8192
 type Frame struct {
 	Sender int
 	Sealed []byte
+	// Release, if set, may be given Sealed once the engine is done with it.
+	Release func([]byte)
 }
 
 // A job is one frame on its way through a lane.
@@ -32,16 +34,15 @@ type job struct {
 // Ingest shares frames among the lanes, and then emits every result that they complete. It skips
 // frames that it has had. The refusals are by sender, and the rest of the frames count all the same.
 func (e *Engine) Ingest(frames []Frame) (refusals map[int]*Refusal, err error) {
-	return e.IngestAhead(frames, nil)
-}
-
-// IngestAhead is Ingest, but while the first lane closes windows, the others go on with frames from more.
-func (e *Engine) IngestAhead(frames []Frame, more Source) (refusals map[int]*Refusal, err error) {
 	refusals = map[int]*Refusal{}
 	jobs := e.accept(frames, refusals)
 	if err := e.readmit(jobs); err != nil {
 		return nil, err
 	}
+	return refusals, e.runRounds(jobs, refusals)
+}
+
+func (e *Engine) runRounds(jobs []*job, refusals map[int]*Refusal) error {
 	for ; len(jobs) > 0; jobs = slices.DeleteFunc(jobs, isDone) {
 		round := jobs
 		if e.crowded() {
@@ -49,68 +50,62 @@ func (e *Engine) IngestAhead(frames []Frame, more Source) (refusals map[int]*Ref
 				continue
 			}
 			if err := e.checkRoom(jobs[0]); err != nil {
-				return nil, err
+				return err
 			}
 		}
-		if err := e.share(round); err != nil {
-			return nil, err
-		}
-		switch inOrder := e.conclude(round, refusals); {
-		case !e.program.Windowed():
-			err = e.passThrough(inOrder)
-		case more == nil || slices.ContainsFunc(jobs, isWaiting):
-			err = e.closeWindows()
-		default:
-			jobs, err = e.closeAhead(more, refusals)
-		}
-		if err != nil {
-			return nil, err
+		if err := e.runRound(round, refusals); err != nil {
+			return err
 		}
 	}
 	e.collect()
-	return refusals, e.send()
+	return e.send()
 }
 
-func isDone(j *job) bool    { return j.done }
-func isWaiting(j *job) bool { return !j.done }
+func isDone(j *job) bool { return j.done }
+
+// runRound does at least one of the jobs, and emits the results.
+func (e *Engine) runRound(jobs []*job, refusals map[int]*Refusal) error {
+	// Each lane gets neighbouring frames, which tend to share a pane.
+	shares := make([][]*job, min(len(e.lanes), len(jobs)))
+	for i := range shares {
+		shares[i] = jobs[i*len(jobs)/len(shares) : (i+1)*len(jobs)/len(shares)]
+	}
+	if err := e.finishShares(shares, jobs); err != nil {
+		return err
+	}
+	if inOrder := e.conclude(jobs, refusals); !e.program.Windowed() {
+		return e.passThrough(inOrder)
+	}
+	return e.closeWindows()
+}
 
 // conclude books the jobs that are done, and returns those that were due.
 func (e *Engine) conclude(jobs []*job, refusals map[int]*Refusal) (inOrder []*job) {
 	for _, job := range jobs {
 		switch {
 		case !job.done:
+			continue
 		case job.status.Refused():
 			refusals[job.Sender] = refuse(job.status != wire.StatusUnauthentic, "frame %d: %v", job.sequence, job.status)
 		case e.settle(job):
 			inOrder = append(inOrder, job)
 		}
+		if job.Release != nil {
+			job.Release(job.Sealed)
+		}
+		job.Sealed = nil
 	}
 	return inOrder
 }
 
-// deal gives each lane neighbouring frames, which tend to share a pane.
-func deal(jobs []*job, lanes int) [][]*job {
-	shares := make([][]*job, min(lanes, len(jobs)))
-	for i := range shares {
-		shares[i] = jobs[i*len(jobs)/len(shares) : (i+1)*len(jobs)/len(shares)]
-	}
-	return shares
-}
-
-func anyLeft(shares [][]*job) bool {
-	return slices.ContainsFunc(shares, func(share []*job) bool { return len(share) > 0 })
-}
-
-// share runs at least one of the jobs on the lanes. When they have spilled many pieces the lanes pause, for those to be merged.
+// finishShares runs each lane's share of the jobs. When they have spilled many pieces the lanes pause, for those to be merged.
 // If the engine is then crowded they only finish the frames in hand, which may close windows.
-func (e *Engine) share(jobs []*job) error {
-	return e.finishShares(e.lanes, deal(jobs, len(e.lanes)), jobs)
-}
-
-// finishShares runs each lane's share of the jobs.
-func (e *Engine) finishShares(lanes []*lane, shares [][]*job, jobs []*job) error {
-	for anyLeft(shares) {
-		err := ingestShares(lanes, shares, pausePieces)
+func (e *Engine) finishShares(shares [][]*job, jobs []*job) error {
+	for slices.ContainsFunc(shares, func(share []*job) bool { return len(share) > 0 }) {
+		err := parallel(e.lanes[:len(shares)], func(i int, lane *lane) (err error) {
+			shares[i], err = lane.ingest(shares[i], pausePieces/len(shares))
+			return err
+		})
 		if err == nil && e.program.Windowed() {
 			err = e.file(jobs)
 		}
@@ -124,14 +119,6 @@ func (e *Engine) finishShares(lanes []*lane, shares [][]*job, jobs []*job) error
 		}
 	}
 	return nil
-}
-
-// ingestShares runs jobs until the lanes have begun about so many pieces, and leaves the rest in the shares.
-func ingestShares(lanes []*lane, shares [][]*job, pieces int) error {
-	return parallel(lanes[:len(shares)], func(i int, lane *lane) (err error) {
-		shares[i], err = lane.ingest(shares[i], pieces/len(shares))
-		return err
-	})
 }
 
 // file gives the jobs' new pieces to their panes.
@@ -154,6 +141,11 @@ func (e *Engine) file(jobs []*job) error {
 
 // accept keeps the frames that are new and due.
 func (e *Engine) accept(frames []Frame, refusals map[int]*Refusal) []*job {
+	return e.acceptBeside(nil, frames, refusals)
+}
+
+// acceptBeside is accept while some jobs are under way.
+func (e *Engine) acceptBeside(others []*job, frames []Frame, refusals map[int]*Refusal) []*job {
 	var jobs []*job
 	for _, frame := range frames {
 		s := e.senders[frame.Sender]
@@ -167,7 +159,7 @@ func (e *Engine) accept(frames []Frame, refusals map[int]*Refusal) []*job {
 			refusals[frame.Sender] = refuse(false, "frame %d is from an incarnation that has not joined", header.Sequence)
 		case header.Sequence >= s.Next+wire.FrameCredit:
 			refusals[frame.Sender] = refuse(false, "frame %d came while frame %d was due", header.Sequence, s.Next)
-		case header.Sequence >= s.Next && !ahead && !slices.ContainsFunc(jobs, twin):
+		case header.Sequence >= s.Next && !ahead && !slices.ContainsFunc(jobs, twin) && !slices.ContainsFunc(others, twin):
 			jobs = append(jobs, &job{Frame: frame, sequence: header.Sequence})
 		}
 	}

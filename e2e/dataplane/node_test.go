@@ -20,8 +20,8 @@ type node struct {
 	// switches counts the calls into its lanes.
 	switches atomic.Int64
 	device   tee.Device
-	// ahead has it ingest while windows close.
-	ahead    bool
+	// streams has it take frames as its lanes come free.
+	streams  bool
 	abandon  chan struct{}
 	spillDir string
 	// While slow is set, documents wait in unsent until a Sync, and a crash loses them.
@@ -99,18 +99,23 @@ func (n *node) offer(s *sender, end, round int) error {
 		return err
 	}
 	rest := s.frames[min(int(n.Ack(index).Next), end):end]
-	take := func(most int, _ <-chan struct{}) (frames []engine.Frame) {
-		for ; len(rest) > 0 && len(frames) < min(most, round); rest = rest[1:] {
+	take := func(most int, wake <-chan struct{}) (frames []engine.Frame, goOn bool) {
+		// A sender has only so much credit.
+		for due := int(n.Ack(index).Next); len(rest) > max(0, end-due-wire.FrameCredit) && len(frames) < min(most, round); rest = rest[1:] {
 			frames = append(frames, engine.Frame{Sender: index, Sealed: rest[0]})
 		}
-		return frames
+		if frames == nil && wake != nil {
+			<-wake
+		}
+		return frames, true
 	}
-	var more engine.Source
-	if n.ahead {
-		more = take
+	ingest := n.Ingest
+	if n.streams {
+		ingest = func(frames []engine.Frame) (map[int]*engine.Refusal, error) { return n.Stream(frames, take) }
 	}
 	for len(rest) > 0 {
-		refusals, err := n.IngestAhead(take(round, nil), more)
+		frames, _ := take(round, nil)
+		refusals, err := ingest(frames)
 		if err != nil {
 			return err
 		}

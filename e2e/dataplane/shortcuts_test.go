@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"tidelock.dev/tidelock/engine"
 	"tidelock.dev/tidelock/engine/tee"
 	"tidelock.dev/tidelock/wire"
 )
@@ -161,37 +160,5 @@ func TestOffersSpareSwitchesOfWorlds(t *testing.T) {
 	olderStory, olderSwitches := closing(true)
 	if want := "[0 Verified [200000]]"; fmt.Sprint(story) != want || fmt.Sprint(olderStory) != want || switches > olderSwitches/8 {
 		t.Errorf("it gave %v in %d switches, and with an older TA %v in %d", story, switches, olderStory, olderSwitches)
-	}
-}
-
-func TestOtherLanesIngestWhileAWindowCloses(t *testing.T) {
-	w := newWorld(t, sums, "a")
-	n, s := w.newNode(2, 1<<20), w.newSender("a", nil)
-	index := must(n.Join(s.session.Join(instance, 0)))
-	for _, second := range []int64{1, 11, 12, 3, 13, 21, 31, 32} {
-		s.frame(at(second, second))
-	}
-	// The first result cannot leave until the frames up to the next pane are in.
-	var nexts []uint64
-	ingested := make(chan struct{})
-	n.overhear = func([][]byte) {
-		if len(w.results) == 1 {
-			<-ingested
-		}
-	}
-	_, err := n.IngestAhead([]engine.Frame{{Sealed: s.frames[0]}, {Sealed: s.frames[1]}}, func(int, <-chan struct{}) []engine.Frame {
-		next := n.Ack(index).Next
-		if nexts = append(nexts, next); next == 5 {
-			close(ingested)
-		}
-		if next == 8 {
-			return nil
-		}
-		return []engine.Frame{{Sealed: s.frames[next]}}
-	})
-	w.check(err)
-	w.expect("0 Verified [1]", "10 Verified [36]", "20 Verified [21]")
-	if late := w.ledger.Report(w.now).Rows.Late; fmt.Sprint(nexts) != "[2 3 4 5 6 7 8]" || late != 1 {
-		t.Errorf("it asked for frames %v, and %d rows are late", nexts, late)
 	}
 }

@@ -218,20 +218,7 @@ func (n *simNode) ingest(round []engine.Frame) bool {
 		frames = append(frames, fmt.Sprint(n.peers[frame.Sender].Name, "/", must(wire.DecodeFrameHeader(frame.Sealed)).Sequence))
 	}
 	return len(round) == 0 || n.call(fmt.Sprint("ingests ", frames), func() error {
-		// An honest node takes the later frames of a long round while windows close, if any do. Lies need the lanes to take turns.
-		var later []engine.Frame
-		if n.deceit == nil && len(round) > 2 {
-			round, later = round[:2], round[2:]
-		}
-		refusals, err := n.engine.IngestAhead(round, func(most int, _ <-chan struct{}) (frames []engine.Frame) {
-			frames, later = later[:min(most, len(later))], later[min(most, len(later)):]
-			return frames
-		})
-		if err == nil && len(later) > 0 {
-			var further map[int]*engine.Refusal
-			further, err = n.engine.Ingest(later)
-			maps.Copy(refusals, further)
-		}
+		refusals, err := n.engine.Ingest(round)
 		for _, index := range slices.Sorted(maps.Keys(refusals)) {
 			n.dismiss(index)
 		}

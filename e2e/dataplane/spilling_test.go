@@ -124,7 +124,7 @@ func TestCrashesWhileSpillingChangeNoResult(t *testing.T) {
 			random := rand.New(rand.NewPCG(uint64(len(spec)), 0))
 			w := newWorld(t, spec, "a@left", "b@right")
 			n, senders := w.newNode(2, wire.MinLaneBytes), w.keyedSenders()
-			n.slow = true
+			n.slow, n.streams = true, len(name)%2 == 0
 			for end := 2; end <= 25; end += 2 + random.IntN(3) {
 				w.check(n.offerAll(senders, end))
 				if random.IntN(3) > 0 {

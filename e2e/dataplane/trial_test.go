@@ -64,7 +64,7 @@ func (r record) row(source *table) row {
 func (tr *trial) play(d dice, lanes, laneBytes int) {
 	tr.t.Logf("%d lanes of %d KiB", lanes, laneBytes>>10)
 	n := tr.newNode(lanes, laneBytes)
-	n.slow, n.ahead = true, lanes > 1 && d.chance(70)
+	n.slow, n.streams = true, lanes > 1 && d.chance(70)
 	for open := slices.Clone(tr.senders); len(open) > 0; {
 		s := pick(d, open...)
 		all := tr.frames[slices.Index(tr.senders, s)]

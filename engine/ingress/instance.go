@@ -31,7 +31,6 @@ type Instance struct {
 	peers   map[int]peer
 	senders map[peer]int
 	acked   map[int]wire.Ack
-	round   []engine.Frame
 	// control is the message that has ended the round, if one has.
 	control message
 	silence *silence
@@ -124,45 +123,33 @@ func (in *Instance) serve(ctx context.Context, m message) error {
 }
 
 // takeFrames returns up to so many frames, from m on through those that wait. It stops at a control message, and keeps that.
-func (in *Instance) takeFrames(m message, most int) []engine.Frame {
-	in.recycle()
+func (in *Instance) takeFrames(m message, most int) (frames []engine.Frame) {
 	for ; m.control == nil; m = <-in.inbox {
 		if sender, ok := in.senders[m.from]; ok {
 			in.silence.heard(sender)
-			in.round = append(in.round, engine.Frame{Sender: sender, Sealed: m.document})
+			frames = append(frames, engine.Frame{Sender: sender, Sealed: m.document, Release: recycleBody})
 		}
-		if len(in.inbox) == 0 || len(in.round) == most {
-			return in.round
+		if len(in.inbox) == 0 || len(frames) == most {
+			return frames
 		}
 	}
 	in.control = m
-	return in.round
+	return frames
 }
 
-func (in *Instance) recycle() {
-	for _, frame := range in.round {
-		recycleBody(frame.Sealed)
-	}
-	clear(in.round)
-	in.round = in.round[:0]
-}
-
-// more keeps lanes busy while a window closes, for as long as nothing else wants the engine.
-func (in *Instance) more(ctx context.Context, most int, closed <-chan struct{}) []engine.Frame {
-	in.acknowledge()
-	select {
-	case <-closed:
-		return nil
-	default:
-	}
-	if in.control.control != nil || in.untilDue() <= 0 || ctx.Err() != nil {
-		return nil
-	}
-	select {
-	case <-closed:
-		return nil
-	case m := <-in.inbox:
-		return in.takeFrames(m, most)
+// more keeps the lanes busy for as long as nothing else wants the engine.
+func (in *Instance) more(ctx context.Context) engine.Source {
+	return func(most int, wake <-chan struct{}) ([]engine.Frame, bool) {
+		in.acknowledge()
+		if in.control.control != nil || in.untilDue() <= 0 || ctx.Err() != nil || wake == nil && len(in.inbox) == 0 {
+			return nil, false
+		}
+		select {
+		case <-wake:
+			return nil, true
+		case m := <-in.inbox:
+			return in.takeFrames(m, most), true
+		}
 	}
 }
 
@@ -170,8 +157,7 @@ func (in *Instance) ingest(ctx context.Context, frames []engine.Frame) error {
 	if len(frames) == 0 {
 		return nil
 	}
-	defer in.recycle()
-	refusals, err := in.engine.IngestAhead(frames, func(most int, closed <-chan struct{}) []engine.Frame { return in.more(ctx, most, closed) })
+	refusals, err := in.engine.Stream(frames, in.more(ctx))
 	for sender, refusal := range refusals {
 		if in.dismiss(sender, refusal.Refusal); refusal.Held {
 			in.silence.follow(in.engine.Moves)
