@@ -6,8 +6,18 @@ import (
 )
 
 // A Source gives up to so many further frames. With none at hand, it waits for one until wake has a value, or not at all if wake is nil.
-// It reports false to have the engine's call end. Of the engine's methods it may use only Ack.
-type Source func(most int, wake <-chan struct{}) (frames []Frame, goOn bool)
+// Of the engine's methods it may use only Ack.
+type Source func(most int, wake <-chan struct{}) ([]Frame, Until)
+
+// Until says how long a Stream may go on taking frames. It ends sooner if they run out.
+type Until int
+
+// With UntilWindow it closes the next windows and takes nothing meanwhile, which leaves the least for a checkpoint to write.
+const (
+	UntilNow Until = iota
+	UntilWindow
+	UntilDry
+)
 
 // flowFrames is what a lane takes at a time: as many as are sure to fit one switch of worlds.
 const flowFrames = 4
@@ -20,12 +30,15 @@ func (e *Engine) Stream(frames []Frame, more Source) (refusals map[int]*Refusal,
 	if err := e.readmit(jobs); err != nil {
 		return nil, err
 	}
-	for goOn := true; goOn && e.canFlow(refusals); {
+	for until := UntilDry; until != UntilNow && e.canFlow(refusals); {
+		if _, due := e.nextWindow(e.watermark()); due && until == UntilWindow {
+			break
+		}
 		f := e.newFlow(jobs, refusals)
-		if goOn, err = f.run(more); err != nil {
+		if err := f.run(more); err != nil {
 			return nil, err
 		}
-		jobs = slices.DeleteFunc(f.jobs, isDone)
+		jobs, until = slices.DeleteFunc(f.jobs, isDone), f.until
 	}
 	if e.program.Windowed() {
 		if err := e.closeWindows(); err != nil {
@@ -58,6 +71,7 @@ type flow struct {
 	refusals map[int]*Refusal
 	// pieces is how many more may wait to be filed.
 	pieces   int
+	until    Until
 	outcomes chan outcome
 	wake     chan struct{}
 	err      error
@@ -74,41 +88,40 @@ func (e *Engine) newFlow(jobs []*job, refusals map[int]*Refusal) *flow {
 	lanes := len(e.lanes)
 	return &flow{
 		Engine: e, all: e.lanes, shares: make([][]*job, lanes), idle: slices.Repeat([]bool{true}, lanes), jobs: jobs, waiting: len(jobs),
-		refusals: refusals, pieces: pausePieces, outcomes: make(chan outcome, lanes), wake: make(chan struct{}, 1),
+		refusals: refusals, pieces: pausePieces, until: UntilDry, outcomes: make(chan outcome, lanes), wake: make(chan struct{}, 1),
 	}
 }
 
-// run reports whether there is reason for another flow.
-func (f *flow) run(more Source) (goOn bool, err error) {
+func (f *flow) run(more Source) error {
 	watermark, due, err := f.gatherDue()
 	if err != nil {
-		return false, err
+		return err
 	}
 	if due {
 		f.lanes = f.all[:1]
 		f.start(0, func() ([]*job, error) { return nil, f.closeUntil(watermark, func(int64) {}) }) // no sender is absent
 	}
-	goOn = f.handOut(watermark, more)
+	f.handOut(watermark, more)
 	for f.busy() {
 		f.book(<-f.outcomes)
 	}
 	if f.lanes = f.all; f.err != nil {
-		return false, f.err
+		return f.err
 	}
 	paused := slices.Concat(f.shares...)
 	if err := f.file(f.jobs); err != nil {
-		return false, err
+		return err
 	}
 	err = f.finishShares(f.shares, paused)
 	f.conclude(paused, f.refusals)
-	return goOn, err
+	return err
 }
 
 func (f *flow) busy() bool { return slices.Contains(f.idle, false) }
 
 // handOut gives frames to the first lane that is idle, so that a slow stream stays on the one that closes.
-func (f *flow) handOut(watermark int64, more Source) (goOn bool) {
-	for f.err == nil && f.pieces > 0 && len(f.refusals) == 0 && f.watermark() == watermark {
+func (f *flow) handOut(watermark int64, more Source) {
+	for f.until != UntilNow && f.err == nil && f.pieces > 0 && len(f.refusals) == 0 && f.watermark() == watermark {
 		switch lane := slices.Index(f.idle, true); {
 		case lane < 0 || len(f.outcomes) > 0:
 			f.book(<-f.outcomes)
@@ -116,23 +129,23 @@ func (f *flow) handOut(watermark int64, more Source) (goOn bool) {
 			share := f.jobs[len(f.jobs)-f.waiting:][:min(f.waiting, flowFrames)]
 			f.shares[lane], f.waiting = share, f.waiting-len(share)
 			f.start(lane, func() ([]*job, error) { return f.all[lane].ingest(share, pausePieces/len(f.all)) })
-		case !f.fetch(more):
-			return false
+		default:
+			f.fetch(more)
 		}
 	}
-	return true
 }
 
-// fetch reports whether it is worth going on.
-func (f *flow) fetch(more Source) bool {
+func (f *flow) fetch(more Source) {
 	var wake <-chan struct{}
 	if f.busy() {
 		wake = f.wake
 	}
-	frames, goOn := more(flowFrames, wake)
+	frames, until := more(flowFrames, wake)
 	jobs := f.acceptBeside(slices.Concat(f.shares...), frames, f.refusals)
 	f.jobs, f.waiting = append(f.jobs, jobs...), len(jobs)
-	return goOn && (wake != nil || len(frames) > 0)
+	if f.until = until; wake == nil && len(frames) == 0 {
+		f.until = UntilNow
+	}
 }
 
 func (f *flow) start(lane int, work func() ([]*job, error)) {

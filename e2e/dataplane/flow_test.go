@@ -13,15 +13,15 @@ import (
 
 // trickle gives a Stream these frames one at a time.
 func trickle(frames [][]byte) engine.Source {
-	return func(_ int, wake <-chan struct{}) ([]engine.Frame, bool) {
+	return func(_ int, wake <-chan struct{}) ([]engine.Frame, engine.Until) {
 		if len(frames) > 0 {
 			defer func() { frames = frames[1:] }()
-			return []engine.Frame{{Sealed: frames[0]}}, true
+			return []engine.Frame{{Sealed: frames[0]}}, engine.UntilDry
 		}
 		if wake != nil {
 			<-wake
 		}
-		return nil, true
+		return nil, engine.UntilDry
 	}
 }
 
@@ -40,18 +40,18 @@ func TestOtherLanesIngestWhileAWindowCloses(t *testing.T) {
 			<-ingested
 		}
 	}
-	_, err := n.Stream([]engine.Frame{{Sealed: s.frames[0]}, {Sealed: s.frames[1]}}, func(_ int, wake <-chan struct{}) ([]engine.Frame, bool) {
+	_, err := n.Stream([]engine.Frame{{Sealed: s.frames[0]}, {Sealed: s.frames[1]}}, func(_ int, wake <-chan struct{}) ([]engine.Frame, engine.Until) {
 		next := n.Ack(index).Next
 		if next == 5 {
 			release()
 		}
-		if next == 0 && wake != nil {
+		if wake != nil && (next == 0 || next == 8) {
 			<-wake
 		}
 		if next == 0 || next == 8 {
-			return nil, next == 0
+			return nil, engine.UntilDry
 		}
-		return []engine.Frame{{Sealed: s.frames[next]}}, true
+		return []engine.Frame{{Sealed: s.frames[next]}}, engine.UntilDry
 	})
 	w.check(err)
 	w.expect("0 Verified [1]", "10 Verified [36]", "20 Verified [43]")
@@ -109,4 +109,24 @@ func TestAStreamPausesToFileManyPieces(t *testing.T) {
 	if w.expectReport(wire.Verified, ""); total != count {
 		t.Errorf("the windows have %d rows of %d", total, count)
 	}
+}
+
+func TestAStreamCanEndWithAWindow(t *testing.T) {
+	w := newWorld(t, sums, "a")
+	n, s := w.newNode(2, 1<<20), w.newSender("a", nil)
+	index := must(n.Join(s.session.Join(instance, 0)))
+	for second := range int64(40) {
+		s.frame(at(second, 1))
+	}
+	_, err := n.Stream(nil, func(_ int, wake <-chan struct{}) ([]engine.Frame, engine.Until) {
+		if wake != nil {
+			<-wake
+			return nil, engine.UntilWindow
+		}
+		return []engine.Frame{{Sealed: s.frames[n.Ack(index).Next]}}, engine.UntilWindow
+	})
+	if w.check(err); n.Ack(index).Next != 11 {
+		t.Errorf("it took %d frames, and the 11th ends the pane", n.Ack(index).Next)
+	}
+	w.expect("0 Verified [10]")
 }

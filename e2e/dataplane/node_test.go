@@ -99,7 +99,7 @@ func (n *node) offer(s *sender, end, round int) error {
 		return err
 	}
 	rest := s.frames[min(int(n.Ack(index).Next), end):end]
-	take := func(most int, wake <-chan struct{}) (frames []engine.Frame, goOn bool) {
+	take := func(most int, wake <-chan struct{}) (frames []engine.Frame, _ engine.Until) {
 		// A sender has only so much credit.
 		for due := int(n.Ack(index).Next); len(rest) > max(0, end-due-wire.FrameCredit) && len(frames) < min(most, round); rest = rest[1:] {
 			frames = append(frames, engine.Frame{Sender: index, Sealed: rest[0]})
@@ -107,7 +107,7 @@ func (n *node) offer(s *sender, end, round int) error {
 		if frames == nil && wake != nil {
 			<-wake
 		}
-		return frames, true
+		return frames, engine.UntilDry
 	}
 	ingest := n.Ingest
 	if n.streams {

@@ -14,6 +14,8 @@ const (
 	// A round gives each lane as many frames as fit in one switch of worlds.
 	framesPerLane = 8
 	inboxMessages = 128
+	// While frames keep coming, a checkpoint that a sender asks for waits this long for a window to close.
+	syncPatience = 200 * time.Millisecond
 )
 
 // An Instance feeds one engine from a router.
@@ -33,8 +35,10 @@ type Instance struct {
 	acked   map[int]wire.Ack
 	// control is the message that has ended the round, if one has.
 	control message
-	silence *silence
-	last    chores
+	// syncAsked is since when a sender has waited for a checkpoint, if one has.
+	syncAsked time.Time
+	silence   *silence
+	last      chores
 }
 
 // NewInstance prepares to feed an engine. Certify and then Run must follow.
@@ -105,14 +109,15 @@ func (in *Instance) Run(ctx context.Context) error {
 // serve takes the frames that are waiting as one round. A slow stream so gets rounds of one frame, and no delay.
 func (in *Instance) serve(ctx context.Context, m message) error {
 	err := in.ingest(ctx, in.takeFrames(m, framesPerLane*in.engine.Lanes()))
+	if err == nil && !in.syncAsked.IsZero() {
+		in.syncAsked, err = time.Time{}, in.engine.Checkpoint()
+	}
 	if m, in.control = in.control, (message{}); err != nil || m.control == nil {
 		return err
 	}
 	switch {
 	case m.control.Join != nil:
 		return in.join(m.from, m.control.Join)
-	case m.control.Sync:
-		return in.engine.Checkpoint()
 	case m.control.Live != nil:
 		if sender, ok := in.senders[m.from]; ok {
 			in.silence.heard(sender)
@@ -122,7 +127,7 @@ func (in *Instance) serve(ctx context.Context, m message) error {
 	return nil
 }
 
-// takeFrames returns up to so many frames, from m on through those that wait. It stops at a control message, and keeps that.
+// takeFrames returns up to so many frames, from m on through those that wait. It stops at a control message, and notes that.
 func (in *Instance) takeFrames(m message, most int) (frames []engine.Frame) {
 	for ; m.control == nil; m = <-in.inbox {
 		if sender, ok := in.senders[m.from]; ok {
@@ -133,23 +138,37 @@ func (in *Instance) takeFrames(m message, most int) (frames []engine.Frame) {
 			return frames
 		}
 	}
-	in.control = m
+	if m.control.Join != nil || !m.control.Sync {
+		in.control = m
+	} else if in.syncAsked.IsZero() {
+		in.syncAsked = time.Now()
+	}
 	return frames
 }
 
 // more keeps the lanes busy for as long as nothing else wants the engine.
 func (in *Instance) more(ctx context.Context) engine.Source {
-	return func(most int, wake <-chan struct{}) ([]engine.Frame, bool) {
-		in.acknowledge()
-		if in.control.control != nil || in.untilDue() <= 0 || ctx.Err() != nil || wake == nil && len(in.inbox) == 0 {
-			return nil, false
+	return func(most int, wake <-chan struct{}) (frames []engine.Frame, _ engine.Until) {
+		if in.acknowledge(); in.until(ctx) != engine.UntilNow && (wake != nil || len(in.inbox) > 0) {
+			select {
+			case <-wake:
+			case m := <-in.inbox:
+				frames = in.takeFrames(m, most)
+			}
 		}
-		select {
-		case <-wake:
-			return nil, true
-		case m := <-in.inbox:
-			return in.takeFrames(m, most), true
-		}
+		return frames, in.until(ctx)
+	}
+}
+
+func (in *Instance) until(ctx context.Context) engine.Until {
+	syncing := !in.syncAsked.IsZero()
+	switch {
+	case in.control.control != nil, in.untilDue() <= 0, ctx.Err() != nil, syncing && time.Since(in.syncAsked) > syncPatience:
+		return engine.UntilNow
+	case syncing:
+		return engine.UntilWindow
+	default:
+		return engine.UntilDry
 	}
 }
 
