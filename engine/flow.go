@@ -6,7 +6,7 @@ import (
 )
 
 // A Source gives up to so many further frames. With none at hand, it waits for one until wake has a value, or not at all if wake is nil.
-// Of the engine's methods it may use only Ack.
+// Of the engine's methods it may use only Ack and Moves.
 type Source func(most int, wake <-chan struct{}) ([]Frame, Until)
 
 // Until says how long a Stream may go on taking frames. It ends sooner if they run out.

@@ -38,6 +38,7 @@ type Instance struct {
 	// syncAsked is since when a sender has waited for a checkpoint, if one has.
 	syncAsked time.Time
 	silence   *silence
+	counted   time.Time
 	last      chores
 }
 
@@ -75,7 +76,7 @@ func (in *Instance) Run(ctx context.Context) error {
 	in.last = chores{beat: started, checkpoint: started, idleCheckpoint: started, look: started}
 	due := time.NewTimer(in.untilDue())
 	defer due.Stop()
-	for rested := started; ; {
+	for in.counted = started; ; {
 		var work func() error
 		select {
 		case <-ctx.Done():
@@ -93,16 +94,27 @@ func (in *Instance) Run(ctx context.Context) error {
 				return in.doChores()
 			}
 		}
-		woke := time.Now()
-		in.silence.waited(woke.Sub(rested))
+		in.silence.waited(in.lap())
 		if err := work(); err != nil {
 			return err
 		}
-		in.acknowledge()
-		if rested = time.Now(); in.silence.look > 0 {
-			in.silence.follow(in.engine.Moves)
-			in.silence.worked(rested.Sub(woke))
-		}
+		in.endTurn()
+	}
+}
+
+// lap returns the time that the silence has not been told of.
+func (in *Instance) lap() time.Duration {
+	since := in.counted
+	in.counted = time.Now()
+	return in.counted.Sub(since)
+}
+
+// endTurn follows each stretch of work after which a frame would be served.
+func (in *Instance) endTurn() {
+	in.acknowledge()
+	if span := in.lap(); in.silence.look > 0 {
+		in.silence.follow(in.engine.Moves)
+		in.silence.worked(span)
 	}
 }
 
@@ -149,7 +161,7 @@ func (in *Instance) takeFrames(m message, most int) (frames []engine.Frame) {
 // more keeps the lanes busy for as long as nothing else wants the engine.
 func (in *Instance) more(ctx context.Context) engine.Source {
 	return func(most int, wake <-chan struct{}) (frames []engine.Frame, _ engine.Until) {
-		if in.acknowledge(); in.until(ctx) != engine.UntilNow && (wake != nil || len(in.inbox) > 0) {
+		if in.endTurn(); in.until(ctx) != engine.UntilNow && (wake != nil || len(in.inbox) > 0) {
 			select {
 			case <-wake:
 			case m := <-in.inbox:

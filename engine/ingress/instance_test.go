@@ -59,12 +59,12 @@ func play(t *testing.T, idleTimeout string, script func(r *rig)) {
 	device, folder := tee.Simulated{Secret: [32]byte{3}}, t.TempDir()
 	r := &rig{key: must(wire.OpenEvidence(must(tee.Attest(device, fleet.Public(), "edge", wire.Nonce{}, []string{"uid"})))).Instances[0].Key}
 	e := must(engine.Start(engine.Config{
-		Device: device, Resources: engine.Resources{Lanes: 1, SecureBytes: 1 << 20}, Fleet: fleet.Public(), Plan: must(placed.Sign(fleet)), Key: r.key,
+		Device: device, Resources: engine.Resources{Lanes: 2, SecureBytes: 2 << 20}, Fleet: fleet.Public(), Plan: must(placed.Sign(fleet)), Key: r.key,
 		Uplink: r, Store: engine.CheckpointFile(filepath.Join(folder, "checkpoint")), SpillDir: filepath.Join(folder, "spill"), Trial: engine.Trial{Meter: &r.meter},
 	}))
 	defer func() { must(0, e.Close()) }()
 	synctest.Test(t, func(t *testing.T) {
-		r.T, r.Instance = t, (&Router{instances: map[string]*Instance{}, joined: map[peer]*Instance{}}).NewInstance(e)
+		r.T, r.Instance = t, (&Router{instances: map[string]*Instance{}, joined: map[peer]*Instance{}, changed: make(chan struct{})}).NewInstance(e)
 		r.Certify(wire.Welcome{}, heartbeat)
 		ctx, stop := context.WithCancel(t.Context())
 		defer stop()
@@ -222,6 +222,20 @@ func TestAnEngineThatNeverRestsStillTimesOutADeadSender(t *testing.T) {
 	if len(s.idle(heartbeat)) == 0 {
 		t.Error("it is not idle")
 	}
+}
+
+func TestAStreamThatNeverEndsStillTimesOutADeadSender(t *testing.T) {
+	play(t, "1m", func(r *rig) {
+		busy := r.router.NewInstance(r.engine)
+		more := busy.more(r.Context())
+		for range turnsPerTimeout {
+			busy.counted = time.Now().Add(-time.Second)
+			more(1, nil)
+		}
+		if len(busy.silence.idle(heartbeat)) != 2 {
+			r.Errorf("the senders are %+v", busy.silence.senders)
+		}
+	})
 }
 
 func TestAProcessThatWasSuspendedBlamesNoSender(t *testing.T) {
