@@ -9,6 +9,7 @@ import (
 
 	"tidelock.dev/tidelock/cli/local"
 	"tidelock.dev/tidelock/client"
+	"tidelock.dev/tidelock/engine/tee"
 	"tidelock.dev/tidelock/plan"
 	"tidelock.dev/tidelock/wire"
 )
@@ -35,11 +36,15 @@ type Arrival struct {
 	Read int64
 }
 
-type product struct{}
+type product struct{ wrap func(tee.Device) tee.Device }
+
+// Through is the product, with an agent that reaches its TEE through wrap.
+func Through(wrap func(tee.Device) tee.Device) Variant { return product{wrap} }
 
 func (product) TEE(flag string) string { return flag }
 
-func (product) Start(ctx context.Context, compiled *plan.Compiled, senders []local.Sender, options local.Options) (*local.Fleet, error) {
+func (p product) Start(ctx context.Context, compiled *plan.Compiled, senders []local.Sender, options local.Options) (*local.Fleet, error) {
+	options.Through = p.wrap
 	return local.Start(ctx, compiled, senders, options, slog.New(slog.DiscardHandler))
 }
 

@@ -19,6 +19,7 @@ import (
 	"tidelock.dev/tidelock/client"
 	"tidelock.dev/tidelock/engine"
 	"tidelock.dev/tidelock/engine/ingress"
+	"tidelock.dev/tidelock/engine/tee"
 	agent "tidelock.dev/tidelock/node-agent"
 	"tidelock.dev/tidelock/plan"
 	"tidelock.dev/tidelock/verifier"
@@ -39,6 +40,8 @@ type Options struct {
 	agent.TEEOptions
 	// NoHints is engine.Trial's.
 	NoHints bool
+	// Through, if it is set, gives what the agent uses in place of its TEE.
+	Through func(tee.Device) tee.Device
 }
 
 // A Fleet runs one pipeline.
@@ -114,6 +117,9 @@ func (f *Fleet) serveAll(node agent.Config, options Options) (err error) {
 	var device wire.Public
 	if node.Device, device, err = options.Device(f.folder, node.Fleet); err != nil {
 		return err
+	}
+	if options.Through != nil {
+		node.Device = options.Through(node.Device)
 	}
 	err = f.put(bus.Admissions, bus.NodeKey(nodeName), wire.Sign(f.Key, wire.Admission{
 		Node: nodeName, Fingerprints: []string{device.Fingerprint()}, Backends: []wire.Backend{wire.Backend(options.Backend)}, Timing: wire.DefaultTiming,
