@@ -43,5 +43,5 @@ mkdir -p "$out/bin"
 # An overlay embeds this architecture's TA, and leaves the file that other builds embed as it is.
 printf '{"Replace": {"engine/tee/embedded/tidelock-simulated": "dist/%s/bin/tidelock-simulated"}}\n' "$arch" >"$out/overlay.json"
 # A build ID would depend on where the repository is.
-go build -buildvcs=false -trimpath -overlay "$out/overlay.json" -ldflags='-s -w -buildid=' -o "$out/bin/" \
+go build -buildvcs=false -trimpath -overlay "$out/overlay.json" -ldflags="-s -w -buildid= ${find_libzmq:-}" -o "$out/bin/" \
   ./operator/cmd/... ./verifier/cmd/... ./node-agent/cmd/... github.com/nats-io/nats-server/v2
