@@ -11,7 +11,7 @@ export GOFLAGS := -buildvcs=false -trimpath
 
 .PHONY: build services images install demo test lint generate e2e-cases e2e-scale e2e-cluster e2e-optee e2e-optee-quick ta-optee ta tools clean
 .PHONY: demo-attack lint-generated lint-sources bench-fleet bench-verifier tcb ta-reproduce ta-check fuzz fuzz-decoders mutate simulate e2e-faults soak
-.PHONY: bench unprotected unprotected-check
+.PHONY: bench bench-arm unprotected unprotected-check
 
 ## bin/tidelock, with the simulated TA inside it
 build: ta
@@ -104,6 +104,10 @@ bench-fleet: build services
 ## The verifier and NATS under thousands of stand-in nodes, for a quarter of an hour. See docs/verifier.md
 bench-verifier: services
 	go test ./bench/verifier -run '^$$' -bench . -benchtime 1x -timeout 60m
+
+## The instructions that a row takes in the signed TA, under OP-TEE on QEMU. See docs/ta.md
+bench-arm: ta
+	@bench/arm/run.sh $(WORKLOADS)
 
 ## dist/ta/UUID.ta for OP-TEE, signed with TA_KEY, and its reference values. See docs/ta.md
 ta-optee:

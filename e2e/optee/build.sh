@@ -17,11 +17,6 @@ CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="install -t $folder" \
   cross_cargo "-C target-feature=+crt-static" test --package tidelock-core --lib
 mv "$folder"/tidelock_core-* "$folder/core.test"
 
-sysroot=$repository/dist/arm64/sysroot
-[[ -f $sysroot/pkgconfig/libzmq.pc ]] || images/sysroot.sh "$sysroot" arm64
-mkdir -p "$folder/lib"
-find "$sysroot" -path '*/lib/aarch64-linux-gnu/lib*.so.*' -exec cp -Pt "$folder/lib" {} +
-# shellcheck source=images/arm64.sh
-. images/arm64.sh
-go build -ldflags='-s -w' -o "$folder/" ./e2e/optee/tidelock ./node-agent/cmd/tidelock-agent
-go test -c -vet=off -ldflags='-s -w' -tags optee -o "$folder/optee.test" ./e2e/optee
+go_for_guest "$folder"
+go build -ldflags="-s -w $find_libzmq" -o "$folder/" ./e2e/optee/tidelock ./node-agent/cmd/tidelock-agent
+go test -c -vet=off -ldflags="-s -w $find_libzmq" -tags optee -o "$folder/optee.test" ./e2e/optee
