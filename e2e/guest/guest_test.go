@@ -109,7 +109,7 @@ func shell(t *testing.T, script string) string {
 
 func TestTheCore(t *testing.T) {
 	boot(t)
-	output := shell(t, "core.test")
+	output := shell(t, "core.test && bytes.test")
 	if t.Log(output); !strings.Contains(output, "test kernel::") {
 		t.Error("the NEON kernels were not checked")
 	}

@@ -16,6 +16,9 @@ cp "$here/guest-jobs.sh" "$folder"
 CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="install -t $folder" \
   cross_cargo "-C target-feature=+crt-static" test --package tidelock-core --lib
 mv "$folder"/tidelock_core-* "$folder/core.test"
+# Cargo would link the shell's tests as a TA.
+rustc --test --edition 2024 -O --target "$rust_target" -C linker=aarch64-linux-gnu-gcc -C target-feature=+crt-static \
+  -o "$folder/bytes.test" ta/optee/src/bytes.rs
 
 go_for_guest "$folder"
 go build -ldflags="-s -w $find_libzmq" -o "$folder/" ./e2e/optee/tidelock ./node-agent/cmd/tidelock-agent

@@ -2,7 +2,7 @@
 # shellcheck shell=dash
 # Runs in the guest, and starts each job that in-guest.sh leaves in the shared folder, so that one boot serves many commands.
 # A program that runs from the shared folder is now and then many times slower than one in the guest's memory.
-cp core.test optee.test tidelock tidelock-agent /bin/ || exit
+cp bytes.test core.test optee.test tidelock tidelock-agent /bin/ || exit
 while sleep 0.5; do
   for job in jobs/*/waiting; do
     [ -e "$job" ] || continue

@@ -7,6 +7,7 @@
 
 extern crate alloc;
 
+mod bytes;
 mod lean;
 mod quote;
 
