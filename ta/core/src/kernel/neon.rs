@@ -28,17 +28,19 @@ pub fn bounds(values: &[i64]) -> (i64, i64) {
     )
 }
 
-/// Sums the two halves of each value apart, so that nothing overflows.
+/// Sums the upper halves of the values apart. What the wrapped sum of the whole values has beyond
+/// that is the sum of their lower halves, which is too small to have wrapped.
 #[target_feature(enable = "neon")]
 pub fn sum_ints(values: &[i64]) -> i128 {
-    let (vectors, rest) = values.as_chunks::<2>();
-    let (mut low, mut high) = (vdupq_n_s64(0), vdupq_n_s64(0));
-    for vector in vectors {
-        let terms: int64x2_t = cast(*vector);
-        low = vaddq_s64(low, vandq_s64(terms, vdupq_n_s64(0xffff_ffff)));
-        high = vsraq_n_s64::<32>(high, terms);
+    let (groups, rest) = values.as_chunks::<8>();
+    let (mut wrapped, mut high) = ([vdupq_n_s64(0); 4], [vdupq_n_s64(0); 4]);
+    for group in groups {
+        for (i, terms) in cast::<_, [int64x2_t; 4]>(*group).into_iter().enumerate() {
+            (wrapped[i], high[i]) = (vaddq_s64(wrapped[i], terms), vsraq_n_s64::<32>(high[i], terms));
+        }
     }
-    i128::from(vaddvq_s64(low)) + (i128::from(vaddvq_s64(high)) << 32) + plain::sum_ints(rest)
+    let [wrapped, high] = [wrapped, high].map(|[a, b, c, d]| vaddvq_s64(vaddq_s64(vaddq_s64(a, b), vaddq_s64(c, d))));
+    i128::from(wrapped.wrapping_sub(high << 32)) + (i128::from(high) << 32) + plain::sum_ints(rest)
 }
 
 #[target_feature(enable = "neon")]
