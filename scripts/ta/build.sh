@@ -24,8 +24,8 @@ aarch64-linux-gnu-objcopy --strip-unneeded --remove-section .comment "$linked_ta
 # Anything left for a dynamic linker would fail only when the TA is loaded.
 imports=$(aarch64-linux-gnu-readelf -W --dynamic --dyn-syms "$elf" | awk '/\(NEEDED\)/ || ($7 == "UND" && $8)')
 [[ -z $imports ]] || die "the TA needs code that OP-TEE cannot supply:"$'\n'"$imports"
-for function in memmove memset; do
-  calls=$(aarch64-linux-gnu-objdump --disassemble="$function" "$linked_ta" | grep -E '\sbl?\s.*<mem(cpy|move|set)>' || true)
+for function in memmove memset memcmp; do
+  calls=$(aarch64-linux-gnu-objdump --disassemble="$function" "$linked_ta" | grep -E '\sbl?\s.*<(mem(cpy|move|set|cmp)|bcmp)>' || true)
   [[ -z $calls ]] || die "this compiler made the TA's $function call itself, so build with another Rust:"$'\n'"$calls"
 done
 paths=$(aarch64-linux-gnu-strings "$elf" | grep -F -e "$repository/" -e /registry/src/ -e /lib/rustlib/ || true)
