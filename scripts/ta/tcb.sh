@@ -27,7 +27,7 @@ echo "Own lines, without tests, comments and blanks: $lines (aim: $most_lines)"
 code | cut -d/ -f1,2 | uniq -c
 
 unsafe() { code | sed 's|//.*||' | grep -E "$1" || true; }
-blocks='\bunsafe \{' others='\bunsafe (fn|impl|trait|extern)|#\[unsafe\('
+blocks='\bunsafe \{' others='\bunsafe (fn|impl|trait|extern)|\bunsafe\('
 echo
 echo "Unsafe blocks: $(unsafe "$blocks" | wc -l), and $(unsafe "$others" | wc -l) unsafe declarations"
 unsafe "$blocks|$others" | cut -d: -f1 | uniq -c
