@@ -10,6 +10,7 @@ use crate::sink::{Cell, Sink, header_words, is_null};
 use crate::{Result, kernel};
 use bytemuck::cast_slice;
 use core::cmp::Ordering;
+use core::ops::Range;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Order {
@@ -164,8 +165,15 @@ impl Sink {
     /// Gives each row from the cursor on one of `keys`, so that `row_of` gives them in order. Returns how many it used.
     pub fn sort(&self, words: &[u64], mut cursor: Cursor, keys: &mut [u64], scratch: &mut [u64]) -> usize {
         let hidden = self.tally.map_or(0, |tally| tally.hidden(words, cursor));
+        let (mut count, size) = (0, self.max_words());
+        if self.fixed && self.tally.is_none() {
+            while let run @ Range { end: 1.., .. } = cursor.run(words) {
+                cursor.skip(words, run.len());
+                count += keys[count..].iter_mut().zip(run.step_by(size)).map(|(key, row)| *key = row as u64).count();
+            }
+        }
         let rows = core::iter::from_fn(|| cursor.next(words)).filter(|&row| words[row] & hidden == 0);
-        let count = keys.iter_mut().zip(rows).map(|(key, row)| *key = row as u64).count();
+        count += keys.iter_mut().zip(rows).map(|(key, row)| *key = row as u64).count();
         self.refine(words, &mut keys[..count], scratch, (0, 0), ROUNDS);
         count
     }
@@ -186,13 +194,14 @@ impl Sink {
                 (nulls, goes_on) = (nulls | digit.is_none(), goes_on | more);
             }
             // Only the distance from the least is packed, and a null lies just past the greatest.
-            let range = greatest.checked_sub(least).map_or(0, |range| u128::from(range) + u128::from(nulls));
-            let bits = u128::BITS - range.leading_zeros();
+            // If there is no such place, bits are dropped, and the two are told apart in the next round.
+            let range = greatest.checked_sub(least).map_or(0, |range| range.saturating_add(nulls.into()));
+            let bits = u64::BITS - range.leading_zeros();
             let dropped = bits.saturating_sub(free);
             free -= bits - dropped;
             for key in keys.iter_mut().take(if bits > dropped { usize::MAX } else { 0 }) {
-                let distance = self.digit(row(*key), next).0.map_or(range, |digit| (digit - least).into());
-                *key |= ((distance >> dropped) as u64) << (offset_bits + free);
+                let distance = self.digit(row(*key), next).0.map_or(range, |digit| digit - least);
+                *key |= distance >> dropped << (offset_bits + free);
             }
             if dropped > 0 {
                 break;

@@ -78,11 +78,11 @@ impl<T: Tee> Game<'_, T> {
                     let (input, chunk) = reply.wanted();
                     let Some(chunks) = inputs.get(input).and_then(|&at| self.chunks.get(at)) else { return };
                     let Some(wanted) = chunks.get(chunk) else { return };
-                    if self.dice.0.len() % 2 == 0 {
+                    if self.dice.0.len().is_multiple_of(2) {
                         Supply(wanted).encode()
                     } else {
                         // This chunk and the next go on offer, but now and then the one before in place of each.
-                        let slip = usize::from(chunk > 0 && self.dice.0.len() % 13 == 0);
+                        let slip = usize::from(chunk > 0 && self.dice.0.len().is_multiple_of(13));
                         for (index, chunk) in (chunk..).zip(chunks[chunk - slip..].iter().take(2)) {
                             self.waiting.push(Offer { input, index, chunk }.encode());
                         }
