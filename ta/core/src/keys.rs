@@ -91,12 +91,8 @@ impl Secret {
     }
 
     /// The key of the arrays that one lane start exports. Any lane of the same computation can derive it.
-    pub fn array_key<P: Platform>(&self, computation: &Digest, lane: &Id) -> Result<Key> {
-        if P::PROTECTED {
-            derive(&self.seed[..], &[b"tidelock/1 array", computation, lane])
-        } else {
-            Ok(Key::default())
-        }
+    pub fn array_key(&self, computation: &Digest, lane: &Id) -> Result<Key> {
+        derive(&self.seed[..], &[b"tidelock/1 array", computation, lane])
     }
 
     /// Appends a signature over all that the writer holds.

@@ -7,7 +7,7 @@ pub trait Platform {
     /// The name that evidence gives this back end.
     const BACKEND: &'static str;
 
-    /// Only the benchmarks' baseline turns this off. It then keeps no audit, and derives no key or digest for its output.
+    /// Only the benchmarks' baseline turns this off. It then keeps no audit, and takes no digest of its results.
     const PROTECTED: bool = true;
 
     /// A secret that is the same at every start of this TA on this device, and known to nothing else.

@@ -4,7 +4,7 @@ use super::{Lane, OUTGOING, Replies, Step, buffer};
 use crate::array::row_words;
 use crate::audit::{Column, Record};
 use crate::codec::{Kind, Reader, Writer, ensure};
-use crate::keys;
+use crate::keys::{self, Id, Key};
 use crate::limits::TEXT_BYTES;
 use crate::table::{Entry, Label};
 use crate::tape::Origin;
@@ -32,6 +32,13 @@ pub struct Import {
 }
 
 impl<P: Platform> Lane<P> {
+    fn array_key(&mut self, lane: Id) -> Result<Key> {
+        match &mut self.array_keys[usize::from(lane == self.id)] {
+            Some((of, key)) if *of == lane => Ok(key.clone()),
+            kept => Ok(kept.insert((lane, self.instance.array_key(&self.plan.computation, &lane)?)).1.clone()),
+        }
+    }
+
     /// Numbers are used up when an export starts, so an abandoned one repeats no nonce.
     pub(super) fn first_chunk(&mut self, label: Label, packed: bool) -> Chunk {
         self.egress.exports += 1;
@@ -42,6 +49,7 @@ impl<P: Platform> Lane<P> {
     pub(super) fn seal_chunk(&mut self, chunk: &mut Chunk, words: usize, reply: &mut Replies) -> Result<()> {
         let Chunk { origin: (lane, number), index, label, .. } = *chunk;
         chunk.index = index.checked_add(1).ok_or(Refusal::Full)?;
+        let key = self.array_key(lane)?;
         let (document, rows) = self.text.split_at_mut(OUTGOING);
         let mut sealed = Writer::document(Kind::Chunk, &mut cast_slice_mut(document)[TEXT_BYTES..])?;
         sealed.put(&lane)?.put(&number.to_le_bytes())?.put(&index.to_le_bytes())?;
@@ -51,23 +59,21 @@ impl<P: Platform> Lane<P> {
             .put(&label.end.to_le_bytes())?;
         sealed.put(&(label.stage as u16).to_le_bytes())?.put(&[chunk.last.into(), chunk.packed.into(), 0, 0, 0, 0])?;
         sealed.put(&u64::from(chunk.failure).to_le_bytes())?.put(cast_slice(&rows[..words]))?;
-        let key = self.instance.array_key::<P>(&self.plan.computation, &lane)?;
         keys::seal::<P>(&key, number, index, &mut sealed, HEADER_BYTES)?;
         reply.put(sealed.written())
     }
 
     /// Opens the chunk in the buffer. Also returns where its rows are in the lane's text.
     pub(super) fn open_chunk(&mut self, size: usize) -> Result<(Chunk, Range<usize>)> {
-        let document = &mut buffer(self.text)[..size];
-        let mut header = Reader::document(Kind::Chunk, document)?;
+        let mut header = Reader::document(Kind::Chunk, &buffer(self.text)[..size])?;
         let (origin, index, revision): (Origin, _, _) =
             ((header.array()?, header.u64()?), header.u32()?, header.u64()?);
         let label = Label { start: header.i64()?, end: header.i64()?, stage: usize::from(header.u16()?) };
         let (last, packed) = (header.flag()?, header.flag()?);
         header.take(4)?;
         // From here on the chunk is known to be a lane's own work, so its rows and label are sound.
-        let key = self.instance.array_key::<P>(&self.plan.computation, &origin.0)?;
-        let plain = keys::open::<P>(&key, origin.1, index, document, HEADER_BYTES)?;
+        let key = self.array_key(origin.0)?;
+        let plain = keys::open::<P>(&key, origin.1, index, &mut buffer(self.text)[..size], HEADER_BYTES)?;
         ensure(revision <= self.plan.revision, Refusal::Outdated)?;
         let start = (TEXT_BYTES + HEADER_BYTES) / 8;
         Ok((

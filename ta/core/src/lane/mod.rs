@@ -15,7 +15,7 @@ mod session;
 use crate::audit::{self, Audit, Column, Record};
 use crate::codec::{Kind, Reader, Writer, ensure, filled, well_formed};
 use crate::eval::{REGISTER_WORDS, Registers};
-use crate::keys::{Id, Public, Secret};
+use crate::keys::{Id, Key, Public, Secret};
 use crate::limits::{self, BUFFER_BYTES, TEXT_BYTES};
 use crate::plan::Plan;
 use crate::platform::{copy_in, random};
@@ -55,6 +55,8 @@ pub struct Lane<P: Platform> {
     id: Id,
     plan: Plan,
     instance: Secret,
+    /// The keys of sealed arrays that it has used last: another lane's, and its own.
+    array_keys: [Option<(Id, Key)>; 2],
     /// The current incarnation of each of the plan's senders.
     sessions: Vec<Option<session::Session>>,
     table: Table,
@@ -121,6 +123,7 @@ impl<P: Platform> Lane<P> {
             store: Store::new::<P>(memory, row, plan.stages.iter().any(|stage| stage.sink.order.columns > 0))?,
             plan,
             instance,
+            array_keys: [None, None],
             registers: Registers::new(registers),
             text,
             audit,
