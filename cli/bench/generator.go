@@ -19,7 +19,7 @@ type generator struct {
 	link    *link.Link
 	session *wire.Session
 	frames  []frame
-	durable uint64
+	buffer  *link.Buffer
 	// memory holds the frames. On the Go heap, they would change how the node's garbage is collected.
 	memory []byte
 }
@@ -43,7 +43,7 @@ func (o *options) prepare(ctx context.Context, config client.SenderConfig, in in
 		rowBytes += len(keyText)
 	}
 	size := rows*rowBytes + (rows/min(o.batchRows, wire.MaxFrameBytes/rowBytes/2)+1)*frameOverheadBytes
-	g := &generator{link: way}
+	g := &generator{link: way, buffer: link.NewBuffer(0)}
 	if g.memory, err = unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS); err != nil {
 		return nil, errors.Join(fmt.Errorf("making room for the frames: %w", err), way.Close())
 	}
@@ -84,26 +84,9 @@ func (o *options) seal(g *generator, in input, source int) {
 }
 
 // send returns once the node has every frame in a checkpoint, and closes the link.
-func (g *generator) send(ctx context.Context, when schedule) error {
-	var frames link.Frames = g
-	if when.rowsPerSecond > 0 {
-		feeding, stop := context.WithCancel(ctx)
-		defer stop()
-		buffer := link.NewBuffer(0)
-		go when.feed(feeding, g.frames, buffer)
-		frames = buffer
-	}
-	return errors.Join(g.link.Run(ctx, g.session, frames), g.link.Close())
+func (g *generator) send(ctx context.Context) error {
+	return errors.Join(g.link.Run(ctx, g.session, g.buffer), g.link.Close())
 }
-
-// Backlog, Frame and Release give the frames to the link.
-func (g *generator) Backlog() link.Backlog {
-	end := uint64(len(g.frames))
-	return link.Backlog{First: g.durable, End: end, Ceiling: end, SyncBytes: link.SyncBytes, Closed: true}
-}
-
-func (g *generator) Frame(sequence uint64) ([]byte, error) { return g.frames[sequence].sealed, nil }
-func (g *generator) Release(before uint64)                 { g.durable = before }
 
 func (g *generator) close() error { return errors.Join(g.link.Close(), g.free()) }
 func (g *generator) free() error  { return unix.Munmap(g.memory) }

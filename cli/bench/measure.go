@@ -57,7 +57,8 @@ func (o *options) measure(ctx context.Context, w workload, hints bool) (m measur
 	m = measurement{Workload: w.name, Lanes: o.resources.Lanes, TEE: o.variant.TEE(o.Backend), Hints: hints, shape: w.shape}
 	var delays []time.Duration
 	when := schedule{time.Now(), o.rate}
-	err = o.variant.Drive(fleet, func(ctx context.Context, i int) error { return generators[i].send(ctx, when) }, func(result Arrival) {
+	go when.feed(fleet.Context, generators)
+	err = o.variant.Drive(fleet, func(ctx context.Context, i int) error { return generators[i].send(ctx) }, func(result Arrival) {
 		if o.rate > 0 && result.Window != nil {
 			delays = append(delays, time.Since(when.closes(generators, result.Window.End.UnixMicro())))
 		}

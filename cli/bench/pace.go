@@ -5,8 +5,6 @@ import (
 	"context"
 	"slices"
 	"time"
-
-	"tidelock.dev/tidelock/client/link"
 )
 
 const minRate, maxRate = 1e4, 1e10
@@ -22,18 +20,34 @@ func (s schedule) due(rows int) time.Time {
 }
 
 // feed hands over each frame once its last row has happened, through the buffer that a live sender has.
-func (s schedule) feed(ctx context.Context, frames []frame, buffer *link.Buffer) {
-	for _, f := range frames {
-		select {
-		case <-time.After(time.Until(s.due(f.rowsSoFar))):
-		case <-ctx.Done():
+// Senders so keep in step, as those of `run` do, and as they would if their rows came from the world.
+func (s schedule) feed(ctx context.Context, generators []*generator) {
+	for next := make([]int, len(generators)); ; {
+		first := -1
+		for i, g := range generators {
+			if next[i] < len(g.frames) && (first < 0 || g.frames[next[i]].rowsSoFar < generators[first].frames[next[first]].rowsSoFar) {
+				first = i
+			}
+		}
+		if first < 0 {
 			return
 		}
-		if buffer.Append(ctx, f.sealed, 0) != nil {
+		g := generators[first]
+		f := g.frames[next[first]]
+		if s.rowsPerSecond > 0 {
+			select {
+			case <-time.After(time.Until(s.due(f.rowsSoFar))):
+			case <-ctx.Done():
+				return
+			}
+		}
+		if g.buffer.Append(ctx, f.sealed, 0) != nil {
 			return // ctx has ended
 		}
+		if next[first]++; next[first] == len(g.frames) {
+			g.buffer.Close()
+		}
 	}
-	buffer.Close()
 }
 
 // closes returns when the last of a window's closing frames is due. A delay runs from then, and
