@@ -82,6 +82,23 @@ func TestATopNeedsLittleMemoryForManyRows(t *testing.T) {
 	}
 }
 
+// The tallies of one batch can take more than a small lane has. They must leave room for some of its rows.
+func TestATopOfManyGroupsGetsOnInASmallLane(t *testing.T) {
+	const count = 2000
+	w := newWorld(t, oneField+"\n  window: {size: 10s}\n  steps: [{map: {u: v + 1, w: v + 2}}, {top: {k: 70, by: [v], orderBy: [u, w]}}, "+
+		"{aggregate: {values: {kept: count(w)}}}]", "a")
+	n, s := w.newNode(1, wire.MinLaneBytes), w.newSender("a", nil)
+	rows := make([]row, count)
+	for i := range rows {
+		rows[i] = at(1, int64(i))
+	}
+	s.stream(count, rows)
+	n.send(s)
+	if story, switches := fmt.Sprint(w.story()), n.switches.Load(); story != "[0 Verified [2000]]" || switches > 500 {
+		t.Errorf("it gave %v in %d switches", story, switches)
+	}
+}
+
 func TestAJoinOfNumbersPairsTheSameInBands(t *testing.T) {
 	joined := func(left, right int, key func(c climate, side, i int) int64) largeCase {
 		return largeCase{build: func(m *model, c climate) []feed {

@@ -47,7 +47,23 @@ impl Tally {
     }
 
     /// Does what `Sink::add` does.
+    ///
+    /// A whole batch's tallies could fill a small lane before any of its rows is stored, and do so again after each spill.
+    /// So an empty array takes one row, and then twice as many each time.
     pub fn add(self, sink: &Sink, store: &mut Store, array: &mut Array, rows: Rows) -> usize {
+        let (mut added, mut most) = (0, if array.rows() == 0 { 1 } else { BATCH_ROWS });
+        while added < rows.chosen.len() {
+            let chosen = &rows.chosen[added..rows.chosen.len().min(added + most)];
+            let more = self.add_at_once(sink, store, array, Rows { chosen, ..rows });
+            (added, most) = (added + more, 2 * most);
+            if more < chosen.len() {
+                break;
+            }
+        }
+        added
+    }
+
+    fn add_at_once(self, sink: &Sink, store: &mut Store, array: &mut Array, rows: Rows) -> usize {
         let (limit, keys) = (sink.order.limit as usize, usize::from(sink.order.per));
         let (cell, flip) = (&sink.columns[keys], !sink.order.direct(keys, 0));
         let (input, whole) = (rows.registers.get(cell.register), self.hidden(store.arena.words, array.cursor()) == 0);
