@@ -25,7 +25,7 @@ type ReaderConfig struct {
 	// Since skips what reached the centre before this time. By default, nothing is skipped.
 	Since time.Time
 	// Lazy leaves each Result's Rows empty, for Result.All or Result.Scan to decode a part at a time. A large result
-	// then takes about its sealed size in memory, where Rows take five times as much.
+	// then takes about its sealed size in memory, where Rows take four times as much.
 	Lazy bool
 }
 

@@ -12,6 +12,8 @@ const (
 	// offerBytes leaves room in one switch of worlds for the chunk that is wanted, and for the commands.
 	offerBytes = 896 << 10
 	fewOffers  = 4
+	// aheadChunks is shared among the inputs. It bounds what wrong guesses keep in memory.
+	aheadChunks = fewOffers * wire.MaxScanInputs
 )
 
 // A supply brings a scan the chunks of its sealed inputs. A switch of worlds for each would cost more than
@@ -111,7 +113,7 @@ func (s *supply) forecast() (wants []wire.Want) {
 		first := queue[0]
 		wants, queue = append(wants, first.Want), queue[1:]
 		t := &s.tapes[first.Input]
-		if first.Chunk, first.due = first.Chunk+1, first.due+t.pace; first.Chunk < t.chunks {
+		if first.Chunk, first.due = first.Chunk+1, first.due+t.pace; first.Chunk < min(t.chunks, t.next+aheadChunks/len(s.tapes)) {
 			at, _ := slices.BinarySearchFunc(queue, first, soonest)
 			queue = slices.Insert(queue, at, first)
 		}

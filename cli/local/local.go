@@ -72,6 +72,7 @@ func Start(ctx context.Context, compiled *plan.Compiled, senders []Sender, optio
 // StartWith is Start, but leaves it to serve to run the pipeline that is placed. It gets all that an agent needs but a device.
 func StartWith(ctx context.Context, compiled *plan.Compiled, senders []Sender, options Options, log *slog.Logger, serve func(*Fleet, agent.Config) error) (*Fleet, error) {
 	keepFreedFrames()
+	ballast()
 	f := &Fleet{Key: wire.NewSecret(), Instance: wire.Instance{UID: rand.Text(), Node: nodeName}}
 	f.Context, f.fail = context.WithCancelCause(ctx)
 	node, err := f.prepare(compiled, senders, options, log)

@@ -3,6 +3,7 @@ package ingress
 import (
 	"context"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -33,6 +34,28 @@ type rig struct {
 	// results counts those that were sent, and each Send takes delay.
 	results int
 	delay   time.Duration
+	// callTime is how long each call into a lane takes.
+	callTime atomic.Int64
+}
+
+type slowDevice struct {
+	tee.Device
+	callTime *atomic.Int64
+}
+
+type slowPort struct {
+	tee.Port
+	callTime *atomic.Int64
+}
+
+func (d slowDevice) Start() (tee.Port, error) {
+	port, err := d.Device.Start()
+	return slowPort{port, d.callTime}, err
+}
+
+func (p slowPort) Enter(entry wire.Entry, size int) ([]byte, error) {
+	time.Sleep(time.Duration(p.callTime.Load()))
+	return p.Port.Enter(entry, size)
 }
 
 func (r *rig) Sync() error { return nil }
@@ -56,8 +79,9 @@ func play(t *testing.T, idleTimeout string, script func(r *rig)) {
 		Instance: wire.Instance{UID: "uid", Node: "edge"}, Revision: 1, Epoch: 1, Program: compiled.Program, Manifest: compiled.Manifest,
 		Senders: []wire.Sender{{Name: "a", Key: senderKey.Public()}, {Name: "b", Key: senderKey.Public()}},
 	}
-	device, folder := tee.Simulated{Secret: [32]byte{3}}, t.TempDir()
-	r := &rig{key: must(wire.OpenEvidence(must(tee.Attest(device, fleet.Public(), "edge", wire.Nonce{}, []string{"uid"})))).Instances[0].Key}
+	r := &rig{}
+	device, folder := slowDevice{tee.Simulated{Secret: [32]byte{3}}, &r.callTime}, t.TempDir()
+	r.key = must(wire.OpenEvidence(must(tee.Attest(device, fleet.Public(), "edge", wire.Nonce{}, []string{"uid"})))).Instances[0].Key
 	e := must(engine.Start(engine.Config{
 		Device: device, Resources: engine.Resources{Lanes: 2, SecureBytes: 2 << 20}, Fleet: fleet.Public(), Plan: must(placed.Sign(fleet)), Key: r.key,
 		Uplink: r, Store: engine.CheckpointFile(filepath.Join(folder, "checkpoint")), SpillDir: filepath.Join(folder, "spill"), Trial: engine.Trial{Meter: &r.meter},
@@ -224,17 +248,16 @@ func TestAnEngineThatNeverRestsStillTimesOutADeadSender(t *testing.T) {
 	}
 }
 
-func TestAStreamThatNeverEndsStillTimesOutADeadSender(t *testing.T) {
-	play(t, "1m", func(r *rig) {
-		busy := r.router.NewInstance(r.engine)
-		more := busy.more(r.Context())
-		for range turnsPerTimeout {
-			busy.counted = time.Now().Add(-time.Second)
-			more(1, nil)
-		}
-		if len(busy.silence.idle(heartbeat)) != 2 {
-			r.Errorf("the senders are %+v", busy.silence.senders)
-		}
+func TestADeadSenderTimesOutBesideAStreamThatNeverRunsDry(t *testing.T) {
+	play(t, "5s", func(r *rig) {
+		a := r.connect("a", false)
+		a.frame(0, 1)
+		r.callTime.Store(int64(20 * time.Millisecond))
+		// A lane is always at work, as frames come more often than calls end.
+		r.pass(9*time.Second, 15*time.Millisecond, func() { a.frame(1) })
+		r.callTime.Store(0)
+		r.wait(100 * time.Millisecond)
+		r.expectResults(1, "well after the time-out")
 	})
 }
 
