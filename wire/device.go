@@ -11,7 +11,7 @@ import (
 )
 
 // taUUIDs has every UUID under which a TA was released. Each gives a board another device key.
-var taUUIDs = []string{"db32af6c-90ec-4825-8db1-f36d61f795f0"}
+var taUUIDs = []string{Core.UUID(), Lua.UUID()}
 
 // DeviceKey derives the device key from a device secret, as the TA does.
 func DeviceKey(secret [32]byte) *Secret {

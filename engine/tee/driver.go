@@ -79,16 +79,18 @@ const (
 	codeTargetDead    = 0xffff3024
 )
 
-func (r result) err() error {
+func taFile(flavour wire.Flavour) string { return "/lib/optee_armtz/" + flavour.UUID() + ".ta" }
+
+func (r result) err(flavour wire.Flavour) error {
 	switch {
 	case r.code == 0:
 		return nil
 	case r.origin == originTA && r.code <= math.MaxUint8:
 		return wire.Status(r.code)
 	case r.code == codeItemNotFound:
-		return fmt.Errorf("the TA was not found; install it on the host as %s", taFile)
+		return fmt.Errorf("%w; install it on the host as %s", ErrNotInstalled, taFile(flavour))
 	case r.code == codeSecurity:
-		return fmt.Errorf("OP-TEE refused the signature of %s; sign the TA with the key that this OP-TEE was built with", taFile)
+		return fmt.Errorf("OP-TEE refused the signature of %s; sign the TA with the key that this OP-TEE was built with", taFile(flavour))
 	case r.code == codeOutOfMemory:
 		return fmt.Errorf("%w; run fewer lanes, give each less, or stop another TA", ErrNoRoom)
 	case r.code == codeBusy:

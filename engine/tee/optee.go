@@ -15,13 +15,8 @@ import (
 	"tidelock.dev/tidelock/wire"
 )
 
-const (
-	taUUID = "db32af6c-90ec-4825-8db1-f36d61f795f0" // as in ta/optee/uuid.txt
-	taFile = "/lib/optee_armtz/" + taUUID + ".ta"
-
-	// loadTimeout is generous: the TA loads in under a second, even under emulation.
-	loadTimeout = 30 * time.Second
-)
+// loadTimeout is generous: the TA loads in under a second, even under emulation.
+const loadTimeout = 30 * time.Second
 
 // What OP-TEE has as Debian builds it for QEMU, and what the TA takes of it. The tests in e2e/optee hold these to what they measure.
 const (
@@ -41,9 +36,18 @@ type OPTEE struct {
 	Path string
 	// Patience is how long Start waits for its turn, and then for the TA to load. The default is 30 s.
 	Patience time.Duration
+	// Flavour is the TA to start. The default is the small one.
+	Flavour wire.Flavour
+}
+
+// As implements Flavoured.
+func (o OPTEE) As(flavour wire.Flavour) Device {
+	o.Flavour = flavour
+	return o
 }
 
 type opteePort struct {
+	flavour  wire.Flavour
 	device   *os.File
 	shared   []byte
 	sharedID uint64
@@ -63,7 +67,7 @@ func (o OPTEE) Start() (Port, error) {
 	case <-time.After(patience):
 		return nil, late
 	}
-	port, started := &opteePort{}, make(chan error)
+	port, started := &opteePort{flavour: o.Flavour}, make(chan error)
 	go func() { started <- port.start(cmp.Or(o.Path, "/dev/tee0")) }()
 	select {
 	case err := <-started:
@@ -99,11 +103,11 @@ func (p *opteePort) start(path string) (err error) {
 	if err := p.share(); err != nil {
 		return fmt.Errorf("sharing %d KiB with the TEE: %w", (inputBytes+outputBytes)>>10, err)
 	}
-	opening := openArgument{uuid: uuid.MustParse(taUUID)}
+	opening := openArgument{uuid: uuid.MustParse(p.flavour.UUID())}
 	if err := exchange(p, iocOpenSession, &opening); err != nil {
 		return err
 	}
-	if err := opening.err(); err != nil {
+	if err := opening.err(p.flavour); err != nil {
 		return err
 	}
 	p.session = &opening.session
@@ -134,7 +138,7 @@ func (p *opteePort) Enter(entry wire.Entry, size int) ([]byte, error) {
 	if err := exchange(p, iocInvoke, &call); err != nil {
 		return nil, fmt.Errorf("entering OP-TEE: %w", err)
 	}
-	if err := call.err(); err != nil {
+	if err := call.err(p.flavour); err != nil {
 		return nil, err
 	}
 	return p.shared[inputBytes:][:call.parameters[1].size], nil

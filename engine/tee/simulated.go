@@ -1,6 +1,8 @@
 package tee
 
 import (
+	"crypto/hmac"
+	"crypto/sha256"
 	"embed"
 	"encoding/binary"
 	"errors"
@@ -21,19 +23,26 @@ import (
 //go:embed all:embedded
 var embedded embed.FS
 
-// executable is the simulated TA as a file in memory.
-var executable = sync.OnceValues(func() (*os.File, error) {
-	program, err := embedded.ReadFile("embedded/tidelock-simulated")
-	if err != nil {
-		return nil, errors.New("this binary was built without the simulated TA: build it with make")
-	}
-	file, err := memoryFile("tidelock-simulated")
-	if err != nil {
-		return nil, err
-	}
-	_, err = file.Write(program)
-	return file, err
-})
+// executables are the simulated TAs as files in memory.
+var executables = [len(wire.Flavours)]func() (*os.File, error){
+	wire.Core: executable("tidelock-simulated"),
+	wire.Lua:  executable("tidelock-simulated-lua"),
+}
+
+func executable(name string) func() (*os.File, error) {
+	return sync.OnceValues(func() (*os.File, error) {
+		program, err := embedded.ReadFile("embedded/" + name)
+		if err != nil {
+			return nil, fmt.Errorf("%w: this binary was built without %s; build it with make", ErrNotInstalled, name)
+		}
+		file, err := memoryFile(name)
+		if err != nil {
+			return nil, err
+		}
+		_, err = file.Write(program)
+		return file, err
+	})
+}
 
 func memoryFile(name string) (*os.File, error) {
 	descriptor, err := unix.MemfdCreate(name, unix.MFD_CLOEXEC)
@@ -47,6 +56,24 @@ func memoryFile(name string) (*os.File, error) {
 type Simulated struct {
 	// Secret stands in for the hardware's unique key.
 	Secret [32]byte
+	// Flavour is the TA to start. The default is the small one.
+	Flavour wire.Flavour
+}
+
+// As implements Flavoured.
+func (s Simulated) As(flavour wire.Flavour) Device {
+	s.Flavour = flavour
+	return s
+}
+
+// DeviceSecret is what the TA is given. As under OP-TEE, it depends on the flavour's UUID.
+func (s Simulated) DeviceSecret() [32]byte {
+	if s.Flavour == wire.Core {
+		return s.Secret
+	}
+	mac := hmac.New(sha256.New, s.Secret[:])
+	mac.Write([]byte(s.Flavour.UUID()))
+	return [32]byte(mac.Sum(nil))
 }
 
 type simulatedPort struct {
@@ -58,14 +85,14 @@ type simulatedPort struct {
 // Start implements Device. See ta/simulated for the other end.
 func (s Simulated) Start() (Port, error) {
 	port := &simulatedPort{}
-	if err := port.start(s.Secret); err != nil {
+	if err := port.start(s.Flavour, s.DeviceSecret()); err != nil {
 		return nil, errors.Join(fmt.Errorf("starting the simulated TA: %w", err), port.Close())
 	}
 	return port, nil
 }
 
-func (p *simulatedPort) start(secret [32]byte) error {
-	program, err := executable()
+func (p *simulatedPort) start(flavour wire.Flavour, secret [32]byte) error {
+	program, err := executables[flavour]()
 	if err != nil {
 		return err
 	}
