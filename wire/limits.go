@@ -14,6 +14,7 @@ const (
 	MaxRowBytes    = 32 << 10 // see Sink.MaxRowBytes
 	MaxSenders     = 256      // of one instance
 	MaxReaders     = 32
+	MaxOutlets     = 32 // of one instance
 	MaxWindowPanes = 4096
 	MaxShifts      = 1024 // each by at most two days
 	MaxInstances   = 64   // of one node

@@ -23,6 +23,7 @@ type Plan struct {
 	Program  Program
 	Senders  []Sender
 	Readers  []Reader
+	Outlets  []Outlet
 	Manifest Manifest
 }
 
@@ -49,6 +50,10 @@ type Manifest struct {
 	IdleTimeouts map[string]time.Duration `json:"idleTimeouts,omitempty"`
 	// Subscriptions are by the name of their source, likewise.
 	Subscriptions map[string]Subscription `json:"subscriptions,omitempty"`
+	// Upstreams are the UIDs of the pipelines that sources read, likewise.
+	Upstreams map[string]string `json:"upstreams,omitempty"`
+	// Partition says which of the workers this node is, from 0. It may change only with the epoch.
+	Partition int `json:"partition,omitempty"`
 	// Columns are those of the last stage, in the order in which they print.
 	Columns []Column `json:"columns"`
 	// Ordered says that the pipeline gives each window's rows an order, which a reader must keep.
@@ -74,6 +79,8 @@ type Source struct {
 	Text   SourceText `json:"text,omitzero"`
 	// Unsealed says that the node itself reads the input. It is part of the computation, so no window holds rows of both kinds.
 	Unsealed bool `json:"unsealed,omitempty"`
+	// Upstream is set if the source reads another pipeline. Its last field is then NodeField.
+	Upstream *Upstream `json:"upstream,omitempty"`
 }
 
 // A Field is one typed value of a source's rows.
@@ -124,12 +131,18 @@ func (p *Plan) Sign(fleet *Secret) ([]byte, error) {
 	if len(p.Readers) > MaxReaders {
 		return nil, fmt.Errorf("the pipeline has %d readers, and the limit is %d", len(p.Readers), MaxReaders)
 	}
+	if len(p.Outlets) > MaxOutlets {
+		return nil, fmt.Errorf("%d instances of other pipelines read this one, and the limit is %d", len(p.Outlets), MaxOutlets)
+	}
 	document := p.Encode()
 	if size := len(document) + signatureBytes; size > MaxPlanBytes {
 		return nil, fmt.Errorf("the plan takes %d bytes, and the limit is %d", size, MaxPlanBytes)
 	}
 	return fleet.sign(document), nil
 }
+
+// planWithOutlets is the version of a plan that has any. All others are of version 1.
+const planWithOutlets = 2
 
 // Encode returns the plan without a signature.
 func (p *Plan) Encode() []byte {
@@ -151,6 +164,13 @@ func (p *Plan) Encode() []byte {
 		e.public(reader.Key)
 	}
 	e.blob(mustJSON(p.Manifest))
+	if len(p.Outlets) > 0 {
+		e[headerBytes-1] = planWithOutlets
+		e.count(len(p.Outlets))
+		for _, outlet := range p.Outlets {
+			e.outlet(outlet)
+		}
+	}
 	return e
 }
 
@@ -164,13 +184,16 @@ func OpenPlan(fleet Public, document []byte) (*Plan, error) {
 
 // DecodePlan reads what Encode wrote. It proves nothing of where that came from.
 func DecodePlan(unsigned []byte) (*Plan, error) {
-	d := body(KindPlan, unsigned)
+	d, version := bodyUpTo(planWithOutlets, KindPlan, unsigned)
 	p := &Plan{Instance: Instance{UID: d.text(), Node: d.text()}, Revision: d.u64(), Epoch: d.u64()}
 	program := d.blob()
 	p.Senders = list(d, MaxSenders, func() Sender { return Sender{Name: d.text(), Source: d.u16(), Key: d.public()} })
 	p.Readers = list(d, MaxReaders, func() Reader { return Reader{Name: d.text(), Key: d.public()} })
 	if err := json.Unmarshal(d.blob(), &p.Manifest); err != nil {
 		d.fail(err.Error())
+	}
+	if version == planWithOutlets {
+		p.Outlets = list(d, MaxOutlets, d.outlet)
 	}
 	for _, sender := range p.Senders {
 		if int(sender.Source) >= len(p.Manifest.Sources) {

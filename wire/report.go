@@ -57,7 +57,9 @@ type InstanceReport struct {
 	Open OpenFindings `json:"open,omitzero"`
 	// Failure is set while the node says that it cannot run the instance. Unless it is Incorrect or Partial,
 	// the instance is then Stale for the reason that Failure.Why gives.
-	Failure    *Failure  `json:"failure,omitempty"`
+	Failure *Failure `json:"failure,omitempty"`
+	// Peer is set if the Reason lies with an instance that this one reads, or that reads it.
+	Peer       *Peer     `json:"peer,omitempty"`
 	ValidUntil time.Time `json:"validUntil"`
 }
 

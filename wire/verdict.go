@@ -67,8 +67,10 @@ type Finding struct {
 	Step    string  `json:"step,omitempty"`
 	Sender  string  `json:"sender,omitempty"`
 	// Frames lists sequence numbers, such as "3, 7-9".
-	Frames string    `json:"frames,omitempty"`
-	At     time.Time `json:"at"`
+	Frames string `json:"frames,omitempty"`
+	// Upstream is set if the fault is not this instance's own, but came with what another gave it.
+	Upstream *Peer     `json:"upstream,omitempty"`
+	At       time.Time `json:"at"`
 }
 
 // A Verdict is the verifier's judgement of one result, or of the lack of one.

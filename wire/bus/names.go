@@ -82,5 +82,8 @@ const (
 	FailurePrefix   = "tidelock.failure."
 )
 
+// FetchPrefix is followed by a NodeKey too. A request there is a wire.Fetch, for what other pipelines have given the node's.
+const FetchPrefix = "tidelock.fetch."
+
 // InstanceSubjects matches an instance's log and verdicts.
 func InstanceSubjects(i wire.Instance) string { return dataSubject(i) + ".*" }
