@@ -143,10 +143,11 @@ simulate: ta
 
 ta: tools
 	cargo build --locked --release --target-dir target --package tidelock-simulated
-	install -C target/release/tidelock-simulated engine/tee/embedded/
+	cargo build --locked --release --target-dir target --package tidelock-simulated-lua
+	install -C target/release/tidelock-simulated target/release/tidelock-simulated-lua engine/tee/embedded/
 
 tools:
 	@pkg-config --exists libzmq 2>/dev/null && command -v c++ >/dev/null || scripts/apt.sh libzmq3-dev pkg-config g++
 
 clean:
-	rm -rf bin dist target engine/tee/embedded/tidelock-simulated
+	rm -rf bin dist target engine/tee/embedded/tidelock-simulated*

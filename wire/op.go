@@ -62,4 +62,10 @@ const (
 	OpChoose // B if A is true, C if it is false or null; the branch not taken cannot fail it
 
 	OpIntact // whether no value has overflowed in what the stage reads; exact when that is grouped or ordered
+
+	// A call of a script is an OpArgument for each of its Inputs, an OpCall, and an OpResult for each of its Outputs.
+
+	OpArgument // passes A; gives no value
+	OpCall     // runs Program.Scripts[Value], which can drop rows and fail them; gives no value
+	OpResult
 )

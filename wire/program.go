@@ -18,6 +18,8 @@ type Program struct {
 	// With a window the last stage is the output. Without one, every stage reads a source and is
 	// an output, and all have one layout. An output neither groups nor orders.
 	Stages []Stage
+	// Scripts are the Lua steps. Only the large TA runs a program that has any.
+	Scripts []Script
 }
 
 // A Layout is what the TA knows of a source. Its column 0 is the time, and field i is column i+1.
@@ -196,6 +198,9 @@ func (s *Sink) MaxRowBytes() int {
 // Version returns the first version of the format that can hold the program. Encode uses that one,
 // so a pipeline keeps its bytes, and with them its state, when a later version is added.
 func (p *Program) Version() int {
+	if len(p.Scripts) > 0 {
+		return 3
+	}
 	for i, stage := range p.Stages {
 		chained := stage.FromSource == (i == 0) && int(stage.From) == max(0, i-1) && stage.Also|stage.Join == 0 && !stage.Previous
 		if !chained || len(stage.Sink.Order) > 0 || len(p.Shifts) > 0 ||

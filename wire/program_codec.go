@@ -1,14 +1,12 @@
 package wire
 
-// programV2 stands where a program of version 1 has its window's size, which is never negative.
-const programV2 = -2
-
 // Encode returns the bytes that a plan carries. Equal bytes mean the same computation.
 func (p *Program) Encode() []byte {
 	var e encoder
-	v2 := p.Version() == 2
+	version := p.Version()
+	v2 := version >= 2
 	if v2 {
-		e.i64(programV2)
+		e.i64(int64(-version)) // where version 1 has its window's size, which is never negative
 	}
 	e.i64(p.Size)
 	e.i64(p.Every)
@@ -35,6 +33,9 @@ func (p *Program) Encode() []byte {
 		if e.stage(stage); v2 {
 			e.stageV2(stage)
 		}
+	}
+	if version >= 3 {
+		e.scripts(p.Scripts)
 	}
 	return e
 }
@@ -86,10 +87,11 @@ func (e *encoder) stageV2(stage Stage) {
 func decodeProgram(encoded []byte) (Program, error) {
 	d := &decoder{rest: encoded}
 	p := Program{Size: d.i64()}
-	v2 := p.Size == programV2
-	if v2 {
-		p.Size = d.i64()
+	version := 1
+	if p.Size == -2 || p.Size == -3 {
+		version, p.Size = int(-p.Size), d.i64()
 	}
+	v2 := version >= 2
 	if p.Every = d.i64(); v2 {
 		p.Shifts = list(d, MaxShifts, func() Shift { return Shift{From: d.i64(), Offset: d.i64()} })
 	}
@@ -109,10 +111,13 @@ func decodeProgram(encoded []byte) (Program, error) {
 		}
 		return stage
 	})
+	if version >= 3 {
+		p.Scripts = d.scripts()
+	}
 	if len(p.Stages) == 0 || (p.Size != 0 && (p.Every <= 0 || p.Size < p.Every || p.Size%p.Every != 0)) {
 		d.fail("no stages, or a window that its panes do not divide")
 	}
-	if v2 != (p.Version() == 2) {
+	if version != p.Version() {
 		d.fail("the program is not in the earliest version that can hold it")
 	}
 	return p, d.end(KindPlan)

@@ -4,8 +4,9 @@ repository=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
 cache=$(realpath -m "${XDG_CACHE_HOME:-$HOME/.cache}/tidelock/optee")
 devkit=$(realpath -m "${TA_DEV_KIT_DIR:-$cache/devkit}")
 uuid=$(<"$repository/ta/optee/uuid.txt")
+lua_uuid=$(<"$repository/ta/optee-lua/uuid.txt")
 rust_target=aarch64-unknown-linux-gnu
-# The TA as it is linked, with its symbols.
+# The small TA as it is linked, with its symbols. The large one has -lua after its name.
 linked_ta=$repository/target/optee/$rust_target/release/tidelock-optee
 # A toolchain that setup.sh had to add comes before the machine's own.
 PATH=$cache/rust/bin:$PATH

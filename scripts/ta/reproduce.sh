@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds the TA here, and again from nothing as if on another machine, and fails unless the two are the same.
+# Builds the TAs here, and again from nothing as if on another machine, and fails unless the two are the same.
 set -euo pipefail
 # shellcheck source-path=SCRIPTDIR source=common.sh
 . "$(dirname "${BASH_SOURCE[0]}")/common.sh"
@@ -21,7 +21,9 @@ cp -rL "$devkit" "$scratch/kit"
 ) >"$scratch/said" 2>&1 || die "$(<"$scratch/said")"
 
 # The signed files differ, since each RSA-PSS signature has a salt of its own.
-cmp "$scratch"/{first,second}/"$uuid.stripped.elf" || die "two builds of the same sources differ"
+for elf in {"$uuid","$lua_uuid"}.stripped.elf; do
+  cmp "$scratch"/{first,second}/"$elf" || die "two builds of the same sources differ"
+done
 diff "$scratch"/{first,second}/reference-values.yaml || die "two builds of the same sources have different reference values"
 echo "Two builds with $(rustc -V) are the same:"
 cat "$scratch/first/reference-values.yaml"

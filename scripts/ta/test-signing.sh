@@ -12,7 +12,10 @@ cd "$scratch"
 build() { "$repository/scripts/ta/build.sh" dist/ta "$@" >said 2>&1; }
 said() { grep -q "$1" said || die "want '$1' of build.sh, which said: $(<said)"; }
 signed_by_user() {
-  /usr/bin/python3 "$devkit/scripts/sign_encrypt.py" verify --uuid "$uuid" --key public.pem --in "dist/ta/$uuid.ta" &>/dev/null
+  local id
+  for id in "$uuid" "$lua_uuid"; do
+    /usr/bin/python3 "$devkit/scripts/sign_encrypt.py" verify --uuid "$id" --key public.pem --in "dist/ta/$id.ta" &>/dev/null || return
+  done
 }
 
 {
@@ -33,7 +36,7 @@ for refusal in "short:1024 bits" "locked:has a passphrase" "public:only a public
   "text:not a private key" "missing:No such file"; do
   ! build "${refusal%:*}.pem" || die "build.sh signed with the ${refusal%:*} key"
   said "${refusal#*:}"
-  [[ ! -e dist/ta/$uuid.ta ]] || die "a build that failed left an older TA"
+  [[ ! -e dist/ta/$uuid.ta && ! -e dist/ta/$lua_uuid.ta ]] || die "a build that failed left an older TA"
 done
 
 build || die "$(<said)"

@@ -1,4 +1,5 @@
 //! Names the build by a digest of its sources: the core, the shells, the manifests and the lock file.
+//! The large TA has more sources, and so another name.
 
 use sha2::{Digest, Sha256};
 use std::path::{Path, PathBuf};
@@ -14,7 +15,11 @@ fn sources(path: &Path, found: &mut Vec<PathBuf>) -> io::Result<()> {
 
 fn main() -> io::Result<()> {
     let mut files = Vec::new();
-    for root in ["src", "Cargo.toml", "../simulated", "../optee", "../../Cargo.toml", "../../Cargo.lock"] {
+    let mut roots = vec!["src", "Cargo.toml", "../simulated", "../optee", "../../Cargo.toml", "../../Cargo.lock"];
+    if cfg!(feature = "lua") {
+        roots.extend(["../simulated-lua", "../optee-lua"]);
+    }
+    for root in roots {
         println!("cargo::rerun-if-changed={root}");
         sources(Path::new(root), &mut files)?;
     }
