@@ -93,7 +93,8 @@ func (a *Assembler) account(node *nodeResults, bytes int) {
 	node.heldBytes, a.heldBytes = node.heldBytes+bytes, a.heldBytes+bytes
 }
 
-// Open checks a verdict, and opens the result that it binds. For one that it has had before, it returns nil.
+// Open checks a verdict, and opens the result that it binds. For one that it has had before, or that is
+// only for other pipelines, it returns nil.
 func (a *Assembler) Open(document []byte) (*Result, error) {
 	verdict, err := wire.Open[wire.Verdict](a.fleet, document)
 	if err != nil {
@@ -114,6 +115,9 @@ func (a *Assembler) Open(document []byte) (*Result, error) {
 		a.missed(gap)
 	}
 	node.name, node.last, node.cause, node.doubtful = verdict.Node, verdict.Number, verdict.Cause, false
+	if verdict.Passed {
+		return nil, nil
+	}
 	result := &Result{Verdict: verdict}
 	if verdict.Result != nil {
 		result.Columns = verdict.Result.Columns

@@ -129,6 +129,14 @@ func (e *Engine) Ack(index int) wire.Ack {
 	return wire.Ack{Next: e.senders[index].Next, Durable: e.senders[index].durable}
 }
 
+// Started returns when the sender's incarnation did, or 0 if it has had none.
+func (e *Engine) Started(index int) int64 {
+	if e.senders[index].Incarnation == (wire.ID{}) {
+		return 0
+	}
+	return e.senders[index].Started
+}
+
 // watermark is the least of all senders'. No row before it is still to come, or to be waited for.
 func (e *Engine) watermark() int64 {
 	least := wire.Dusk

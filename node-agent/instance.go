@@ -165,5 +165,6 @@ func (in *instance) serve(ctx context.Context) (err error) {
 	in.feeding = feeding
 	feeding.Certify(in.welcome, in.heartbeat)
 	in.lock.Unlock()
+	defer in.link(ctx, e, feeding)()
 	return feeding.Run(ctx)
 }

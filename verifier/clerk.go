@@ -100,6 +100,9 @@ func (s *service) onRequest(ctx context.Context, request *nats.Msg) error {
 	if strings.HasPrefix(request.Subject, bus.FailurePrefix) {
 		return s.takeFailure(n.name, request)
 	}
+	if strings.HasPrefix(request.Subject, bus.FetchPrefix) {
+		return s.takeFetch(n, request)
+	}
 	select {
 	case n.requests <- request:
 	default:

@@ -37,6 +37,7 @@ func (f *failure) applyTo(report *wire.InstanceReport, now time.Time) {
 	report.Failure = &f.Failure
 	if report.State != wire.Incorrect && report.State != wire.Partial {
 		report.State, report.Reason, report.Message = wire.Stale, f.Why(), "the node says that "+claims[f.Why()]+": "+f.Message
+		report.Peer = nil
 	}
 }
 

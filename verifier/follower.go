@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"tidelock.dev/tidelock/verifier/courier"
 	"tidelock.dev/tidelock/verifier/ledger"
 	"tidelock.dev/tidelock/verifier/snapshot"
 	"tidelock.dev/tidelock/wire"
@@ -41,17 +42,20 @@ type follower struct {
 	published
 	reported
 	saved
+	links
 }
 
 func (s *service) newFollower(plan *wire.Plan, n *node) *follower {
 	f := &follower{service: s, instance: plan.Instance, pipeline: plan.Manifest.Pipeline(), node: n, inbox: s.feed.open(bus.LogSubject(plan.Instance))}
 	f.ctx, f.cancel = context.WithCancel(n.ctx)
+	f.courier, f.watches = courier.New(f.ctx, s.bus, s.fleet, f.warn), map[string]*reportWatch{}
 	return f
 }
 
 func (f *follower) stop() {
 	f.cancel()
 	f.running.Wait()
+	f.courier.Wait()
 	f.feed.close(bus.LogSubject(f.instance))
 }
 
@@ -167,7 +171,7 @@ func (f *follower) judge(message bus.Message) error {
 		return f.ctx.Err()
 	}
 	var verdicts []wire.Verdict
-	if err := f.queues.do(f.ctx, f.node.budget, func() { verdicts = f.ledger.Append(message.Data, message.Arrived) }); err != nil {
+	if err := f.queues.do(f.ctx, f.node.budget, func() { verdicts = f.ledger.AppendAt(message.Sequence, message.Data, message.Arrived) }); err != nil {
 		return err
 	}
 	for i, verdict := range verdicts {
@@ -189,10 +193,13 @@ func (f *follower) judge(message bus.Message) error {
 
 // tend stores the report and a snapshot if they are due. It does nothing so soon after the last time.
 func (f *follower) tend(now time.Time) {
+	if f.caughtUp {
+		f.followPlan()
+	}
 	if f.unreported = now.Sub(f.looked) < settle; f.unreported {
 		return
 	}
-	if f.looked = now; f.caughtUp {
+	if f.looked = now; f.caughtUp && f.peersKnown() {
 		f.warn(f.report(now, *f.node.timing.Load()))
 	}
 	f.warn(f.save(now))

@@ -41,7 +41,7 @@ func stopCounting(pipeline string) {
 }
 
 func count(verdict *wire.Verdict) {
-	if verdict.Drained {
+	if !verdict.Counted() {
 		return
 	}
 	verdictsTotal.WithLabelValues(verdict.Pipeline, string(verdict.State)).Inc()

@@ -25,6 +25,11 @@ type reported struct {
 }
 
 func (f *follower) report(now time.Time, timing wire.Timing) error {
+	var held *wire.Refusal
+	if why := f.ledger.Held(f.peers()); why != "" {
+		held = &wire.Refusal{Message: why}
+	}
+	f.held.Store(held)
 	next := f.current(now, timing)
 	if !f.worthStoring(next, timing) {
 		return nil
@@ -37,18 +42,18 @@ func (f *follower) report(now time.Time, timing wire.Timing) error {
 }
 
 func (f *follower) current(now time.Time, timing wire.Timing) wire.InstanceReport {
-	report := f.ledger.Report(now)
+	report := f.ledger.ReportAmong(now, f.peers())
 	report.ValidUntil = now.Add(timing.QuietAfter)
 	// The ledger would blame the node for a silence that is the verifier's own.
 	if lag := max(f.lag, f.feed.lag(now)); lag > timing.QuietAfter/2 && report.State != wire.Incorrect {
-		report.State, report.Reason = wire.Stale, "VerifierBehind"
+		report.State, report.Reason, report.Peer = wire.Stale, "VerifierBehind", nil
 		report.Message = fmt.Sprintf("the verifier is %v behind the instance's log", lag.Round(time.Second))
 	}
 	f.failure.Load().unlessDisproved(f.ledger.Heard()).applyTo(&report, now)
 	// An instance is no better than its node.
 	node := f.node.published.Load()
 	if node != nil && node.State != wire.NodeAttested && report.State != wire.Incorrect && report.State != wire.Stale {
-		report.State, report.Reason, report.Message = wire.Stale, node.Reason, node.Message
+		report.State, report.Reason, report.Message, report.Peer = wire.Stale, node.Reason, node.Message, nil
 	}
 	return report
 }

@@ -81,7 +81,7 @@ func (s *service) run(ctx context.Context, member *roster.Member, shares <-chan 
 			_ = subscription.Unsubscribe() // it fails only if the connection is closed
 		}
 	}()
-	if err := errors.Join(s.listen(bus.ChallengePrefix), s.listen(bus.FailurePrefix)); err != nil {
+	if err := errors.Join(s.listen(bus.ChallengePrefix), s.listen(bus.FailurePrefix), s.listen(bus.FetchPrefix)); err != nil {
 		return err
 	}
 	return s.serve(ctx, member, shares)

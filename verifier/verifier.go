@@ -28,6 +28,8 @@ type Options struct {
 	Retention time.Duration
 	// Lease is roster.DefaultLease unless it is set.
 	Lease time.Duration
+	// BacklogBytes is how far a pipeline may fall behind one that it reads, before that one's senders must wait.
+	BacklogBytes uint64
 }
 
 // Run verifies until ctx ends.

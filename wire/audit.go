@@ -83,6 +83,12 @@ const (
 	RecordSpill
 	// RecordSettle is the engine's word that it will not compute or read a window that starts before Window again.
 	RecordSettle
+	// recordNote is the last kind that codec 1 has bits for. Its first field says which of those after it the record is.
+	recordNote
+	// RecordDispatch comes just before the RecordEmit that completes result Number. That has Parts parcels, with this Digest.
+	RecordDispatch
+	// RecordOrigin comes just before the RecordIngests of the Sender's frame Number, if the centre sent that: Origin.
+	RecordOrigin
 )
 
 // MaxLaneArrays is how many arrays a lane holds at once. Records name an array by its slot among them.
@@ -108,6 +114,7 @@ type Record struct {
 	Digest       Digest
 	Session      *SessionRecord
 	Ingest       *IngestRecord
+	Origin       *Origin
 	Inputs       []Input
 }
 

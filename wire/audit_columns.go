@@ -222,9 +222,24 @@ func (d *columnDecoder) record(r *Record) {
 		r.Number, r.Parts = uint64(d.field(columnExport)), uint32(d.field(columnParts))
 	case RecordSettle:
 		r.Window = d.field(columnWindow)
+	case recordNote:
+		d.note(r)
 	default:
 		d.fail("an unknown record")
 	}
+}
+
+func (d *columnDecoder) note(r *Record) {
+	r.Kind, r.Number = RecordDispatch+RecordKind(d.below(columnStage, 1+int(RecordOrigin-RecordDispatch))), uint64(d.field(columnNumber))
+	if r.Kind == RecordDispatch {
+		r.Parts = uint32(d.field(columnInputs))
+		d.bytes(r.Digest[:])
+		return
+	}
+	var origin [originBytes]byte
+	r.Sender = d.below(columnSender, MaxSenders)
+	d.bytes(origin[:])
+	r.Origin = decodeOrigin(origin)
 }
 
 func (d *columnDecoder) inputs() (inputs []Input) {

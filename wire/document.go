@@ -29,6 +29,8 @@ const (
 	KindLaneStart      Kind = 'L'
 	KindSegment        Kind = 'S'
 	KindPart           Kind = 'R'
+	KindParcel         Kind = 'T'
+	KindFetch          Kind = 'g'
 	KindChunk          Kind = 'A'
 	KindRequest        Kind = 'Q'
 	KindBundle         Kind = 'B'
@@ -54,7 +56,7 @@ var kindNames = map[Kind]string{
 	KindAppraisal: "appraisal", KindCertificate: "instance certificate", KindVerdict: "verdict",
 	KindNodeReport: "node report", KindInstanceReport: "instance report", KindArchive: "evidence index",
 	KindLogin: "login", KindFailure: "notice of failure", KindSnapshot: "snapshot", KindRoster: "roster",
-	KindAcknowledgement: "acknowledgement",
+	KindAcknowledgement: "acknowledgement", KindParcel: "parcel", KindFetch: "request for frames",
 }
 
 func (k Kind) String() string {

@@ -23,7 +23,7 @@ const (
 
 // DecodeFrameHeader reads the clear header of a frame.
 func DecodeFrameHeader(frame []byte) (FrameHeader, error) {
-	d := body(KindFrame, frame)
+	d, _ := bodyUpTo(frameWithCargo, KindFrame, frame)
 	var header FrameHeader
 	d.fill(header.Incarnation[:])
 	header.Sequence, header.Revision, header.End = d.u64(), d.u64(), d.flag()
@@ -47,7 +47,14 @@ type Progress struct {
 
 // Seal makes the session's next frame. A number is never sealed twice, as that would repeat a nonce.
 func (s *Session) Seal(progress Progress, batch *Batch) []byte {
-	e := slices.Grow(begin(KindFrame), batch.size())
+	e := s.beginFrame(progress, batch.size())
+	e.u32(progress.Rejected)
+	e.batch(batch)
+	return s.sealFrame(e)
+}
+
+func (s *Session) beginFrame(progress Progress, size int) encoder {
+	e := slices.Grow(begin(KindFrame), size)
 	e.raw(s.incarnation[:])
 	e.u64(s.next)
 	e.u64(progress.Revision)
@@ -55,8 +62,10 @@ func (s *Session) Seal(progress Progress, batch *Batch) []byte {
 	e.i64(progress.WatermarkBefore)
 	e.i64(progress.WatermarkAfter)
 	e.i64(progress.Stamp)
-	e.u32(progress.Rejected)
-	e.batch(batch)
+	return e
+}
+
+func (s *Session) sealFrame(e encoder) []byte {
 	header := [frameHeaderBytes]byte(e)
 	s.next++
 	return s.aead.Seal(e[:frameHeaderBytes], nonce(s.next-1, 0), e[frameHeaderBytes:], header[:])

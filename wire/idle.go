@@ -23,5 +23,8 @@ func (r *Record) TimeOut() (until int64, ok bool) {
 
 // HasRows reports whether a sealed frame of this source holds a row. Its size tells, as that of an empty one is fixed.
 func (l *Layout) HasRows(frame []byte) bool {
+	if len(frame) >= headerBytes && frame[headerBytes-1] == frameWithCargo {
+		return len(frame) > emptyCargoBytes
+	}
 	return len(frame) > frameHeaderBytes+progressBytes+len(l.Fields)+tagBytes
 }

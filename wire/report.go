@@ -58,6 +58,9 @@ type InstanceReport struct {
 	// Failure is set while the node says that it cannot run the instance. Unless it is Incorrect or Partial,
 	// the instance is then Stale for the reason that Failure.Why gives.
 	Failure *Failure `json:"failure,omitempty"`
+	// Gave and Took say how far its links to downstream and from upstream instances have got.
+	Gave []Flow `json:"gave,omitempty"`
+	Took []Flow `json:"took,omitempty"`
 	// Peer is set if the Reason lies with an instance that this one reads, or that reads it.
 	Peer       *Peer     `json:"peer,omitempty"`
 	ValidUntil time.Time `json:"validUntil"`

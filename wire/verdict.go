@@ -89,6 +89,10 @@ type Verdict struct {
 	Result *ResultRef `json:"result,omitempty"`
 	// Drained marks a notice and not a result: every sender has ended, and all that they sent is judged.
 	Drained bool `json:"drained,omitempty"`
+	// Passed marks one that is only for the pipelines that read this one. It is no result, and is not counted.
+	Passed bool `json:"passed,omitempty"`
+	// Handover is what those pipelines get.
+	Handover *Handover `json:"handover,omitempty"`
 	// Frontier is where judgement has reached: a window that ends by then and has no verdict had no rows.
 	Frontier time.Time `json:"frontier,omitzero"`
 	// Delay runs from the stamp of the frame that closed the window to the result's arrival.
@@ -103,6 +107,9 @@ type Verdict struct {
 	Sealed      bool           `json:"sealed"`
 	Findings    []Finding      `json:"findings,omitempty"`
 }
+
+// Counted reports whether the verdict is of a result, or of the lack of one.
+func (v *Verdict) Counted() bool { return !v.Drained && !v.Passed }
 
 // A LogPosition is a bundle's sequence number in the stream, and a verdict's index among those that the bundle completed.
 type LogPosition struct {

@@ -152,6 +152,14 @@ func (c *connection) post(control wire.Control) {
 	}
 }
 
+// answers takes what was posted.
+func (c *connection) answers() (ack, refusal *wire.Control) {
+	c.lock.Lock()
+	defer c.lock.Unlock()
+	ack, refusal, c.ack, c.refusal = c.ack, c.refusal, nil, nil
+	return ack, refusal
+}
+
 func (c *connection) forward(ctx context.Context) {
 	defer c.close()
 	for {
@@ -160,11 +168,8 @@ func (c *connection) forward(ctx context.Context) {
 			return
 		case <-c.posted:
 		}
-		c.lock.Lock()
-		answers := [...]*wire.Control{c.ack, c.refusal}
-		c.ack, c.refusal = nil, nil
-		c.lock.Unlock()
-		for _, answer := range answers {
+		ack, refusal := c.answers()
+		for _, answer := range [...]*wire.Control{ack, refusal} {
 			if answer != nil && c.write(0, answer.Encode()) != nil {
 				return
 			}

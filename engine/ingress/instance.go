@@ -26,7 +26,8 @@ type Instance struct {
 	stopped   chan struct{}
 	welcome   atomic.Pointer[[]byte] // encoded once, as every connection may be writing it
 	heartbeat atomic.Int64
-	// retime tells Run that the heartbeat may have changed.
+	held      atomic.Bool
+	// retime tells Run that one of those two may have changed.
 	retime chan struct{}
 
 	// Each sender has at most one connection: its latest.
@@ -54,6 +55,16 @@ func (r *Router) NewInstance(e *engine.Engine) *Instance {
 func (in *Instance) Certify(welcome wire.Welcome, heartbeat time.Duration) {
 	in.welcome.Store(new(wire.Control{Welcome: &welcome}.Encode()))
 	in.heartbeat.Store(int64(heartbeat))
+	in.wake()
+}
+
+// Hold has senders wait, or lets them go on. Heartbeats and checkpoints do not stop. Any goroutine may call it.
+func (in *Instance) Hold(held bool) {
+	in.held.Store(held)
+	in.wake()
+}
+
+func (in *Instance) wake() {
 	select {
 	case in.retime <- struct{}{}:
 	default:
@@ -78,23 +89,33 @@ func (in *Instance) Run(ctx context.Context) error {
 	defer due.Stop()
 	for in.counted = started; ; {
 		var work func() error
+		inbox := in.inbox
+		if in.held.Load() {
+			inbox = nil
+		}
 		select {
 		case <-ctx.Done():
 			err := in.engine.Checkpoint()
 			in.acknowledge()
 			return err
-		case m := <-in.inbox:
+		case m := <-inbox:
 			work = func() error { return in.serve(ctx, m) }
 		case <-in.retime:
-			due.Reset(in.untilDue())
-			continue
+			work = func() error {
+				due.Reset(in.untilDue())
+				return nil
+			}
 		case <-due.C:
 			work = func() error {
 				defer func() { due.Reset(max(in.untilDue(), minPause)) }()
 				return in.doChores()
 			}
 		}
-		in.silence.waited(in.lap())
+		if span := in.lap(); inbox == nil {
+			in.silence.held()
+		} else {
+			in.silence.waited(span)
+		}
 		if err := work(); err != nil {
 			return err
 		}
@@ -175,7 +196,7 @@ func (in *Instance) more(ctx context.Context) engine.Source {
 func (in *Instance) until(ctx context.Context) engine.Until {
 	syncing := !in.syncAsked.IsZero()
 	switch {
-	case in.control.control != nil, in.untilDue() <= 0, ctx.Err() != nil, syncing && time.Since(in.syncAsked) > syncPatience:
+	case in.control.control != nil, in.held.Load(), in.untilDue() <= 0, ctx.Err() != nil, syncing && time.Since(in.syncAsked) > syncPatience:
 		return engine.UntilNow
 	case syncing:
 		return engine.UntilWindow
@@ -215,7 +236,8 @@ func (in *Instance) join(from peer, join *wire.Join) error {
 	in.peers[sender], in.senders[from] = from, sender
 	// Senders of earlier releases do not say.
 	plan := in.engine.Plan()
-	in.silence.setLive(sender, join.Live || len(plan.Manifest.Sources[plan.Senders[sender].Source].Time.From) == 0)
+	source := &plan.Manifest.Sources[plan.Senders[sender].Source]
+	in.silence.setLive(sender, join.Live || len(source.Time.From) == 0 && source.Upstream == nil)
 	in.router.update(func() { in.router.joined[from] = in })
 	return nil
 }

@@ -86,6 +86,13 @@ func (s *silence) worked(span time.Duration) {
 	}
 }
 
+// held stands for time in which no sender was served. It does not count, and they may have given up on their connections.
+func (s *silence) held() {
+	for i := range s.senders {
+		s.awaitRejoin(i)
+	}
+}
+
 // follow starts the silence of each sender that has moved afresh.
 func (s *silence) follow(moves func(sender int) uint64) {
 	for i := range s.senders {

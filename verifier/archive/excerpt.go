@@ -136,7 +136,7 @@ func (x *excerpt) take(message bus.Message) error {
 	if x.debts != nil && (x.debts.Left() == 0 || x.tail == maxTail) {
 		return errEnough
 	}
-	x.ledger.Append(message.Data, message.Arrived)
+	x.ledger.AppendAt(message.Sequence, message.Data, message.Arrived)
 	x.last = message.Sequence
 	switch {
 	case x.out == nil:

@@ -99,10 +99,10 @@ func (r *replay) judge(bundle []byte, arrived time.Time) {
 		if r.Pipeline = verdict.Pipeline; verdict.Result != nil {
 			r.judged[verdict.Result.ResultID] = gistOf(verdict)
 		}
-		if counted && !verdict.Drained {
+		if counted && verdict.Counted() {
 			r.Results.Add(verdict.State)
 		}
-		if counted && r.debts != nil {
+		if counted && r.debts != nil && !verdict.Passed {
 			r.Findings = append(r.Findings, verdict.Findings...)
 			r.Findings = r.Findings[max(0, len(r.Findings)-wire.MaxReportFindings):]
 		}

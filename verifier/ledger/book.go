@@ -134,6 +134,7 @@ func (b *book) pass(start int64) {
 				in.marks = in.marks[1:]
 			}
 			in.holes = slices.DeleteFunc(in.holes, func(h hole) bool { return h.until <= next })
+			in.forgetFlaws(b.program.Instant(next))
 			return in.superseded && in.horizon <= next
 		})
 	}
@@ -143,6 +144,7 @@ func (b *book) pass(start int64) {
 func (b *book) deliver(in *incarnation, frame uint64) {
 	p := b.pane(0)
 	in.delivered = frame
+	in.forgetFlaws(int64(frame))
 	in.holes = slices.DeleteFunc(in.holes, func(h hole) bool { return h.frames.to <= at(frame, 0) })
 	in.marks = slices.DeleteFunc(in.marks, func(m mark) bool { return m.reaches <= int64(frame) })
 	owing := false

@@ -13,7 +13,7 @@ import (
 // accept authenticates one document of the log, and files it.
 func (l *Ledger) accept(document []byte) error {
 	kind := wire.KindOf(document)
-	if l.overloaded != "" && (kind == wire.KindSegment || kind == wire.KindPart) {
+	if l.overloaded != "" && (kind == wire.KindSegment || kind == wire.KindPart || kind == wire.KindParcel) {
 		return nil
 	}
 	switch kind {
@@ -27,6 +27,8 @@ func (l *Ledger) accept(document []byte) error {
 		return l.acceptSegment(document)
 	case wire.KindPart:
 		return l.acceptPart(document)
+	case wire.KindParcel:
+		return l.acceptParcel(document)
 	case wire.KindAcknowledgement:
 		return l.acceptAcknowledgement(document)
 	default:
@@ -205,6 +207,17 @@ func (l *Ledger) acceptPart(document []byte) error {
 	}
 	if lane := l.lanes[part.Lane]; lane == nil || part.Number >= lane.emitted {
 		l.parts.hold(part)
+	}
+	return nil
+}
+
+func (l *Ledger) acceptParcel(document []byte) error {
+	parcel, err := wire.DecodeParcel(document)
+	if err != nil {
+		return err
+	}
+	if lane := l.lanes[parcel.Lane]; lane == nil || parcel.Number >= lane.emitted {
+		l.parts.holdParcel(parcel, len(document), l.sequence)
 	}
 	return nil
 }

@@ -174,6 +174,9 @@ func (l *Ledger) finishStage(lane *lane, in *incarnation, record *wire.Record) {
 	if ingest.Stage != in.lastStage() || in.seen(frame) {
 		return
 	}
+	if ingest.Late > 0 && in.provenance != nil {
+		l.cameLate(lane.plan, in)
+	}
 	l.rows.Read += ingest.Rows + ingest.Rejected
 	l.rows.Rejected += ingest.Rejected
 	l.rows.Late += ingest.Late

@@ -48,6 +48,8 @@ type incarnation struct {
 
 	// delivered is, without a window, the first frame that no result has covered.
 	delivered uint64
+	// provenance is set once a frame has come for an upstream instance.
+	provenance *provenance
 }
 
 type frameFacts struct {

@@ -17,6 +17,7 @@ type claim struct {
 	start   int64
 	lineage *lineage
 	result  *wire.ResultRef
+	parcels *heldParcels
 	// altered says that the bytes which arrived are not the ones that the lane made.
 	altered bool
 	// lane is the order of the one that made the result, and emittedMillis its clock when that was complete.
@@ -25,7 +26,10 @@ type claim struct {
 }
 
 // A ruling collects what the checks find.
-type ruling struct{ incorrect, partial []wire.Finding }
+type ruling struct {
+	incorrect, partial, stale []wire.Finding
+	grade
+}
 
 // add files a finding. One that is excused makes the result Partial, and any other Incorrect.
 func (r *ruling) add(excused bool, finding wire.Finding) {
@@ -76,6 +80,7 @@ func (l *Ledger) findDropped(c claim) {
 
 func (l *Ledger) judgeWindow(c claim) {
 	b, end := l.book, c.start+l.book.program.Size
+	l.beforeResult(c.start)
 	var r ruling
 	b.checkClaim(c, &r)
 	if c.lineage.fault == nil && len(b.panes.between(c.start, end)) == 0 {
@@ -107,6 +112,7 @@ func (l *Ledger) judgeFrames(c claim) {
 	if !fresh && c.lineage.fault == nil {
 		return // emitted again after a crash
 	}
+	l.beforeResult(c.start)
 	var r ruling
 	b.checkClaim(c, &r)
 	oldest := mark{stamp: wire.Dawn}
@@ -129,6 +135,7 @@ func (l *Ledger) judgeFrames(c claim) {
 		}
 		reached := max(in.delivered, (covered[len(covered)-1].to-1).frame()+1)
 		b.skipTo(in, reached, false)
+		in.checkProvenance(int64(in.delivered), int64(reached), &r)
 		for _, h := range in.holes {
 			if h.frames.from.frame() < reached { // a later one is for the result that passes it
 				r.add(h.declared, h.finding(c.plan, in))
@@ -217,6 +224,7 @@ func (b *book) checkIncarnation(plan *wire.Plan, in *incarnation, start, end int
 	if start < in.falseFloor {
 		r.add(false, b.falseFloor(in))
 	}
+	in.checkProvenance(b.program.Instant(start), b.program.Instant(end), r)
 }
 
 // fed reports whether the incarnation gave rows to these panes.
@@ -312,11 +320,14 @@ func (l *Ledger) conclude(c claim, r ruling, window *wire.Window, due mark) {
 		verdict.State = wire.Incorrect
 	case len(r.partial) > 0 || c.result == nil:
 		verdict.State = wire.Partial
+	case len(r.stale) > 0:
+		verdict.State, verdict.Findings = wire.Stale, r.stale[:min(len(r.stale), maxVerdictFindings)]
 	case verdict.Delay > freshness:
 		verdict.State = wire.Stale
 		verdict.Findings = []wire.Finding{resultLate(&verdict, freshness)}
 	default:
 		verdict.State = wire.Verified
 	}
-	l.issue(verdict, c.plan)
+	l.handResult(&verdict, c, due.stamp)
+	l.issueGraded(verdict, c.plan, r.grade)
 }

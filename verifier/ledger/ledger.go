@@ -40,9 +40,14 @@ type Ledger struct {
 	backlog  int
 	parts    heldParts
 	book     *book
+	// dispatcher serves the pipelines that read this one, and intakes counts, by sender, what came of those that it reads.
+	dispatcher dispatcher
+	intakes    map[string]intake
 
 	// now is when the bundle in hand arrived, and heard when the last new segment did.
 	now, heard time.Time
+	// sequence is that bundle's place in the stream.
+	sequence uint64
 	load
 
 	results  wire.Counts
@@ -60,13 +65,18 @@ type signedPlan struct {
 
 // New returns the ledger of an instance whose log is still empty.
 func New(fleet wire.Public, instance wire.Instance, keys AuditKeys) *Ledger {
-	return &Ledger{fleet: fleet, instance: instance, keys: keys, lanes: map[wire.ID]*lane{}}
+	return &Ledger{fleet: fleet, instance: instance, keys: keys, lanes: map[wire.ID]*lane{}, dispatcher: dispatcher{Judged: wire.Dawn}, intakes: map[string]intake{}}
 }
 
 // Append takes the log's next bundle, and returns the verdicts that it completes. Nothing in a
 // bundle can make it fail: what it cannot accept becomes a finding.
 func (l *Ledger) Append(bundle []byte, arrived time.Time) []wire.Verdict {
-	l.now, l.verdicts, l.issued = arrived.UTC(), nil, 0
+	return l.AppendAt(0, bundle, arrived)
+}
+
+// AppendAt is Append with the bundle's sequence in the stream, by which a verdict says where its parcels are.
+func (l *Ledger) AppendAt(sequence uint64, bundle []byte, arrived time.Time) []wire.Verdict {
+	l.now, l.sequence, l.verdicts, l.issued = arrived.UTC(), sequence, nil, 0
 	documents, err := wire.DecodeBundle(bundle)
 	if err != nil {
 		l.reject(err)
@@ -78,6 +88,7 @@ func (l *Ledger) Append(bundle []byte, arrived time.Time) []wire.Verdict {
 		l.checkLimits()
 		l.replay()
 	}
+	l.handOn()
 	if b := l.book; b != nil && !b.drained && l.backlog == 0 && l.overloaded == "" && b.done() {
 		b.drained = true
 		l.issue(wire.Verdict{State: wire.Verified, Drained: true}, b.plan)
@@ -96,21 +107,32 @@ func (l *Ledger) find(finding wire.Finding) {
 
 // issue fills in what all verdicts carry, but for their numbers and causes, which are the publisher's.
 func (l *Ledger) issue(verdict wire.Verdict, plan *wire.Plan) {
+	l.issueGraded(verdict, plan, l.book.standing())
+}
+
+func (l *Ledger) issueGraded(verdict wire.Verdict, plan *wire.Plan, inputs grade) {
 	verdict.Instance, verdict.Pipeline, verdict.Revision = l.instance, plan.Manifest.Pipeline(), plan.Revision
-	verdict.Rows, verdict.Trust, verdict.Sealed = l.rows, l.certificate.Trust, !plan.Manifest.Unsealed()
+	verdict.Rows, verdict.Trust, verdict.Sealed = l.rows, inputs.lower(l.certificate.Trust), !plan.Manifest.Unsealed() && !inputs.unsealed
 	verdict.Frontier = l.frontier()
+	if d := &l.dispatcher; verdict.Handover == nil && len(d.Runs) > 0 {
+		// It gives no frame, but says where the runs are, so that a courier can find its place by any verdict.
+		verdict.Handover = l.hand(wire.Handover{Before: d.Watermark, After: d.Watermark}, 0, nil)
+	}
 	for _, sender := range plan.Senders {
 		verdict.Expected = append(verdict.Expected, sender.Name)
 	}
 	for i := range verdict.Findings {
 		verdict.Findings[i].At, verdict.Findings[i].Window = l.now, verdict.Window
 		verdict.Findings[i].Step = cmp.Or(verdict.Findings[i].Step, stepToBlame(verdict.Findings[i], plan))
+		if verdict.Passed {
+			continue // its own results and notices have said as much
+		}
 		l.find(verdict.Findings[i])
 		if !verdict.State.Correct() {
 			l.keepOpen(verdict.Findings[i], verdict.State)
 		}
 	}
-	if !verdict.Drained {
+	if verdict.Counted() {
 		l.results.Add(verdict.State)
 		l.latest = &verdict
 	}

@@ -164,6 +164,9 @@ func (b *book) count(c *census) {
 	}
 	for _, in := range b.incarnations {
 		c.bytes += recordBytes + entryBytes*(len(in.ahead)+len(in.holes)) + markBytes*len(in.marks)
+		if in.provenance != nil {
+			c.bytes += recordBytes + entryBytes*len(in.provenance.Flaws)
+		}
 	}
 }
 

@@ -14,20 +14,34 @@ type heldParts struct {
 }
 
 type heldResult struct {
-	digests      map[uint32]wire.Digest
+	digests      digests
 	count, bytes int
+	parcels      *heldParcels
 }
 
-// hold keeps the first part that comes with each index.
-func (h *heldParts) hold(part *wire.Part) {
+// heldParcels are a result's parcels. No reader holds them, so their bytes count against no limit.
+type heldParcels struct {
+	// Dispatch has its Count and Digest once the lane's record has come.
+	wire.Dispatch
+	digests digests
+	bytes   uint64
+}
+
+// digests are those of the first document that came with each index.
+type digests map[uint32]wire.Digest
+
+func (h *heldParts) result(id wire.ResultID) *heldResult {
 	if h.results == nil {
 		h.results = map[wire.ResultID]*heldResult{}
 	}
-	held := h.results[part.ResultID]
-	if held == nil {
-		held = &heldResult{digests: map[uint32]wire.Digest{}}
-		h.results[part.ResultID] = held
+	if h.results[id] == nil {
+		h.results[id] = &heldResult{digests: digests{}}
 	}
+	return h.results[id]
+}
+
+func (h *heldParts) hold(part *wire.Part) {
+	held := h.result(part.ResultID)
 	if _, repeat := held.digests[part.Index]; !repeat {
 		held.digests[part.Index] = part.Digest()
 	}
@@ -35,21 +49,63 @@ func (h *heldParts) hold(part *wire.Part) {
 	h.count, h.bytes = h.count+1, h.bytes+part.Size()
 }
 
+func (h *heldParts) holdParcel(parcel *wire.Parcel, size int, sequence uint64) {
+	held := h.result(parcel.ResultID)
+	if held.parcels == nil {
+		held.parcels = &heldParcels{Dispatch: wire.Dispatch{First: sequence}, digests: digests{}}
+	}
+	if _, repeat := held.parcels.digests[parcel.Index]; !repeat {
+		held.parcels.digests[parcel.Index], held.parcels.Last = parcel.Digest(), sequence
+		held.parcels.bytes, held.count, h.count = held.parcels.bytes+uint64(size), held.count+1, h.count+1
+	}
+}
+
 // digest returns the digest of a result, once all of its parts are here.
 func (h *heldParts) digest(result wire.ResultID, parts uint32) (wire.Digest, bool) {
-	held := h.results[result]
-	if held == nil || uint64(len(held.digests)) < uint64(parts) {
+	if h.results[result] == nil {
 		return wire.Digest{}, false
 	}
-	digests := make([]wire.Digest, parts)
-	for index := range parts {
-		digest, ok := held.digests[index]
+	return h.results[result].digests.ofAll(parts)
+}
+
+// parcels returns those of a result, or nil if none has come.
+func (h *heldParts) parcels(result wire.ResultID) *heldParcels {
+	if h.results[result] == nil {
+		return nil
+	}
+	return h.results[result].parcels
+}
+
+// digest is as for parts.
+func (p *heldParcels) digest(count uint32) (wire.Digest, bool) {
+	if p == nil {
+		return wire.Digest{}, false
+	}
+	return p.digests.ofAll(count)
+}
+
+// altered reports whether the parcels that arrived are not the ones that the lane made.
+func (p *heldParcels) altered() bool {
+	if p == nil {
+		return false
+	}
+	received, _ := p.digest(p.Count)
+	return received != p.Digest
+}
+
+func (d digests) ofAll(count uint32) (wire.Digest, bool) {
+	if uint64(len(d)) < uint64(count) {
+		return wire.Digest{}, false
+	}
+	inOrder := make([]wire.Digest, count)
+	for index := range count {
+		digest, ok := d[index]
 		if !ok {
 			return wire.Digest{}, false
 		}
-		digests[index] = digest
+		inOrder[index] = digest
 	}
-	return wire.ResultDigest(digests), true
+	return wire.ResultDigest(inOrder), true
 }
 
 func (h *heldParts) tooMany() bool { return h.count > maxHeldParts || h.bytes > wire.MaxResultBytes }

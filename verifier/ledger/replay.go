@@ -113,6 +113,10 @@ func (l *Ledger) blocks(lane *lane) string {
 		if _, here := l.parts.digest(wire.ResultID{Lane: lane.id, Number: record.Number}, record.Parts); !here {
 			return "the bytes of a result"
 		}
+	case record.Kind == wire.RecordDispatch:
+		if _, here := l.parts.parcels(wire.ResultID{Lane: lane.id, Number: record.Number}).digest(record.Parts); !here {
+			return "the parcels of a result"
+		}
 	}
 	return ""
 }
@@ -151,6 +155,11 @@ func (l *Ledger) apply(lane *lane, record *wire.Record) {
 		l.applyEmit(lane, record)
 	case wire.RecordSettle:
 		b.settle(record.Window)
+	case wire.RecordDispatch:
+		parcels := l.parts.parcels(wire.ResultID{Lane: lane.id, Number: record.Number})
+		parcels.Count, parcels.Digest = record.Parts, record.Digest
+	case wire.RecordOrigin:
+		l.applyOrigin(lane, record)
 	case wire.RecordCite:
 	}
 }
@@ -172,8 +181,12 @@ func (l *Ledger) applyEmit(lane *lane, record *wire.Record) {
 
 	id := wire.ResultID{Lane: lane.id, Number: record.Number}
 	received, _ := l.parts.digest(id, record.Parts)
+	parcels := l.parts.parcels(id)
+	if len(lane.plan.Outlets) == 0 {
+		parcels = nil // the node has made them up
+	}
 	l.judge(claim{
-		plan: lane.plan, start: record.Window, lineage: lane.result, altered: received != record.Digest,
+		plan: lane.plan, start: record.Window, lineage: lane.result, altered: received != record.Digest || parcels.altered(), parcels: parcels,
 		lane: lane.order, emittedMillis: record.UptimeMillis,
 		result: &wire.ResultRef{
 			ResultID: id, Parts: record.Parts, Digest: record.Digest,

@@ -9,7 +9,7 @@ import (
 
 // snapshotVersion is the first number of a snapshot. This file is the format: to change it, raise the version, and walk
 // what is new only if the snapshot's version has it. Once a log has been trimmed, a snapshot is all that is left of its past.
-const snapshotVersion = 2
+const snapshotVersion = 3
 
 // Snapshot returns all that the ledger knows. It holds no key and no row.
 func (l *Ledger) Snapshot() []byte {
@@ -86,6 +86,10 @@ func (s *snapshot) ledger(l *Ledger) {
 	asJSON(w, &l.latest)
 	asJSON(w, &l.findings)
 	s.open(&l.open)
+	if s.version >= 3 {
+		asJSON(w, &l.dispatcher)
+		asJSON(w, &l.intakes)
+	}
 	s.finish()
 }
 
@@ -125,9 +129,19 @@ func (s *snapshot) plan(plan **wire.Plan) {
 
 func (s *snapshot) heldResult(held **heldResult) {
 	shared(s.walker, held, func(h *heldResult) {
-		table(s.walker, &h.digests, func(index *uint32) { numbers(s.walker, index) }, func(d *wire.Digest) { s.fixed(d[:]) })
-		numbers(s.walker, &h.count, &h.bytes)
+		s.digests(&h.digests)
+		if numbers(s.walker, &h.count, &h.bytes); s.version >= 3 {
+			shared(s.walker, &h.parcels, func(p *heldParcels) {
+				asJSON(s.walker, &p.Dispatch)
+				s.digests(&p.digests)
+				numbers(s.walker, &p.bytes)
+			})
+		}
 	})
+}
+
+func (s *snapshot) digests(all *digests) {
+	table(s.walker, all, func(index *uint32) { numbers(s.walker, index) }, func(d *wire.Digest) { s.fixed(d[:]) })
 }
 
 func (s *snapshot) lane(ln **lane) {
@@ -172,6 +186,9 @@ func (s *snapshot) record(r *wire.Record) {
 		s.int(&in.Array)
 		s.exportID(&in.Export)
 	})
+	if r.Kind == wire.RecordOrigin {
+		asJSON(w, &r.Origin)
+	}
 }
 
 func (s *snapshot) book(b *book) {
@@ -228,6 +245,9 @@ func (s *snapshot) incarnation(in **incarnation) {
 		})
 		list(w, &in.marks, func(m *mark) { numbers(w, &m.reaches, &m.stamp); s.clock(&m.ingested) })
 		list(w, &in.holes, func(h *hole) { s.span(&h.frames); numbers(w, &h.from, &h.until); s.flag(&h.declared) })
+		if s.version >= 3 {
+			asJSON(w, &in.provenance)
+		}
 	})
 }
 

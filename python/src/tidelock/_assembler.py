@@ -102,7 +102,10 @@ class Assembler:
             self._account(node, -node.parts.popleft().cost)
 
     def open(self, document: bytes) -> Result | None:
-        """Check a verdict, and open the result that it binds. A repeated one gives None."""
+        """Check a verdict, and open the result that it binds.
+
+        One that is repeated, or is only for other pipelines, gives None.
+        """
         with Kind.VERDICT.decoding(verify(self._fleet, Kind.VERDICT, document)) as body:
             said = body.json()
             result, binding = decode_verdict(said), None
@@ -123,6 +126,8 @@ class Assembler:
                 f"of node {result.node} are missing from the stream"
             )
         node.last_verdict, node.cause = result.number, cause
+        if said.get("passed"):
+            return None
         try:
             return self._fill(node, result, binding) if binding else result
         except ResultError as error:

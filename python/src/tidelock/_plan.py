@@ -118,14 +118,14 @@ def open_certificate(fleet: PublicKey, document: bytes) -> Certificate:
 
 def open_plan(fleet: PublicKey, document: bytes) -> Plan:
     signed = verify(fleet, Kind.PLAN, document)
-    with Kind.PLAN.decoding(signed) as body:
+    with Kind.PLAN.decoding(signed, newest=2) as body:
         uid, node, revision, epoch = body.name(), body.name(), body.unsigned(8), body.unsigned(8)
         panes, schemas = _program(Cursor(body.blob()))
         senders = [(body.name(), body.unsigned(2), PublicKey(body.take(130))) for _ in body.each()]
         for _ in body.each():  # the readers
             body.name(), body.take(130)
         manifest = json.loads(body.blob())
-        if body.left:
+        if body.left and signed[3] == 1:  # version 2 goes on with outlets, which are for the TA
             raise ValueError("bytes left over")
         sources = tuple(_source(*pair) for pair in zip(manifest["sources"], schemas, strict=True))
         return Plan(

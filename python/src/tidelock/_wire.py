@@ -39,11 +39,11 @@ class Kind(Enum):
         return self.value + json.dumps(value, separators=(",", ":")).encode()
 
     @contextmanager
-    def decoding(self, document: bytes) -> Iterator["Cursor"]:
+    def decoding(self, document: bytes, newest: int = 1) -> Iterator["Cursor"]:
         """Give what follows the header. Whatever is wrong with that becomes a FormatError."""
         if document[:3] != self.value[:3] or len(document) < 4:
             raise FormatError(f"malformed {self}: it is something else")
-        if document[3] != self.value[3]:
+        if not self.value[3] <= document[3] <= newest:
             raise FormatError(f"the {self} has format version {document[3]}; upgrade tidelock")
         try:
             yield Cursor(document[4:])

@@ -14,6 +14,7 @@ pub enum Kind {
     LaneStart = b'L',
     Segment = b'S',
     Part = b'R',
+    Parcel = b'T',
     Chunk = b'A',
     Request = b'Q',
 }
@@ -47,6 +48,14 @@ impl<'a> Reader<'a> {
         let mut reader = Self::new(bytes);
         well_formed(reader.array()? == kind.header())?;
         Ok(reader)
+    }
+
+    /// As `document`, for a kind that also has a version 2. Says whether it is of that.
+    pub fn versioned(kind: Kind, bytes: &'a [u8]) -> Result<(Self, bool)> {
+        let mut reader = Self::new(bytes);
+        let [t, l, read, version] = reader.array()?;
+        well_formed([t, l, read, 1] == kind.header() && matches!(version, 1 | 2))?;
+        Ok((reader, version == 2))
     }
 
     pub fn position(&self) -> usize {

@@ -1,11 +1,17 @@
-//! The plaintext of a frame: a few facts about the sender's progress, and then columns.
+//! The plaintext of a frame: a few facts about the sender's progress, and then columns, or from the centre a parcel.
 
-use crate::Result;
 use crate::codec::{Reader, well_formed};
 use crate::eval::{self, NULL, VALUE, VectorMut};
 use crate::kernel::vectorised;
 use crate::limits::{self, COLUMNS};
 use crate::plan::{Field, Type};
+use crate::{Refusal, Result};
+use core::ops::Range;
+
+/// What a frame from the centre has before its parcel: its progress, its rows' time, their origin, and their node's name.
+pub const PARCEL_AT: usize = 4 * 8 + ORIGIN_BYTES + 1 + NODE_BYTES;
+const ORIGIN_BYTES: usize = 48;
+const NODE_BYTES: usize = 255;
 
 /// Where a field's parts start in the lane's text. `nulls` is 0 if no row is null.
 #[derive(Clone, Copy, Default)]
@@ -20,8 +26,14 @@ pub struct Frame<'a> {
     pub stamp: i64,
     pub rejected: u32,
     pub rows: usize,
-    base_time: i64,
-    wide_times: bool,
+    pub base_time: i64,
+    /// The centre's word on the result that a parcel is of, which is for the verifier. Other frames have none.
+    pub origin: &'a [u8],
+    /// Whether that result had failed.
+    pub failed: bool,
+    /// The string that all rows of a parcel have as their last field.
+    node: Option<u64>,
+    time_bytes: usize,
     times: usize,
     text: &'a [u8],
     fields: &'a [Field],
@@ -29,29 +41,67 @@ pub struct Frame<'a> {
 }
 
 impl<'a> Frame<'a> {
-    /// Checks the whole frame, which runs from `start` to the end of `text`. Nothing can be refused
-    /// after its first row has been folded.
-    pub fn read(text: &'a [u8], start: usize, fields: &'a [Field]) -> Result<Self> {
+    /// Checks the whole frame, which runs from `start` to the end of `text`. Nothing can be refused after its first row
+    /// has been folded. One from the centre has an opened `parcel`, so far from its start.
+    pub fn read(text: &'a [u8], start: usize, fields: &'a [Field], parcel: Option<Range<usize>>) -> Result<Self> {
         let mut reader = Reader::new(text);
         reader.take(start)?;
-        let (watermark_before, watermark_after, stamp) = (reader.instant()?, reader.instant()?, reader.instant()?);
-        let (rejected, rows) = (reader.u32()?, reader.count(limits::FRAME_ROWS)?);
-        let (base_time, wide_times) = (reader.i64()?, reader.flag()?);
-        well_formed(limits::TIME.contains(&base_time))?;
-        let times = reader.position();
-        match reader.take(rows * if wide_times { 8 } else { 4 })? {
-            wide if wide_times => well_formed(values(wide).all(|offset| u64::from_le_bytes(offset) >> 59 == 0))?,
-            _ => {}
+        let mut frame = Self {
+            watermark_before: reader.instant()?,
+            watermark_after: reader.instant()?,
+            stamp: reader.instant()?,
+            rejected: 0,
+            rows: 0,
+            base_time: 0,
+            origin: &[],
+            failed: false,
+            node: None,
+            time_bytes: 0,
+            times: 0,
+            text,
+            fields,
+            columns: [Column::default(); COLUMNS],
+        };
+        match parcel {
+            Some(parcel) => frame.read_parcel(reader, start + parcel.start..start + parcel.end)?,
+            None => frame.read_rows(reader)?,
         }
+        well_formed(limits::TIME.contains(&frame.base_time))?;
+        Ok(frame)
+    }
 
-        let mut columns = [Column::default(); COLUMNS];
-        for (column, field) in columns.iter_mut().zip(fields) {
+    fn read_rows(&mut self, mut reader: Reader) -> Result<()> {
+        (self.rejected, self.rows) = (reader.u32()?, reader.count(limits::FRAME_ROWS)?);
+        (self.base_time, self.time_bytes) = (reader.i64()?, if reader.flag()? { 8 } else { 4 });
+        self.times = reader.position();
+        let offsets = reader.take(self.rows * self.time_bytes)?;
+        well_formed(self.time_bytes == 4 || values(offsets).all(|offset| u64::from_le_bytes(offset) >> 59 == 0))?;
+        self.read_columns(reader)
+    }
+
+    fn read_parcel(&mut self, mut reader: Reader<'a>, parcel: Range<usize>) -> Result<()> {
+        (self.base_time, self.origin) = (reader.i64()?, reader.take(ORIGIN_BYTES)?);
+        let (size, (node, fields)) = (reader.u8()?, self.fields.split_last().ok_or(Refusal::Malformed)?);
+        well_formed(node.kind == Type::String && node.max_bytes >= size.into())?;
+        (self.node, self.fields) = (Some(eval::string(reader.position(), size.into())), fields);
+        reader.take(NODE_BYTES)?;
+        if parcel.is_empty() {
+            return reader.end();
+        }
+        let mut reader = Reader::new(&self.text[..parcel.end]);
+        reader.take(parcel.start)?;
+        (self.failed, self.rows) = (reader.flag()?, reader.count(limits::FRAME_ROWS)?);
+        self.read_columns(reader)
+    }
+
+    fn read_columns(&mut self, mut reader: Reader) -> Result<()> {
+        for (column, field) in self.columns.iter_mut().zip(self.fields) {
             if reader.flag()? {
                 column.nulls = reader.position() as u32;
-                reader.take(rows.div_ceil(8))?;
+                reader.take(self.rows.div_ceil(8))?;
             }
             column.values = reader.position() as u32;
-            let cells = reader.take(rows * width(field.kind))?;
+            let cells = reader.take(self.rows * field.kind.width())?;
             if field.kind == Type::String {
                 let mut start = 0;
                 for end in values(cells).map(u32::from_le_bytes) {
@@ -61,38 +111,29 @@ impl<'a> Frame<'a> {
                 reader.take(start as usize)?;
             }
         }
-        reader.end()?;
-        Ok(Self {
-            watermark_before,
-            watermark_after,
-            stamp,
-            rejected,
-            rows,
-            base_time,
-            wide_times,
-            times,
-            text,
-            fields,
-            columns,
-        })
+        reader.end()
     }
 
     pub fn load_times(&self, first: usize, into: &mut [i64]) {
         let (offsets, base) = (&self.text[self.times..], self.base_time);
         vectorised(
             #[inline(always)]
-            || match self.wide_times {
-                true => widen(&offsets[8 * first..], into, |offset| base + i64::from_le_bytes(offset)),
-                false => widen(&offsets[4 * first..], into, |offset| base + i64::from(u32::from_le_bytes(offset))),
+            || match self.time_bytes {
+                0 => into.fill(base),
+                8 => widen(&offsets[8 * first..], into, |offset| base + i64::from_le_bytes(offset)),
+                _ => widen(&offsets[4 * first..], into, |offset| base + i64::from(u32::from_le_bytes(offset))),
             },
         );
     }
 
     /// Fills a register with a field's values, from row `first` on.
     pub fn load(&self, field: usize, first: usize, out: &mut VectorMut) {
-        let (kind, column) = (self.fields[field].kind, self.columns[field]);
-        let cells = &self.text[column.values as usize + first * width(kind)..];
         out.states.fill(VALUE);
+        if let Some(node) = self.node.filter(|_| field == self.fields.len()) {
+            return out.values.fill(node);
+        }
+        let (kind, column) = (self.fields[field].kind, self.columns[field]);
+        let cells = &self.text[column.values as usize + first * kind.width()..];
         vectorised(
             #[inline(always)]
             || match kind {
@@ -118,14 +159,6 @@ impl<'a> Frame<'a> {
             let end = u32::from_le_bytes(*end) as usize;
             (*value, start) = (eval::string(bytes + start, end - start), end);
         }
-    }
-}
-
-fn width(kind: Type) -> usize {
-    match kind {
-        Type::Bool => 1,
-        Type::Int32 | Type::Float32 | Type::String => 4,
-        Type::Int64 | Type::Float64 => 8,
     }
 }
 

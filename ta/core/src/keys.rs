@@ -27,6 +27,7 @@ pub type Id = [u8; 16];
 pub const SESSION: &[u8] = b"tidelock/1 session";
 pub const AUDIT: &[u8] = b"tidelock/1 audit";
 pub const RESULT: &[u8] = b"tidelock/1 result";
+pub const PARCEL: &[u8] = b"tidelock/1 parcel";
 
 pub fn digest(bytes: &[u8]) -> Digest {
     Sha256::digest(bytes).into()

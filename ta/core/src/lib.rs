@@ -29,6 +29,7 @@ mod lane;
 pub mod limits;
 mod merger;
 mod order;
+mod outlet;
 mod place;
 mod plan;
 mod platform;

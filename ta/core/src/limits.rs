@@ -15,6 +15,7 @@ pub(crate) const TEXT_BYTES: usize = 16 << 10;
 pub(crate) const ROW_WORDS: usize = (32 << 10) / 8;
 pub(crate) const SENDERS: usize = 256;
 pub(crate) const READERS: usize = 32;
+pub(crate) const OUTLETS: usize = 32;
 pub(crate) const INSTANCES: usize = 64;
 pub(crate) const SHIFTS: usize = 1024;
 pub(crate) const FRAME_ROWS: usize = (1 << 16) - 1;

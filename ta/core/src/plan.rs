@@ -6,6 +6,7 @@
 use crate::codec::{Kind, Reader, well_formed};
 use crate::eval::Op;
 use crate::keys::{self, Digest, Point, Public};
+use crate::outlet::Outlet;
 use crate::sink::Sink;
 use crate::window::{Window, duration};
 use crate::{Refusal, Result, limits};
@@ -29,6 +30,7 @@ pub struct Plan {
     pub stages: Vec<Stage>,
     pub senders: Vec<Sender>,
     pub readers: Vec<Point>,
+    pub outlets: Vec<Outlet>,
 }
 
 /// The parts of a plan that are needed only while it is opened.
@@ -78,6 +80,17 @@ pub enum Type {
     String,
 }
 
+impl Type {
+    /// The bytes of a cell in a frame.
+    pub fn width(self) -> usize {
+        match self {
+            Self::Bool => 1,
+            Self::Int32 | Self::Float32 | Self::String => 4,
+            Self::Int64 | Self::Float64 => 8,
+        }
+    }
+}
+
 /// A set of stages, with a bit for each.
 pub type Stages = u64;
 
@@ -114,12 +127,14 @@ pub struct Sender {
     pub name: Digest,
     pub source: usize,
     pub key: Point,
+    /// Whether it is the centre, which alone may bring parcels.
+    pub is_centre: bool,
 }
 
 impl Plan {
     pub fn open<'a>(fleet: &Public, document: &'a [u8]) -> Result<(Self, Preamble<'a>)> {
         let signed = keys::verify(&fleet.sign, document)?;
-        let mut plan = Reader::document(Kind::Plan, signed)?;
+        let (mut plan, has_outlets) = Reader::versioned(Kind::Plan, signed)?;
         let (uid, node, revision, epoch) = (plan.name()?, plan.name()?, plan.u64()?, plan.u64()?);
         let program = plan.blob()?;
         let computation = Sha256::new().chain_update(epoch.to_le_bytes()).chain_update(program).finalize().into();
@@ -140,16 +155,25 @@ impl Plan {
         let senders = plan.list(limits::SENDERS, |sender| {
             let (name, source) = (keys::digest(sender.name()?), usize::from(sender.u16()?));
             well_formed(stages.iter().any(|stage| stage.from == From::Source(source)))?;
-            Ok(Sender { name, source, key: Public::read(sender)?.sign })
+            let key = Public::read(sender)?.sign;
+            Ok(Sender { name, source, key, is_centre: key == fleet.sign })
         })?;
         let readers =
             plan.list(limits::READERS, |reader| reader.name().and_then(|_| Ok(Public::read(reader)?.seal)))?;
         plan.blob()?; // the manifest, which is for people and senders
+        let outlet = |outlet: &mut Reader| Outlet::read(outlet, &stages[stages.len() - 1].sink);
+        let outlets = if has_outlets { plan.list(limits::OUTLETS, outlet)? } else { Vec::new() };
         plan.end()?;
 
         let digest = keys::digest(signed);
-        let plan = Self { version, digest, computation, revision, epoch, window, sources, stages, senders, readers };
+        let plan =
+            Self { version, digest, computation, revision, epoch, window, sources, stages, senders, readers, outlets };
         Ok((plan, Preamble { uid, node, text, shifts }))
+    }
+
+    /// The sink whose layout results have.
+    pub fn output(&self) -> &Sink {
+        &self.stages[self.stages.len() - 1].sink
     }
 
     /// The sink that stands for a set of stages that some stage reads.

@@ -15,6 +15,7 @@ const CUT_ENTRIES: usize = 4096;
 
 // The rest of the buffer holds the most that one command records, even if no prediction is of any use:
 // an ingest that touches every array through every stage, or a scan of sealed arrays with its spill and run.
+// A parcel adds a note to its ingest, but touches only one array for each stage.
 const NUMBER_BITS: usize = 13 + 63;
 const FIELD_BITS: usize = 4 + NUMBER_BITS;
 const RECORD_BITS: usize = 5 + NUMBER_BITS + (1 + 8 * FIELD_BITS) + 16 + (5 + 64 + 2 * 32);

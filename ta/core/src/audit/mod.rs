@@ -25,6 +25,14 @@ pub enum Record {
     Scan,
     Spill,
     Settle,
+    /// One of several kinds. Its first field says which, as a `Note`.
+    Note,
+}
+
+#[derive(Clone, Copy)]
+pub enum Note {
+    Dispatch,
+    Origin,
 }
 
 pub struct Audit {

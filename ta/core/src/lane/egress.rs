@@ -4,11 +4,12 @@ use super::chunk::Chunk;
 use super::scan::{SCANNED, Task};
 use super::{Lane, OUTGOING, Replies, Step};
 use crate::array::row_words;
-use crate::audit::{Column, Record};
+use crate::audit::{Column, Note, Record};
 use crate::codec::{Kind, Reader, Writer, ensure, reserve};
-use crate::keys::{self, Id, Key, Point, Wrapped};
+use crate::keys::{self, Id, Key, Wrapped};
 use crate::limits::{CHUNK_BYTES, PACKED_WORDS, TEXT_BYTES};
 use crate::merger::Merger;
+use crate::plan::Plan;
 use crate::table::Label;
 use crate::tape::Flow;
 use crate::{Platform, Refusal, Result};
@@ -32,15 +33,34 @@ pub struct Emit {
     outflow: Outflow,
     result: Emission,
     last: bool,
+    /// What `gather` gave and the next outlet that is due its parcel of it. The readers' part comes after them all.
+    gathered: Option<(usize, bool, usize)>,
 }
 
 /// A result that is under way. It may take rows from several scans.
-#[derive(Clone)]
-struct Emission {
-    number: u64,
+#[derive(Clone, Default)]
+pub struct Emission {
+    pub number: u64,
     window: i64,
-    parts: u32,
+    parts: Sealed,
+    pub parcels: Sealed,
+}
+
+/// The documents of one kind that a result has so far.
+#[derive(Clone, Default)]
+pub struct Sealed {
+    pub count: u32,
     digest: Sha256,
+}
+
+impl Sealed {
+    pub fn add<P: Platform>(&mut self, document: &[u8]) -> Result<()> {
+        if P::PROTECTED {
+            self.digest.update(keys::digest(document));
+        }
+        self.count = self.count.checked_add(1).ok_or(Refusal::Full)?;
+        Ok(())
+    }
 }
 
 /// What the lane keeps between scans.
@@ -48,18 +68,25 @@ pub struct Egress {
     result_key: Key,
     /// For each reader, a hint of its public key and the result key wrapped for it.
     readers: Vec<([u8; 8], Wrapped)>,
+    /// For each outlet, a key of its own and that key wrapped for it.
+    pub outlets: Vec<(Key, Wrapped)>,
     pub exports: u64,
     results: u64,
     result: Option<Emission>,
 }
 
 impl Egress {
-    pub fn new<P: Platform>(lane: &Id, points: &[Point]) -> Result<Self> {
-        let (result_key, mut readers) = (keys::new_key::<P>(), reserve(points.len())?);
-        for point in points {
+    pub fn new<P: Platform>(lane: &Id, plan: &Plan) -> Result<Self> {
+        let (result_key, mut readers) = (keys::new_key::<P>(), reserve(plan.readers.len())?);
+        for point in &plan.readers {
             readers.push((Reader::new(&point[1..]).array()?, keys::wrap::<P>(point, keys::RESULT, lane, &result_key)?));
         }
-        Ok(Self { result_key, readers, exports: 0, results: 0, result: None })
+        let mut outlets = reserve(plan.outlets.len())?;
+        for outlet in &plan.outlets {
+            let key = keys::new_key::<P>();
+            outlets.push((key.clone(), keys::wrap::<P>(&outlet.key, keys::PARCEL, lane, &key)?));
+        }
+        Ok(Self { result_key, readers, outlets, exports: 0, results: 0, result: None })
     }
 }
 
@@ -122,29 +149,41 @@ impl<P: Platform> Lane<P> {
         self.begin_scan();
         let result = self.egress.result.take().filter(|result| result.window == window).unwrap_or_else(|| {
             self.egress.results += 1;
-            Emission { number: self.egress.results - 1, window, parts: 0, digest: Sha256::new() }
+            Emission { number: self.egress.results - 1, window, ..Emission::default() }
         });
-        self.task = Some(Task::Emit(Emit { outflow, result, last }));
+        self.task = Some(Task::Emit(Emit { outflow, result, last, gathered: None }));
         self.next(reply)
     }
 
     pub(super) fn advance_emit(&mut self, emit: &mut Emit, reply: &mut Replies) -> Result<Flow<Step>> {
-        let (words, ended) = match self.gather(&mut emit.outflow, CHUNK_BYTES / 8) {
-            Ok(gathered) => gathered,
-            Err(wants) => return Ok(Err(wants)),
+        let (words, ended, outlet) = match emit.gathered.take() {
+            Some(gathered) => gathered,
+            None => match self.gather(&mut emit.outflow, CHUNK_BYTES / 8) {
+                Ok((words, ended)) => (words, ended, 0),
+                Err(wants) => return Ok(Err(wants)),
+            },
         };
         let result = &mut emit.result;
+        if outlet < self.plan.outlets.len() {
+            emit.gathered = Some((words, ended, outlet + 1));
+            return self.seal_parcel(outlet, words, result, reply).map(|()| Ok(Step::More));
+        }
         self.seal_part(words, result, reply)?;
         if !ended {
             return Ok(Ok(Step::More));
         }
         let (number, read, parts) =
-            (result.number as i64, self.inputs.name as i64, if emit.last { result.parts.into() } else { 0 });
+            (result.number as i64, self.inputs.name as i64, if emit.last { result.parts.count.into() } else { 0 });
+        if emit.last && result.parcels.count > 0 {
+            let count = result.parcels.count.into();
+            let fields = [(Column::Stage, Note::Dispatch as i64), (Column::Number, number), (Column::Inputs, count)];
+            self.audit.record::<P>(Record::Note, &fields).bytes(&result.parcels.digest.finalize_reset());
+        }
         let fields =
             [(Column::Result, number), (Column::Window, result.window), (Column::Read, read), (Column::Parts, parts)];
         let record = self.audit.record::<P>(Record::Emit, &fields);
         if emit.last {
-            record.bytes(&result.digest.finalize_reset());
+            record.bytes(&result.parts.digest.finalize_reset());
         } else {
             self.egress.result = Some(result.clone());
         }
@@ -160,20 +199,17 @@ impl<P: Platform> Lane<P> {
         if blank {
             rows.fill(0);
         }
-        let readers = if result.parts == 0 { &self.egress.readers[..] } else { &[] };
+        let readers = if result.parts.count == 0 { &self.egress.readers[..] } else { &[] };
         let mut part = Writer::document(Kind::Part, &mut cast_slice_mut(document)[TEXT_BYTES..])?;
-        part.put(&self.id)?.put(&result.number.to_le_bytes())?.put(&result.parts.to_le_bytes())?;
+        part.put(&self.id)?.put(&result.number.to_le_bytes())?.put(&result.parts.count.to_le_bytes())?;
         part.put(&(readers.len() as u16).to_le_bytes())?;
         for (hint, wrapped) in readers {
             part.put(hint)?.put(wrapped)?;
         }
         let clear = part.position();
         part.put(&(u64::from(failure) | u64::from(blank) << 32).to_le_bytes())?.put(rows)?;
-        keys::seal::<P>(&self.egress.result_key, result.number, result.parts, &mut part, clear)?;
-        if P::PROTECTED {
-            result.digest.update(keys::digest(part.written()));
-        }
-        result.parts = result.parts.checked_add(1).ok_or(Refusal::Full)?;
+        keys::seal::<P>(&self.egress.result_key, result.number, result.parts.count, &mut part, clear)?;
+        result.parts.add::<P>(part.written())?;
         reply.put(part.written())
     }
 }

@@ -5,8 +5,8 @@
 //! If memory runs out, the ingest stops at that row and goes on when it is given the same frame
 //! again. The host never chooses or learns the row.
 
-use super::{Lane, Replies, Step, buffer};
-use crate::audit::{Column, Record};
+use super::{Lane, Replies, Step, buffer, parcel};
+use crate::audit::{Column, Note, Record};
 use crate::codec::{Kind, Reader, ensure};
 use crate::eval::{Registers, VALUE, VectorMut};
 use crate::frame::Frame;
@@ -18,6 +18,9 @@ use crate::table::{Label, Table};
 use crate::window::Window;
 use crate::{Platform, Refusal, Result, kernel, keys};
 use bytemuck::cast_slice;
+
+/// The failure that names no step, as it came in a parcel.
+const UPSTREAM_FAILED: u16 = u16::MAX;
 
 /// How far a frame has got. Lateness is as of `batch`, the first row of the batch that holds `row`.
 #[derive(Clone, Copy)]
@@ -38,9 +41,9 @@ pub struct Suspended {
 
 impl<P: Platform> Lane<P> {
     pub(super) fn ingest(&mut self, index: usize, size: usize, reply: &mut Replies) -> Result<Step> {
-        let session = self.sessions[index].as_ref().ok_or(Refusal::OutOfOrder)?;
+        let session = self.sessions[index].as_mut().ok_or(Refusal::OutOfOrder)?;
         let document = &mut buffer(self.text)[..size];
-        let mut header = Reader::document(Kind::Frame, document)?;
+        let (mut header, from_centre) = Reader::versioned(Kind::Frame, document)?;
         let (incarnation, sequence, revision, end) = (header.array()?, header.u64()?, header.u64()?, header.flag()?);
         let clear = header.position();
         ensure(incarnation == session.incarnation, Refusal::OutOfOrder)?;
@@ -49,9 +52,12 @@ impl<P: Platform> Lane<P> {
         ensure(revision <= self.plan.revision, Refusal::Outdated)?;
 
         let (sender, window) = (&self.plan.senders[index], self.plan.window);
+        ensure(sender.is_centre || !from_centre, Refusal::NotInPlan)?;
+        let content = &mut document[clear..clear + plain];
+        let parcel = from_centre.then(|| parcel::open::<P>(&self.instance, session, content)).transpose()?;
         let source = &self.plan.sources[sender.source];
         let text = &cast_slice(self.text)[..TEXT_BYTES + clear + plain];
-        let frame = Frame::read(text, TEXT_BYTES + clear, &source.fields)?;
+        let frame = Frame::read(text, TEXT_BYTES + clear, &source.fields, parcel)?;
         let fresh =
             Progress { row: 0, batch: 0, cutoff: window.pane(frame.watermark_before).max(session.floor), late: 0 };
         let suspended = self.suspended.take().filter(|at| (at.sender, at.sequence) == (index, sequence));
@@ -60,6 +66,12 @@ impl<P: Platform> Lane<P> {
         let watermark = window.pane(frame.watermark_after);
         let flags = usize::from(end) << 1 | usize::from(revision < self.plan.epoch) << 2;
         reply.put(&if end { DUSK } else { watermark }.to_le_bytes())?;
+        if from_centre {
+            let (number, sender) = ((Column::Number, sequence as i64), (Column::Sender, index as i64));
+            self.audit
+                .record::<P>(Record::Note, &[(Column::Stage, Note::Origin as i64), number, sender])
+                .bytes(frame.origin);
+        }
 
         let stages = self.plan.stages.iter().enumerate().skip(first);
         for (stage_index, stage) in stages.filter(|(_, stage)| stage.from == From::Source(sender.source)) {
@@ -154,6 +166,12 @@ impl Pass<'_> {
     /// Returns whether it reached the end of the frame.
     fn run<P: Platform>(&mut self, progress: &mut Progress) -> bool {
         let (mut times, mut rows) = ([0; BATCH_ROWS], [0; BATCH_ROWS]);
+        // What an upstream window that failed would have given is unknown, so its pane fails here even with no row.
+        let start = self.window.pane(self.frame.base_time);
+        if self.frame.failed && start >= progress.cutoff {
+            let Some(slot) = self.open::<P>(start) else { return false };
+            self.table.get(slot).fail(UPSTREAM_FAILED);
+        }
         while progress.batch < self.frame.rows {
             let (frame, first) = (self.frame, progress.batch);
             let times = &mut times[..Registers::capacity(&self.stage.ops).min(frame.rows - first)];
@@ -197,6 +215,14 @@ impl Pass<'_> {
         (cutoff, late)
     }
 
+    /// Returns the slot of a pane's array, unless the table is full.
+    fn open<P: Platform>(&mut self, start: i64) -> Option<usize> {
+        let slot =
+            self.table.open::<P>(Label { stage: self.stage_index, start, end: start + self.window.every }).ok()?;
+        self.touched[slot / 64] |= 1 << (slot % 64);
+        Some(slot)
+    }
+
     /// Gives each run of rows in one pane to that pane's array. Fails with the row that did not fit.
     fn deliver<P: Platform>(
         &mut self,
@@ -204,15 +230,12 @@ impl Pass<'_> {
         times: &[i64],
         one_pane: bool,
     ) -> core::result::Result<(), usize> {
-        let registers = &*self.registers;
         while let Some(first) = rows.first().map(|&row| usize::from(row)) {
             let start = self.window.pane(times[first]);
-            let label = Label { stage: self.stage_index, start, end: start + self.window.every };
-            let slot = self.table.open::<P>(label).map_err(|_| first)?;
-            let entry = self.table.get(slot);
-            self.touched[slot / 64] |= 1 << (slot % 64);
+            let slot = self.open::<P>(start).ok_or(first)?;
+            let (entry, registers, pane) = (self.table.get(slot), &*self.registers, start..start + self.window.every);
 
-            let in_pane = |row: usize| one_pane || (start..label.end).contains(&self.window.grid(times[row]));
+            let in_pane = |row: usize| one_pane || pane.contains(&self.window.grid(times[row]));
             let in_run = |row: usize| registers.failures[row] == 0 && in_pane(row);
             let run = match one_pane && !registers.any_failure {
                 true => rows.len(),

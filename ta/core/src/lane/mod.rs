@@ -8,6 +8,7 @@ mod compute;
 mod egress;
 mod ingest;
 mod offers;
+mod parcel;
 mod reply;
 mod scan;
 mod session;
@@ -118,7 +119,7 @@ impl<P: Platform> Lane<P> {
         let lane = Self {
             id,
             sessions: filled(plan.senders.len(), || None)?,
-            egress: egress::Egress::new::<P>(&id, &plan.readers)?,
+            egress: egress::Egress::new::<P>(&id, &plan)?,
             table: Table::new()?,
             store: Store::new::<P>(memory, row, plan.stages.iter().any(|stage| stage.sink.order.columns > 0))?,
             plan,

@@ -12,6 +12,8 @@ pub struct Session {
     /// Rows before this are late, because their windows closed before the sender came. The engine
     /// chooses it, so it goes on record, and the verifier holds it against the results that it has seen.
     pub floor: i64,
+    /// The upstream lane whose parcel came last, and its key.
+    pub parcel_key: Option<(Id, Key)>,
 }
 
 impl<P: Platform> Lane<P> {
@@ -29,7 +31,7 @@ impl<P: Platform> Lane<P> {
         ensure(name == sender.name && schema == self.plan.sources[sender.source].schema, Refusal::NotInPlan)?;
 
         let floor = self.plan.window.floor(floor);
-        self.sessions[index] = Some(Session { incarnation, key, floor });
+        self.sessions[index] = Some(Session { incarnation, key, floor, parcel_key: None });
         self.suspended = None;
         let fields = [
             (Column::Sender, index as i64),
