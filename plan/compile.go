@@ -22,15 +22,23 @@ import (
 type Compiled struct {
 	Program  wire.Program
 	Manifest wire.Manifest
-	// Zone and Outlines are for Describe, and no part of a plan.
+	// Zone, Outlines and Unwindowed are for Describe, and no part of a plan.
 	Zone     string
 	Outlines []Outline
+	// Unwindowed names the pipelines that the sources read and that have no window.
+	Unwindowed []string
 }
 
 // Compile checks a pipeline and compiles it. An error begins with the path of the field at fault.
-// Freshness, idle timeouts, brokers, topics, secure memory and placement have no effect on the program, so changing them keeps an instance's state.
+// Freshness, idle timeouts, brokers, topics, secure memory, readBy and the node selector have no effect on the program, so changing them keeps an instance's state.
 // Suspend and rollout are for the operator, and have none on the manifest either.
+// It refuses a pipeline that reads another: see CompileAmong.
 func Compile(namespace, name string, spec *v1alpha1.StreamPipelineSpec) (*Compiled, error) {
+	return CompileOver(namespace, name, spec, nil)
+}
+
+// CompileOver is Compile, given the outputs of the pipelines that the sources read. Whether they may be read is for CheckLinks to say.
+func CompileOver(namespace, name string, spec *v1alpha1.StreamPipelineSpec, upstreams []v1alpha1.PipelineOutput) (*Compiled, error) {
 	if err := refuseUnbuilt(spec); err != nil {
 		return nil, err
 	}
@@ -42,7 +50,7 @@ func Compile(namespace, name string, spec *v1alpha1.StreamPipelineSpec) (*Compil
 			return nil, err
 		}
 	}
-	c := &compiler{Compiled: Compiled{Manifest: wire.Manifest{Namespace: namespace, Name: name}}}
+	c := &compiler{Compiled: Compiled{Manifest: wire.Manifest{Namespace: namespace, Name: name}}, upstreams: upstreams}
 	var err error
 	if c.Manifest.Freshness, err = positiveDuration("spec.freshness", cmp.Or(spec.Freshness, defaultFreshness)); err != nil {
 		return nil, err
@@ -51,6 +59,9 @@ func Compile(namespace, name string, spec *v1alpha1.StreamPipelineSpec) (*Compil
 		return nil, err
 	}
 	if err := c.window(spec.Window); err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(checkReadBy(spec.ReadBy), c.setWorkers(spec)); err != nil {
 		return nil, err
 	}
 	if err := c.sources(spec.Sources); err != nil {
@@ -75,6 +86,8 @@ func Compile(namespace, name string, spec *v1alpha1.StreamPipelineSpec) (*Compil
 // A compiler turns each step into streams and tables, and then those into the program's stages.
 type compiler struct {
 	Compiled
+	upstreams []v1alpha1.PipelineOutput
+	workers   int
 	// named holds the sources, and the steps so far that have a name.
 	named []named
 	// tables are in the order in which they were filled.

@@ -81,7 +81,7 @@ func TestWrongSourcesAndWindows(t *testing.T) {
 		header + "  sources: [fields: []]":  "a source needs a name",
 		header + "  sources: [name: a=b]":   "cannot name a source",
 		withSource("}, {name: s"):           `spec.sources[1].name: there is already a source or step called "s"`,
-		withSource("pipeline: {name: p}"):   "pipeline sources are not built yet",
+		withSource("pipeline: {name: p}"):   `there is no pipeline "p"`,
 		withSource("fields: [type: bool]"):  "a field needs a name",
 		withSource("fields: [name: a]"):     "a field needs a type",
 		withSource("time: {format: unix}"):  "format and zone need from",

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -57,6 +58,9 @@ func (c *Compiled) describeWindow() string {
 }
 
 func (c *Compiled) describeSource(source *wire.Source) []string {
+	if source.Upstream != nil {
+		return c.describeLink(source)
+	}
 	from := "the sender's clock"
 	if t := source.Time; len(t.From) > 0 {
 		format := "ISO 8601"
@@ -74,11 +78,7 @@ func (c *Compiled) describeSource(source *wire.Source) []string {
 	}
 	lines := []string{"", "Source " + source.Name, "  time\ttime\tfrom " + from}
 	for _, field := range source.Fields {
-		typ := field.Type.String()
-		if field.Type == wire.String {
-			typ += fmt.Sprintf("(%d)", field.MaxBytes)
-		}
-		lines = append(lines, fmt.Sprintf("  %s\t%s\tfrom %s", field.Name, typ, quote(field.From)))
+		lines = append(lines, describeField(field, quote(field.From)))
 	}
 	if from, set := c.Manifest.Subscriptions[source.Name]; set {
 		lines = append(lines, fmt.Sprintf("  The node subscribes to %s at %s. This input is unsealed: the node can read and forge it", quote(from.Topic), from.URL))
@@ -97,6 +97,40 @@ func (c *Compiled) describeSource(source *wire.Source) []string {
 		lines = append(lines, "  Text has "+strings.Join(settings, "; "))
 	}
 	return lines
+}
+
+func describeField(field wire.Field, from string) string {
+	typ := field.Type.String()
+	if field.Type == wire.String {
+		typ += fmt.Sprintf("(%d)", field.MaxBytes)
+	}
+	return fmt.Sprintf("  %s\t%s\tfrom %s", field.Name, typ, from)
+}
+
+func (c *Compiled) describeLink(source *wire.Source) []string {
+	link, fields := source.Upstream, source.Fields[:len(source.Fields)-1]
+	from := "window_start"
+	if slices.Contains(c.Unwindowed, link.Name) {
+		from = "the row's arrival at the centre"
+	}
+	lines := []string{"", "Source " + source.Name}
+	if !slices.Contains(c.Unwindowed, link.Name) || !slices.ContainsFunc(fields, isOwnTime) {
+		lines = append(lines, "  time\ttime\tfrom "+from)
+	}
+	for _, field := range fields {
+		lines = append(lines, describeField(field, quote(field.From)))
+	}
+	shared := "Every node gets all its rows"
+	if link.Workers > 0 {
+		shared = fmt.Sprintf("Its rows go to one of %d workers, by %s", link.Workers, cmp.Or(strings.Join(link.By, ", "), "all their fields"))
+	}
+	if link.Workers == 1 {
+		shared = "One worker gets all its rows"
+	}
+	if timeout, set := c.Manifest.IdleTimeouts[source.Name]; set {
+		shared += "; idleTimeout " + formatMicros(timeout.Microseconds())
+	}
+	return append(lines, describeField(wire.NodeField, "the name of the row's node"), fmt.Sprintf("  Reads pipeline %s. %s", link.Name, shared))
 }
 
 func quoteAll(texts []string, separator string) string {

@@ -56,14 +56,24 @@ type metadata struct {
 // CompileFile compiles the one StreamPipeline in a YAML or JSON file, and skips other kinds of resource.
 // It refuses what kubectl would silently read as something else. An error begins with "filename:line: ".
 func CompileFile(filename string, data []byte) (*Compiled, error) {
-	compiled, line, err := compileFile(data)
+	compiled, line, err := compileFile(data, 1)
+	if err != nil {
+		return nil, fmt.Errorf("%s:%d: %w", filename, line, err)
+	}
+	return compiled[0], nil
+}
+
+// CompileLinkedFile is CompileFile for a file that may hold several pipelines, if sources link them all.
+// Each comes after those that it reads, and otherwise in the file's order.
+func CompileLinkedFile(filename string, data []byte) ([]*Compiled, error) {
+	compiled, line, err := compileFile(data, maxFilePipelines)
 	if err != nil {
 		return nil, fmt.Errorf("%s:%d: %w", filename, line, err)
 	}
 	return compiled, nil
 }
 
-func compileFile(data []byte) (_ *Compiled, line int, _ error) {
+func compileFile(data []byte, limit int) (_ []*Compiled, line int, _ error) {
 	if len(data) > MaxFileBytes {
 		return nil, 1, fmt.Errorf("a pipeline file takes at most %d bytes, and this is larger", MaxFileBytes)
 	}
@@ -77,34 +87,38 @@ func compileFile(data []byte) (_ *Compiled, line int, _ error) {
 		line, err := explainSyntax(lines, err)
 		return nil, line, err
 	}
-	document, line, err := findPipeline(documents)
-	if err != nil {
+	if documents, line, err = findPipelines(documents, limit); err != nil {
 		return nil, line, err
 	}
-
-	d := &decoder{source: lines, lines: map[path]int{"": document.Line}}
-	var pipeline resource
-	if err := d.decode("", document, reflect.ValueOf(&pipeline).Elem()); err != nil {
-		return nil, d.lineOf(err), err
+	var pipelines []*entry
+	for _, document := range documents {
+		e := &entry{decoder: decoder{source: lines, lines: map[path]int{"": document.Line}}}
+		if err := e.decode("", document, reflect.ValueOf(&e.resource).Elem()); err != nil {
+			return nil, e.lineOf(err), err
+		}
+		if err := e.checkHead(); err != nil {
+			return nil, e.lineOf(err), err
+		}
+		pipelines = append(pipelines, e)
 	}
-	compiled, err := pipeline.compile()
-	return compiled, d.lineOf(err), err
+	return compileEntries(pipelines)
 }
 
-func (r *resource) compile() (*Compiled, error) {
+// checkHead checks all but the spec, and fills in the namespace.
+func (r *resource) checkHead() error {
 	if r.APIVersion != pipelineAPIVersion {
-		return nil, path("apiVersion").errorf("must be %s, and is %s", pipelineAPIVersion, quote(r.APIVersion))
+		return path("apiVersion").errorf("must be %s, and is %s", pipelineAPIVersion, quote(r.APIVersion))
 	}
-	name, namespace := r.Metadata.Name, cmp.Or(r.Metadata.Namespace, "default")
-	switch {
+	r.Metadata.Namespace = cmp.Or(r.Metadata.Namespace, "default")
+	switch name, namespace := r.Metadata.Name, r.Metadata.Namespace; {
 	case name == "":
-		return nil, path("metadata.name").errorf("a pipeline needs a name")
+		return path("metadata.name").errorf("a pipeline needs a name")
 	case len(validation.IsDNS1123Subdomain(name)) > 0:
-		return nil, path("metadata.name").errorf("Kubernetes would refuse %s; use up to 253 lower-case letters and digits, with - or . between them", quote(name))
+		return path("metadata.name").errorf("Kubernetes would refuse %s; use up to 253 lower-case letters and digits, with - or . between them", quote(name))
 	case len(validation.IsDNS1123Label(namespace)) > 0:
-		return nil, path("metadata.namespace").errorf("Kubernetes would refuse %s; use up to 63 lower-case letters and digits, with - between them", quote(namespace))
+		return path("metadata.namespace").errorf("Kubernetes would refuse %s; use up to 63 lower-case letters and digits, with - between them", quote(namespace))
 	}
-	return Compile(namespace, name, &r.Spec)
+	return nil
 }
 
 // parseYAML returns the root of each document, or the items of one that is a list of resources.
@@ -136,13 +150,14 @@ func member(mapping *yaml.Node, key string) *yaml.Node {
 	return &yaml.Node{}
 }
 
-func findPipeline(documents []*yaml.Node) (_ *yaml.Node, line int, _ error) {
-	pipelines := slices.DeleteFunc(slices.Clone(documents), func(d *yaml.Node) bool { return member(d, "kind").Value != pipelineKind })
-	if len(pipelines) == 1 {
-		return pipelines[0], 0, nil
-	}
-	if len(pipelines) > 1 {
+func findPipelines(documents []*yaml.Node, limit int) (_ []*yaml.Node, line int, _ error) {
+	switch pipelines := slices.DeleteFunc(slices.Clone(documents), func(d *yaml.Node) bool { return member(d, "kind").Value != pipelineKind }); {
+	case len(pipelines) > 1 && limit == 1:
 		return nil, pipelines[1].Line, fmt.Errorf("a second %s begins here, after the one at line %d; give each a file of its own", pipelineKind, pipelines[0].Line)
+	case len(pipelines) > limit:
+		return nil, pipelines[limit].Line, fmt.Errorf("the file has %d pipelines, and the limit is %d", len(pipelines), limit)
+	case len(pipelines) > 0:
+		return pipelines, 0, nil
 	}
 	for _, document := range documents {
 		if kind := member(document, "kind"); nearest(kind.Value, []string{pipelineKind}) != "" {

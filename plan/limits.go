@@ -19,6 +19,8 @@ const (
 	maxDurationBytes    = 32
 	maxUnavailableNodes = 100_000
 	maxSecureBytes      = 64 << 30
+	maxReadBy           = wire.MaxOutlets
+	maxWorkers          = wire.MaxOutlets
 )
 
 // The compiler's own limits. Those of the TA are in package wire.
@@ -35,6 +37,10 @@ const (
 	maxCompiledBytes = wire.MaxPlanBytes / 2
 	// maxFileValues stops YAML aliases from multiplying a small file.
 	maxFileValues = 50_000
+	// maxFilePipelines bounds the time that one file can take.
+	maxFilePipelines = 32
+	// maxChain is how many pipelines a row may pass through. Each adds the wait for a verdict.
+	maxChain = 8
 )
 
 const (

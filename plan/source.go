@@ -52,24 +52,14 @@ func (c *compiler) source(at path, spec *v1alpha1.Source) error {
 	); err != nil {
 		return err
 	}
-	source := wire.Source{Name: spec.Name, Unsealed: spec.MQTT != nil}
-	var err error
-	if source.Time, err = sourceTime(at.key("time"), cmp.Or(spec.Time, &v1alpha1.SourceTime{})); err != nil {
-		return err
-	}
-	if source.Text, err = sourceText(at.key("text"), cmp.Or(spec.Text, &v1alpha1.SourceText{})); err != nil {
-		return err
-	}
-
 	rows.columns = []column{single(timeColumn, rows.arms[0].column(0, wire.Cell{Type: wire.Time}))}
-	for i := range spec.Fields {
-		field, err := c.field(at.key("fields").index(i), &spec.Fields[i], rows.columns)
-		if err != nil {
-			return err
-		}
-		source.Fields = append(source.Fields, field)
-		cell := wire.Cell{Type: widen(field.Type), MaxBytes: uint16(field.MaxBytes)}
-		rows.columns = append(rows.columns, single(field.Name, rows.arms[0].column(i+1, cell)))
+	source := wire.Source{Name: spec.Name, Unsealed: spec.MQTT != nil}
+	fill := c.fromInput
+	if spec.Pipeline != nil {
+		fill = c.fromPipeline
+	}
+	if err := fill(at, spec, &source, rows); err != nil {
+		return err
 	}
 	c.Program.Sources = append(c.Program.Sources, source.Layout())
 	c.Manifest.Sources = append(c.Manifest.Sources, source)
@@ -79,6 +69,31 @@ func (c *compiler) source(at path, spec *v1alpha1.Source) error {
 		row.Columns = append(row.Columns, column.cell())
 	}
 	return checkRowBytes(at.key("fields"), &row)
+}
+
+// fromInput fills in a source whose senders read their rows from text.
+func (c *compiler) fromInput(at path, spec *v1alpha1.Source, source *wire.Source, rows *stream) (err error) {
+	if source.Time, err = sourceTime(at.key("time"), cmp.Or(spec.Time, &v1alpha1.SourceTime{})); err != nil {
+		return err
+	}
+	if source.Text, err = sourceText(at.key("text"), cmp.Or(spec.Text, &v1alpha1.SourceText{})); err != nil {
+		return err
+	}
+	for i := range spec.Fields {
+		field, err := c.field(at.key("fields").index(i), &spec.Fields[i], rows.columns)
+		if err != nil {
+			return err
+		}
+		addField(source, rows, field, widen(field.Type))
+	}
+	return nil
+}
+
+// addField appends a field to a source, and gives the source's rows a column of this type that reads it.
+func addField(source *wire.Source, rows *stream, field wire.Field, typ wire.Type) {
+	source.Fields = append(source.Fields, field)
+	cell := wire.Cell{Type: typ, MaxBytes: uint16(field.MaxBytes)}
+	rows.columns = withColumn(rows.columns, single(field.Name, rows.arms[0].column(len(source.Fields), cell)))
 }
 
 func (c *compiler) field(at path, spec *v1alpha1.Field, earlier []column) (wire.Field, error) {

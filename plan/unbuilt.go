@@ -9,10 +9,5 @@ func refuseUnbuilt(spec *v1alpha1.StreamPipelineSpec) error {
 			return stepsPath.index(i).key("lua").errorf("the lua step is not built yet")
 		}
 	}
-	for i, source := range spec.Sources {
-		if source.Pipeline != nil {
-			return sourcesPath.index(i).key("pipeline").errorf("pipeline sources are not built yet")
-		}
-	}
 	return nil
 }

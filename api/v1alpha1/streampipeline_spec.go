@@ -19,6 +19,8 @@ import (
 // +kubebuilder:validation:XValidation:rule="!has(self.steps) || self.steps.all(s, !has(s.union) || self.sources.exists(o, o.name == s.union.with) || self.steps.exists(o, has(o.name) && o.name == s.union.with))",message="a union's with must name a source or a step",fieldPath=".steps"
 // +kubebuilder:validation:XValidation:rule="!has(self.window) || self.sources.all(s, !has(s.fields) || s.fields.all(f, f.name != 'window_start' && f.name != 'window_end'))",message="window_start and window_end are added to every row of a window's result; choose another name",fieldPath=".sources"
 // +kubebuilder:validation:XValidation:rule="!has(self.window) || !has(self.steps) || self.steps.all(s, !has(dyn(s).map) || !has(dyn(s).map.window_start) && !has(dyn(s).map.window_end))",message="window_start and window_end are added to every row of a window's result; choose another name",fieldPath=".steps"
+// +kubebuilder:validation:XValidation:rule="!has(self.placement) || !has(self.placement.workers) || self.sources.exists(s, has(s.pipeline))",message="workers share the rows of a pipeline source, and there is none",fieldPath=".placement.workers"
+// +kubebuilder:validation:XValidation:rule="has(self.placement) && has(self.placement.workers) || self.sources.all(s, !has(s.pipeline) || !has(s.pipeline.by) || size(s.pipeline.by) == 0)",message="a pipeline source's by shares rows among workers; set placement.workers, or leave it out",fieldPath=".sources"
 type StreamPipelineSpec struct {
 	// Placement selects the nodes, each of which runs its own instance over its own senders.
 	// The default is every approved node.
@@ -43,6 +45,13 @@ type StreamPipelineSpec struct {
 	// +kubebuilder:validation:XValidation:rule="self.all(s, !has(s.name) || size(s.name) == 0 || self.exists_one(o, has(o.name) && o.name == s.name))",message="two steps have the same name"
 	// +optional
 	Steps []Step `json:"steps,omitempty"`
+
+	// ReadBy names the pipelines of this namespace that may read this one's results, as a source.
+	// Whoever may change or read one of those can see all that this one gives.
+	// +kubebuilder:validation:MaxItems=32
+	// +listType=set
+	// +optional
+	ReadBy []PipelineName `json:"readBy,omitempty"`
 
 	// Freshness is how long a result may take to reach the centre, from the moment a sender
 	// closed its window. A later result is Stale. The default is 10s.
@@ -89,6 +98,13 @@ type Placement struct {
 	// +kubebuilder:validation:MaxProperties=32
 	// +optional
 	NodeSelector map[string]string `json:"nodeSelector,omitempty"`
+
+	// Workers is how many of the selected nodes run a pipeline that reads another. Each gets one partition of the rows.
+	// Without it, every selected node gets them all.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=32
+	// +optional
+	Workers *int32 `json:"workers,omitempty"`
 }
 
 // A Source is a stream of typed rows. With neither mqtt nor pipeline, its StreamClients
@@ -96,6 +112,7 @@ type Placement struct {
 //
 // +kubebuilder:validation:XValidation:rule="self.name.matches('^[A-Za-z0-9_][A-Za-z0-9_-]*$')",message="use ASCII letters, digits, _ and -, and do not start with -",fieldPath=".name"
 // +kubebuilder:validation:XValidation:rule="!has(self.mqtt) || !has(self.pipeline)",message="a source has mqtt or pipeline, and not both"
+// +kubebuilder:validation:XValidation:rule="!has(self.pipeline) || !has(self.time) && !has(self.text)",message="a pipeline source has no time or text: its rows come typed, with their time"
 type Source struct {
 	// Name is how StreamClients and steps refer to the source.
 	// +kubebuilder:validation:MinLength=1
@@ -103,6 +120,7 @@ type Source struct {
 	Name string `json:"name"`
 
 	// Fields are the values taken from each row. The rest of the row stays with the sender.
+	// A pipeline source that lists none takes all the columns that it is offered.
 	// +kubebuilder:validation:MaxItems=127
 	// +kubebuilder:validation:XValidation:rule="self.all(f, self.exists_one(o, o.name == f.name))",message="two fields have the same name"
 	// +optional
@@ -125,7 +143,7 @@ type Source struct {
 	// +optional
 	MQTT *MQTTSource `json:"mqtt,omitempty"`
 
-	// Pipeline reads another pipeline's results from all of its nodes. Not built yet.
+	// Pipeline reads another pipeline's results from all of its nodes, whose names become the column `node`.
 	// +optional
 	Pipeline *PipelineSource `json:"pipeline,omitempty"`
 }
@@ -237,10 +255,20 @@ type MQTTSource struct {
 
 // PipelineSource names the pipeline whose results a source reads.
 type PipelineSource struct {
-	// Name is that of a StreamPipeline in the same namespace.
+	// Name is that of a StreamPipeline in the same namespace, whose readBy lists this one.
 	// +kubebuilder:validation:MaxLength=253
 	Name string `json:"name"`
+
+	// By lists the fields that decide which worker gets a row. The default is all of them.
+	// +kubebuilder:validation:MaxItems=127
+	// +optional
+	By []ColumnName `json:"by,omitempty"`
 }
+
+// A PipelineName is the name of a StreamPipeline in the same namespace.
+// +kubebuilder:validation:MaxLength=253
+// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`
+type PipelineName string
 
 // A Window is a half-open range of time, aligned to the Unix epoch or to the days of a zone.
 //

@@ -112,7 +112,28 @@ spec:
                       have.
                     maxProperties: 32
                     type: object
+                  workers:
+                    description: |-
+                      Workers is how many of the selected nodes run a pipeline that reads another. Each gets one partition of the rows.
+                      Without it, every selected node gets them all.
+                    format: int32
+                    maximum: 32
+                    minimum: 1
+                    type: integer
                 type: object
+              readBy:
+                description: |-
+                  ReadBy names the pipelines of this namespace that may read this one's results, as a source.
+                  Whoever may change or read one of those can see all that this one gives.
+                items:
+                  description: A PipelineName is the name of a StreamPipeline in the
+                    same namespace.
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                  type: string
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: set
               rollout:
                 description: Rollout paces a change to the pipeline. Without it, all
                   nodes take a change at once.
@@ -165,8 +186,9 @@ spec:
                     connect over ZeroMQ and seal what they send.
                   properties:
                     fields:
-                      description: Fields are the values taken from each row. The
-                        rest of the row stays with the sender.
+                      description: |-
+                        Fields are the values taken from each row. The rest of the row stays with the sender.
+                        A pipeline source that lists none takes all the columns that it is offered.
                       items:
                         description: A Field is one typed value of a source's rows.
                         properties:
@@ -264,11 +286,21 @@ spec:
                       type: string
                     pipeline:
                       description: Pipeline reads another pipeline's results from
-                        all of its nodes. Not built yet.
+                        all of its nodes, whose names become the column `node`.
                       properties:
+                        by:
+                          description: By lists the fields that decide which worker
+                            gets a row. The default is all of them.
+                          items:
+                            description: A ColumnName is letters, digits and underscores,
+                              and does not start with a digit.
+                            maxLength: 63
+                            type: string
+                          maxItems: 127
+                          type: array
                         name:
                           description: Name is that of a StreamPipeline in the same
-                            namespace.
+                            namespace, whose readBy lists this one.
                           maxLength: 253
                           type: string
                       required:
@@ -371,6 +403,9 @@ spec:
                     rule: self.name.matches('^[A-Za-z0-9_][A-Za-z0-9_-]*$')
                   - message: a source has mqtt or pipeline, and not both
                     rule: '!has(self.mqtt) || !has(self.pipeline)'
+                  - message: 'a pipeline source has no time or text: its rows come
+                      typed, with their time'
+                    rule: '!has(self.pipeline) || !has(self.time) && !has(self.text)'
                 maxItems: 16
                 minItems: 1
                 type: array
@@ -758,6 +793,16 @@ spec:
                 result; choose another name
               rule: '!has(self.window) || !has(self.steps) || self.steps.all(s, !has(dyn(s).map)
                 || !has(dyn(s).map.window_start) && !has(dyn(s).map.window_end))'
+            - fieldPath: .placement.workers
+              message: workers share the rows of a pipeline source, and there is none
+              rule: '!has(self.placement) || !has(self.placement.workers) || self.sources.exists(s,
+                has(s.pipeline))'
+            - fieldPath: .sources
+              message: a pipeline source's by shares rows among workers; set placement.workers,
+                or leave it out
+              rule: has(self.placement) && has(self.placement.workers) || self.sources.all(s,
+                !has(s.pipeline) || !has(s.pipeline.by) || size(s.pipeline.by) ==
+                0)
           status:
             default:
               observedGeneration: -1
