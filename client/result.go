@@ -3,6 +3,7 @@ package client
 import (
 	"errors"
 	"fmt"
+	"math"
 	"iter"
 
 	"tidelock.dev/tidelock/wire"
@@ -10,6 +11,9 @@ import (
 
 // ErrOverflow is wrapped by Result.Err when a value did not fit in 64 bits.
 var ErrOverflow = errors.New("a value overflowed")
+
+// ErrUpstreamFailed is Result.Err when the window rests on one of another pipeline that failed.
+var ErrUpstreamFailed = errors.New("a result of the pipeline upstream has failed; its readers are told why")
 
 // A Result is a verdict, with the rows that it is about. A verdict on something that is missing has none.
 type Result struct {
@@ -79,7 +83,7 @@ func each(rows [][]wire.Value, yield func([]wire.Value) bool) bool {
 // open unseals every part before any row is handed over, since the last may be the one that fails the window.
 func (r *Result) open(parts []*wire.Part, key wire.Key, lazy bool) error {
 	opened, ref := make([]wire.Rows, len(parts)), r.Result
-	failed := len(ref.Steps)
+	failed := math.MaxInt
 	for i, part := range parts {
 		rows, step, err := part.Unseal(key, ref.Columns)
 		if err != nil {
@@ -92,6 +96,8 @@ func (r *Result) open(parts []*wire.Part, key wire.Key, lazy bool) error {
 	var err error
 	if failed < len(ref.Steps) {
 		err = fmt.Errorf("%w in %s", ErrOverflow, ref.Steps[failed])
+	} else if failed != math.MaxInt {
+		err = ErrUpstreamFailed // the one failure that names no step
 	}
 	switch {
 	case err != nil && r.Window != nil: // a window is whole, or it is nothing

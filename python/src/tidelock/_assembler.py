@@ -16,6 +16,7 @@ from ._result import Result, decode_verdict
 from ._wire import Kind, nonce
 
 # Bounds the sealed results of all nodes that wait for their verdicts.
+_UPSTREAM_FAILED = 0xFFFE
 MAX_HELD_BYTES = 1 << 30
 _HINT_BYTES, _WRAPPED_BYTES, _MAX_READERS = 8, 97, 32
 
@@ -156,8 +157,10 @@ class Assembler:
         failed = min((step for _, step in opened if step is not None), default=None)
         if failed is None:
             return replace(result, _parts=rows)
-        step = binding.steps[failed] if failed < len(binding.steps) else f"steps[{failed}]"
-        error = ResultOverflowError(f"a value overflowed in {step}")
+        error = ResultError("a result of the pipeline upstream has failed; its readers are told why")
+        if failed != _UPSTREAM_FAILED:
+            step = binding.steps[failed] if failed < len(binding.steps) else f"steps[{failed}]"
+            error = ResultOverflowError(f"a value overflowed in {step}")
         return replace(result, error=error, _parts=() if result.window else rows)
 
     def _claim(self, node: _Node, binding: _Binding) -> dict[int, Part]:
