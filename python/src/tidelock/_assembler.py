@@ -16,9 +16,9 @@ from ._result import Result, decode_verdict
 from ._wire import Kind, nonce
 
 # Bounds the sealed results of all nodes that wait for their verdicts.
-_UPSTREAM_FAILED = 0xFFFE
 MAX_HELD_BYTES = 1 << 30
 _HINT_BYTES, _WRAPPED_BYTES, _MAX_READERS = 8, 97, 32
+_UPSTREAM_FAILED = 0xFFFE
 
 
 @dataclass(frozen=True, slots=True)
