@@ -60,10 +60,10 @@ func (e *Engine) load() (saved checkpoint, arrays []*spill.Array, err error) {
 	switch {
 	case saved.Condemned:
 		return saved, nil, errRefusedArray
+	case saved.Epoch != e.plan.Epoch: // first, since one that gains or loses Lua has another key too
+		return saved, nil, errOtherComputation
 	case saved.Key != e.config.Key.Fingerprint():
 		return saved, nil, errOtherDevice
-	case saved.Epoch != e.plan.Epoch:
-		return saved, nil, errOtherComputation
 	}
 	stored := make([]spill.Saved, len(saved.Pieces))
 	for i, sealed := range saved.Pieces {

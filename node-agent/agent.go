@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -25,10 +24,13 @@ import (
 type Config struct {
 	Node string
 	// Without a Bus, the agent starts offline and calls Dial, which waits for NATS. The caller closes either.
-	Bus    *bus.Bus
-	Dial   func(context.Context) (*bus.Bus, error)
-	Fleet  wire.Public
+	Bus   *bus.Bus
+	Dial  func(context.Context) (*bus.Bus, error)
+	Fleet wire.Public
+	// Device starts the small TA. Plans with Lua run only if it is a tee.Flavoured.
 	Device tee.Device
+	// LuaOnDemand loads the large TA only while a plan needs it, as suits a node whose keys nobody has to approve.
+	LuaOnDemand bool
 	// Resources are for each instance, unless its plan states a budget and ResourcesFor is set.
 	engine.Resources
 	ResourcesFor func(secureBytes int) (engine.Resources, error)
@@ -51,7 +53,7 @@ type Config struct {
 	centre *centre
 }
 
-// An agent's maps belong to the goroutine that runs reconcile. All but keys are by bus.InstanceKey.
+// An agent's maps belong to the goroutine that runs reconcile. All but the keys are by bus.InstanceKey.
 type agent struct {
 	Config
 	attester     *attester
@@ -61,8 +63,9 @@ type agent struct {
 	cached map[string]wire.Certificate
 	// uplinks has one for each plan, so that a suspended instance's spool empties too.
 	uplinks map[string]*uplink.Uplink
-	// keys are this device's instance keys, by UID.
-	keys      map[string]wire.Public
+	// asked is the last roll that the attester was given, and attested what it has found.
+	asked roll
+	attested
 	instances map[string]*instance
 	refusals  map[string]*refusal
 	room      *room
@@ -119,7 +122,8 @@ func (a *agent) watch(ctx context.Context) {
 	reached, offline := a.centre.reached, time.After(offlineAfter)
 	var plans, certificates, admissions <-chan *bus.Entry
 	// The first attestation waits for all plans, so that it is the only one needed.
-	var hasPlans, hasAdmission bool
+	var hasPlans, hasCertificates, hasAdmission bool
+	var drained <-chan time.Time
 	for {
 		changed := false
 		select {
@@ -134,9 +138,11 @@ func (a *agent) watch(ctx context.Context) {
 		case <-offline:
 			a.recall()
 			if offline = nil; len(a.plans) > 0 {
-				a.attest()
+				uids, _ := a.roll()
+				a.attest(uids)
 			}
-		case a.keys = <-a.attester.keys:
+		case a.attested = <-a.attester.findings:
+		case <-drained:
 		case entry := <-plans:
 			if entry != nil {
 				a.onPlan(entry)
@@ -146,14 +152,21 @@ func (a *agent) watch(ctx context.Context) {
 			changed = true
 		case entry := <-certificates:
 			a.onCertificate(entry)
+			changed, hasCertificates = !hasCertificates, hasCertificates || entry == nil
 		case entry := <-admissions: // a change of approval or of policy
 			changed, hasAdmission = true, hasAdmission || entry == nil
 		}
-		if changed && hasPlans && hasAdmission {
-			a.attest()
-		}
 		if offline == nil { // before that, a plan that has not come yet would lose its memory
 			a.reconcile(ctx)
+		}
+		if drained = nil; hasPlans && hasCertificates && hasAdmission {
+			uids, draining := a.roll()
+			if changed || !uids.equal(a.asked) {
+				a.attest(uids)
+			}
+			if draining {
+				drained = time.After(drainPoll)
+			}
 		}
 		instancesGauge.Set(float64(a.running()))
 	}
@@ -220,12 +233,8 @@ func (a *agent) startUplink(key string, plan *wire.Plan) *uplink.Uplink {
 	})
 }
 
-func (a *agent) attest() {
-	var uids []string
-	for _, plan := range a.plans {
-		uids = append(uids, plan.UID)
-	}
-	slices.Sort(uids)
+func (a *agent) attest(uids roll) {
+	a.asked = uids
 	replace(a.attester.requests, uids)
 }
 

@@ -228,7 +228,7 @@ func TestTheDefaultBudgetFitsStockOPTEE(t *testing.T) {
 	}
 	resources, err := options.Resources()
 	if err == nil {
-		err = openRoom(t.TempDir(), tee.OPTEEBytes, nil).take("a", resources)
+		err = openRoom(t.TempDir(), tee.OPTEEBytes, nil).take("a", wire.Core, resources)
 	}
 	if err != nil {
 		t.Error(err)

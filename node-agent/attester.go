@@ -19,28 +19,37 @@ const (
 // An attester answers the verifier's challenges: on request, and then at the policy's interval.
 type attester struct {
 	Config
-	// requests brings the UIDs to attest to, and keys returns the instance keys that the TA holds for them.
-	requests chan []string
-	keys     chan map[string]wire.Public
+	// requests brings the UIDs to attest to, and findings returns what the TAs and the verifier then said.
+	requests chan roll
+	findings chan attested
+	last     attested
 	// said is the last state that was logged.
 	said string
 	// keyed says that the keys of the latest request have been returned.
 	keyed bool
+	// forbidden spares the node from loading the large TA until its plans or its admission change.
+	forbidden bool
+}
+
+// attested is the outcome of the latest round. Its keys are the instance keys that the TAs hold, by UID.
+type attested struct {
+	keys map[string]wire.Public
+	lua  luaStanding
 }
 
 func newAttester(config Config) *attester {
-	return &attester{Config: config, requests: make(chan []string, 1), keys: make(chan map[string]wire.Public, 1)}
+	return &attester{Config: config, requests: make(chan roll, 1), findings: make(chan attested, 1)}
 }
 
 func (a *attester) run(ctx context.Context) {
-	var uids []string
+	var uids roll
 	var due <-chan time.Time
 	for pause := minRetryPause; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case uids = <-a.requests:
-			a.keyed = false
+			a.keyed, a.forbidden = false, false
 		case <-due:
 		}
 		appraisal, err := a.attest(ctx, uids)
@@ -58,7 +67,7 @@ func (a *attester) run(ctx context.Context) {
 			a.say("cannot attest", "reason", appraisal.Reason, "error", appraisal.Message)
 			due, pause = time.After(pause), min(2*pause, maxRetryPause)
 		default:
-			a.say("attestation", "state", appraisal.State, "message", appraisal.Message, "reason", appraisal.Reason)
+			a.say("attestation", "state", appraisal.State, "message", appraisal.Message, "reason", appraisal.Reason, "lua", a.last.lua.String())
 			due, pause = time.After(appraisal.AttestEvery), minRetryPause
 		}
 	}
@@ -72,37 +81,60 @@ func (a *attester) say(message string, attributes ...any) {
 	}
 }
 
-func (a *attester) attest(ctx context.Context, uids []string) (wire.Appraisal, error) {
-	nonce, err := a.request(ctx, bus.ChallengePrefix, nil)
+func (a *attester) attest(ctx context.Context, uids roll) (wire.Appraisal, error) {
+	answer, err := a.request(ctx, bus.ChallengePrefix, wire.ChallengeRequest())
 	if err != nil {
 		err = fmt.Errorf("asking for a challenge (is the verifier up, and is %q a Node?): %w", a.Node, err)
 		if !a.keyed && ctx.Err() == nil { // certificates from before may do, and only the TA can tell
-			_, unkeyed := a.evidence(wire.Nonce{}, uids)
+			_, unkeyed := a.evidence(wire.Challenge{}, uids)
 			err = errors.Join(err, unkeyed)
 		}
 		return wire.Appraisal{}, err
 	}
-	if len(nonce) != len(wire.Nonce{}) {
-		return wire.Appraisal{}, fmt.Errorf("the challenge has %d bytes", len(nonce))
-	}
-	document, err := a.evidence(wire.Nonce(nonce), uids)
+	challenge, err := wire.DecodeChallenge(answer)
 	if err != nil {
 		return wire.Appraisal{}, err
 	}
-	answer, err := a.request(ctx, bus.EvidencePrefix, document)
+	document, err := a.evidence(challenge, uids)
 	if err != nil {
+		return wire.Appraisal{}, err
+	}
+	if answer, err = a.request(ctx, bus.EvidencePrefix, document); err != nil {
 		return wire.Appraisal{}, fmt.Errorf("sending evidence: %w", err)
 	}
 	appraisal, err := wire.Open[wire.Appraisal](a.Fleet, answer)
 	if err != nil {
 		return appraisal, fmt.Errorf("%w: is --fleet-key this fleet's?", err)
 	}
+	a.last.lua.appraisal, a.forbidden = appraisal.Lua, appraisal.Lua != nil && appraisal.Lua.Reason == wire.LuaForbidden
+	replace(a.findings, a.last)
 	return appraisal, nil
 }
 
-// evidence also returns the instance keys in it to the agent.
-func (a *attester) evidence(nonce wire.Nonce, uids []string) ([]byte, error) {
-	document, err := tee.Attest(a.Device, a.Fleet, a.Node, nonce, uids)
+// evidence also returns the instance keys in it to the agent. Trouble with the large TA is no error: the small one
+// attests the node. The large one goes first, so that its memory is free again before any new instance can start.
+func (a *attester) evidence(challenge wire.Challenge, uids roll) ([]byte, error) {
+	keys := map[string]wire.Public{}
+	var large []byte
+	var fault error
+	if needed := len(uids[wire.Lua]) > 0; !a.forbidden && (needed || challenge.Lua && !a.LuaOnDemand) {
+		large, fault = a.ask(wire.Lua, challenge.Nonce, uids[wire.Lua], keys)
+	}
+	small, err := a.ask(wire.Core, challenge.Nonce, uids[wire.Core], keys)
+	if err != nil {
+		return nil, err
+	}
+	a.keyed, a.last.keys, a.last.lua.fault = true, keys, fault
+	replace(a.findings, a.last)
+	if !challenge.Lua {
+		return small, nil
+	}
+	return wire.JoinEvidence(small, large), nil
+}
+
+// ask has one TA attest, and adds its instance keys.
+func (a *attester) ask(flavour wire.Flavour, nonce wire.Nonce, uids []string, keys map[string]wire.Public) ([]byte, error) {
+	document, err := tee.Attest(tee.For(a.Device, flavour), a.Fleet, a.Node, nonce, uids)
 	if err != nil {
 		return nil, err
 	}
@@ -110,12 +142,9 @@ func (a *attester) evidence(nonce wire.Nonce, uids []string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	keys := map[string]wire.Public{}
 	for _, instance := range evidence.Instances {
 		keys[instance.UID] = instance.Key
 	}
-	a.keyed = true
-	replace(a.keys, keys)
 	return document, nil
 }
 

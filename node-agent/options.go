@@ -89,13 +89,22 @@ func (o *TEEOptions) Device(stateDir string, fleet wire.Public) (tee.Device, wir
 		}
 		device = simulated
 	}
-	document, err := tee.Attest(device, fleet, "", wire.Nonce{}, nil)
+	key, err := DeviceKey(device, wire.Core, fleet)
 	if err != nil {
 		return nil, wire.Public{}, err
+	}
+	return device, key, nil
+}
+
+// DeviceKey asks one of a device's TAs for its device key.
+func DeviceKey(device tee.Device, flavour wire.Flavour, fleet wire.Public) (wire.Public, error) {
+	document, err := tee.Attest(tee.For(device, flavour), fleet, "", wire.Nonce{}, nil)
+	if err != nil {
+		return wire.Public{}, err
 	}
 	evidence, err := wire.OpenEvidence(document)
 	if err != nil {
-		return nil, wire.Public{}, err
+		return wire.Public{}, err
 	}
-	return device, evidence.Device, nil
+	return evidence.Device, nil
 }

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -9,6 +10,7 @@ import (
 	"strings"
 
 	"tidelock.dev/tidelock/engine"
+	"tidelock.dev/tidelock/engine/tee"
 	"tidelock.dev/tidelock/wire"
 )
 
@@ -36,11 +38,19 @@ func (a *agent) reconcile(ctx context.Context) {
 			a.start(ctx, key, resources, due[key])
 		}
 	}
+	for key := range a.plans {
+		if notice := a.lacksTA(key); notice != nil {
+			refused[key] = *notice
+		}
+	}
 	for key, notice := range refused {
 		if told := a.refusals[key]; told == nil || told.notice != notice {
 			a.stop(key)
 			a.Log.Warn("not starting an instance", "pipeline", a.plans[key].Manifest.Pipeline(), "reason", notice.Why(), "error", notice.Message)
 			a.refusals[key] = a.refuse(ctx, notice)
+			if a.Failed != nil && notice.Refuses() {
+				a.Failed(a.plans[key].Manifest.Pipeline(), errors.New(notice.Message))
+			}
 		}
 	}
 }
@@ -51,7 +61,8 @@ func (a *agent) stopOutdated() map[string]wire.Certificate {
 	for key, plan := range a.plans {
 		certificate, err := wire.Open[wire.Certificate](a.Fleet, a.certificates[key])
 		switch running := a.instances[key]; {
-		case plan.Manifest.Suspended || err != nil && running == nil:
+		case a.lacksTA(key) != nil: // its refusal stands
+		case plan.Manifest.Suspended || err != nil && running == nil || a.mustMakeWay(key):
 			a.stop(key)
 		case err != nil:
 			// This does not wait, as the news that the plan is gone too may be next, and ends the grace.
@@ -78,7 +89,10 @@ func (a *agent) admit(key string) (resources engine.Resources, refused *wire.Fai
 			return resources, &wire.Failure{UID: plan.UID, Revision: plan.Revision, Message: fmt.Sprintf("spec.secureMemory and the agent's --lanes: %v", err)}
 		}
 	}
-	if err := a.room.take(key, resources); err != nil {
+	if plan.Manifest.SecureBytes == 0 && plan.flavour() == wire.Lua {
+		resources = a.room.trimForLua(resources)
+	}
+	if err := a.room.take(key, plan.flavour(), resources); err != nil {
 		return resources, &wire.Failure{UID: plan.UID, Revision: plan.Revision, Reason: wire.SecureMemoryFull, Message: err.Error()}
 	}
 	return resources, nil
@@ -88,7 +102,7 @@ func (a *agent) start(ctx context.Context, key string, resources engine.Resource
 	if a.instances[key] == nil {
 		a.stop(key) // which ends a refusal
 		in := &instance{Config: a.Config, assignment: a.plans[key], key: certificate.Key, folder: a.instanceDir(key), uplink: a.uplinks[key]}
-		in.Resources, a.instances[key] = resources, in
+		in.Device, in.Resources, a.instances[key] = tee.For(a.Device, in.flavour()), resources, in
 	}
 	a.instances[key].run(ctx, a.certificates[key], certificate.Heartbeat())
 }

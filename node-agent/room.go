@@ -28,6 +28,7 @@ type room struct {
 type claim struct {
 	Key   string
 	Bytes int
+	Lua   bool
 }
 
 // openRoom keeps the oldest claims that fit, should the node now have less.
@@ -38,7 +39,7 @@ func openRoom(stateDir string, totalBytes int, log *slog.Logger) *room {
 		log.Warn("sharing out the secure memory afresh", "error", err)
 	}
 	for _, c := range saved {
-		if totalBytes == 0 || c.Bytes <= r.freeFor(c.Key) {
+		if totalBytes == 0 || c.Bytes <= r.freeFor(c) {
 			r.claims = append(r.claims, c)
 		}
 	}
@@ -52,26 +53,44 @@ func (r *room) holders() (keys []string) {
 	return keys
 }
 
-// freeFor is what an instance could have. The room to attest is never given away.
-func (r *room) freeFor(key string) int {
-	free := r.totalBytes - tee.AttesterBytes
+// freeFor is what an instance could have. The room to attest is never given away, nor that of the large TA while any claim is for it.
+func (r *room) freeFor(wanted claim) int {
+	free, lua := r.totalBytes-tee.AttesterBytes, wanted.Lua
 	for _, c := range r.claims {
-		if c.Key != key {
-			free -= c.Bytes
+		if c.Key != wanted.Key {
+			free, lua = free-c.Bytes, lua || c.Lua
 		}
+	}
+	if lua {
+		free -= tee.LuaBytes
 	}
 	return max(free, 0)
 }
 
+// trimForLua lowers a default budget to what fits beside the large TA on an empty node, if its lanes can do with that.
+func (r *room) trimForLua(resources engine.Resources) engine.Resources {
+	trimmed := resources
+	trimmed.SecureBytes = min(resources.SecureBytes, r.totalBytes-tee.AttesterBytes-tee.LuaBytes-resources.Lanes*tee.LaneOverhead(wire.Lua))
+	if trimmed.Check() != nil {
+		return resources
+	}
+	return trimmed
+}
+
 // take gives an instance its memory, in place of any that it had. If that does not fit, it is left with none.
-func (r *room) take(key string, resources engine.Resources) error {
-	wanted := claim{key, resources.SecureBytes + resources.Lanes*tee.LaneOverheadBytes}
-	if free := r.freeFor(key); r.totalBytes > 0 && wanted.Bytes > free {
+func (r *room) take(key string, flavour wire.Flavour, resources engine.Resources) error {
+	overhead := tee.LaneOverhead(flavour)
+	wanted := claim{key, resources.SecureBytes + resources.Lanes*overhead, flavour == wire.Lua}
+	if free := r.freeFor(wanted); r.totalBytes > 0 && wanted.Bytes > free {
 		r.release(key)
+		var beside string
+		if wanted.Lua {
+			beside = " beside the TA with Lua, which takes " + wire.SizeText(tee.LuaBytes)
+		}
 		// Other pipelines go unnamed, as they may be another namespace's.
-		return fmt.Errorf("it needs %s of secure memory (a budget of %s, and %d × %s for its lanes), and %s of the node's %s is free",
-			wire.SizeText(wanted.Bytes), wire.SizeText(resources.SecureBytes), resources.Lanes, wire.SizeText(tee.LaneOverheadBytes),
-			wire.SizeText(free), wire.SizeText(r.totalBytes))
+		return fmt.Errorf("it needs %s of secure memory (a budget of %s, and %d × %s for its lanes), and %s of the node's %s is free%s",
+			wire.SizeText(wanted.Bytes), wire.SizeText(resources.SecureBytes), resources.Lanes, wire.SizeText(overhead),
+			wire.SizeText(free), wire.SizeText(r.totalBytes), beside)
 	}
 	switch i := r.index(key); {
 	case i < 0:

@@ -24,6 +24,12 @@ type challenge struct {
 
 const challengeLifetime = time.Minute
 
+// The reasons that more than one place gives or looks for.
+const (
+	reasonKeyChanged = "DeviceKeyChanged"
+	reasonRevoked    = "Revoked"
+)
+
 // open returns the evidence in a document, or says why it is no answer to the challenge. Such a document says
 // nothing of the node, good or bad, so it must not change the node's state.
 func (c challenge) open(document []byte, node string, fleet wire.Public, now time.Time) (*wire.Evidence, *objection) {
@@ -43,6 +49,8 @@ func (c challenge) open(document []byte, node string, fleet wire.Public, now tim
 
 // An attestation is a node's latest evidence, and what the operator says to accept from it.
 type attestation struct {
+	// flavour is the TA that the evidence must be from.
+	flavour   wire.Flavour
 	admission wire.Admission
 	evidence  *wire.Evidence
 	document  []byte
@@ -54,7 +62,7 @@ type attestation struct {
 }
 
 func (a *attestation) take(evidence *wire.Evidence, document []byte, at time.Time) {
-	*a = attestation{admission: a.admission, evidence: evidence, document: document, at: at}
+	*a = attestation{flavour: a.flavour, admission: a.admission, evidence: evidence, document: document, at: at}
 	if evidence.Quote != nil {
 		a.quoteFault = quote.Verify(evidence.Quote)
 	}
@@ -71,7 +79,7 @@ func (a *attestation) appraise(now time.Time) *objection {
 // inadmissible checks the code before the keys, so that nobody is asked to approve a node that would be refused anyway.
 func (a *attestation) inadmissible() *objection {
 	for _, check := range []func() *objection{
-		a.revoked, a.backendRefused, a.buildRefused, a.quoteUnsound, a.measurementRefused, a.keyUnapproved, a.pinBroken,
+		a.revoked, a.flavourRefused, a.backendRefused, a.buildRefused, a.quoteUnsound, a.measurementRefused, a.keyUnapproved, a.pinBroken,
 	} {
 		if found := check(); found != nil {
 			return found
@@ -81,10 +89,25 @@ func (a *attestation) inadmissible() *objection {
 }
 
 func (a *attestation) revoked() *objection {
-	if !a.admission.Revoked {
+	switch {
+	case !a.admission.Revoked:
 		return nil
+	case a.flavour == wire.Lua:
+		return &objection{wire.NodeRefused, reasonRevoked, "the node's TA with Lua has been revoked"}
+	default:
+		return &objection{wire.NodeRefused, reasonRevoked, "the node has been revoked"}
 	}
-	return &objection{wire.NodeRefused, "Revoked", "the node has been revoked"}
+}
+
+// flavourRefused catches an honest TA in the other's place. One that lies is caught by its device key.
+func (a *attestation) flavourRefused() *objection {
+	switch {
+	case a.flavour == wire.Lua && a.admission.Lua.Forbidden:
+		return &objection{wire.NodeRefused, wire.LuaForbidden, "the policy forbids the TA with Lua"}
+	case a.flavour != a.evidence.Flavour:
+		return &objection{wire.NodeRefused, "WrongFlavour", fmt.Sprintf("the node shows its %v TA in the place of its %v TA", a.evidence.Flavour, a.flavour)}
+	}
+	return nil
 }
 
 func (a *attestation) backendRefused() *objection {
@@ -128,7 +151,7 @@ func (a *attestation) keyUnapproved() *objection {
 	case len(a.admission.Fingerprints) == 0:
 		return &objection{wire.NodeWaiting, "NotApproved", "the device key " + fingerprint + " waits for approval"}
 	default:
-		return &objection{wire.NodeRefused, "DeviceKeyChanged", "the node shows the device key " + fingerprint + ", which is not the approved one"}
+		return &objection{wire.NodeRefused, reasonKeyChanged, "the node shows the device key " + fingerprint + ", which is not the approved one"}
 	}
 }
 

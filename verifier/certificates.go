@@ -29,9 +29,9 @@ func (n *node) sawIssue(at time.Time) {
 	}
 }
 
-// certify issues a certificate for each instance key in an attested node's evidence that has a plan.
-func (s *service) certify(ctx context.Context, n *node) error {
-	for _, attested := range n.evidence.Instances {
+// certify issues a certificate for each instance key in an attested TA's evidence that has a plan for that flavour.
+func (s *service) certify(ctx context.Context, n *node, ta *attestation) error {
+	for _, attested := range ta.evidence.Instances {
 		instance := wire.Instance{UID: attested.UID, Node: n.admission.Node}
 		key := bus.InstanceKey(instance)
 		entry, err := s.buckets[bus.Plans].Get(ctx, key)
@@ -46,10 +46,13 @@ func (s *service) certify(ctx context.Context, n *node) error {
 			s.log.Warn("not certifying a plan that is not the operator's", "key", key, "error", err)
 			continue
 		}
+		if plan.Program.Flavour() != ta.flavour { // an honest node has yet to see this revision
+			continue
+		}
 		issued := slices.MinFunc([]time.Time{n.nextIssue(), time.Now().Add(maxPostdating)}, time.Time.Compare)
 		certificate := wire.Certificate{
 			Instance: instance, Key: attested.Key, Revision: plan.Revision, Plan: wire.DigestOfSigned(entry.Value()),
-			Trust: n.trust(), Issued: issued, Timing: n.admission.Timing, Evidence: n.document,
+			Trust: ta.trust(), Issued: issued, Timing: n.admission.Timing, Flavour: ta.flavour, Evidence: ta.document,
 		}
 		// The log learns of a key or a plan from the verifier, and before the node can use it. A renewal tells it nothing new.
 		last := n.certificates[key]
@@ -67,9 +70,9 @@ func (s *service) certify(ctx context.Context, n *node) error {
 }
 
 // demote takes hardware out of a node's certificates as soon as nobody vouches for it. A node that would rather keep it need only not attest.
-func (s *service) demote(ctx context.Context, n *node, trust wire.Trust) error {
+func (s *service) demote(ctx context.Context, n *node, flavour wire.Flavour, trust wire.Trust) error {
 	for key, certificate := range n.certificates {
-		if certificate.Trust != wire.TrustHardware || trust == wire.TrustHardware {
+		if certificate.Flavour != flavour || certificate.Trust != wire.TrustHardware || trust == wire.TrustHardware {
 			continue
 		}
 		// A ledger takes only a later certificate, and with no new evidence this one must not live longer.
@@ -85,9 +88,12 @@ func (s *service) demote(ctx context.Context, n *node, trust wire.Trust) error {
 	return nil
 }
 
-// revoke withdraws all of a node's certificates. From that point of each log, no result is judged.
-func (s *service) revoke(ctx context.Context, n *node) error {
+// revoke withdraws the certificates of one of a node's TAs. From that point of each log, no result is judged.
+func (s *service) revoke(ctx context.Context, n *node, flavour wire.Flavour) error {
 	for key, certificate := range n.certificates {
+		if certificate.Flavour != flavour {
+			continue
+		}
 		certificate.Revoked, certificate.Issued = true, n.nextIssue()
 		if err := s.logCertificate(ctx, certificate); err != nil {
 			return err

@@ -43,12 +43,12 @@ func (f *failure) applyTo(report *wire.InstanceReport, now time.Time) {
 
 var claims = map[string]string{
 	wire.InstanceFailed: "the instance keeps failing", wire.SecureMemoryFull: "it has no room for the pipeline", wire.DiskFull: "it cannot store the open windows",
-	wire.BrokerUnreachable: "it cannot subscribe",
+	wire.BrokerUnreachable: "it cannot subscribe", wire.LuaMissing: "it cannot use the TA with Lua",
 }
 
-// unlessDisproved drops a want of room once a lane has been heard from. An instance that keeps failing has lanes too.
+// unlessDisproved drops a want of room or of a TA once a lane has been heard from. An instance that keeps failing has lanes too.
 func (f *failure) unlessDisproved(heard time.Time) *failure {
-	if f != nil && f.Why() == wire.SecureMemoryFull && heard.After(f.at) {
+	if f != nil && f.Refuses() && heard.After(f.at) {
 		return nil
 	}
 	return f

@@ -23,6 +23,8 @@ type follower struct {
 	pipeline string
 	node     *node
 	failure  atomic.Pointer[failure]
+	// needsLua is about the newest plan, which the ledger learns of only once it is certified.
+	needsLua atomic.Bool
 	ctx      context.Context
 	cancel   context.CancelFunc
 	running  sync.WaitGroup

@@ -1,8 +1,10 @@
 package verifier
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -32,10 +34,14 @@ type node struct {
 	// published is the last report that was stored. The followers of the node's instances read it and timing.
 	published atomic.Pointer[wire.NodeReport]
 	timing    atomic.Pointer[wire.Timing]
+	// noLua is why the node cannot run a plan with Lua, as of that report.
+	noLua atomic.Pointer[objection]
 
 	// lock guards the rest. The clerk holds it for each piece of work.
 	lock sync.Mutex
+	// The attestation is the small TA's. lua has only the large one's evidence: see large.
 	attestation
+	lua       attestation
 	admitted  bool
 	challenge challenge
 	// certificates are the current ones, by bus.InstanceKey.
@@ -73,8 +79,9 @@ func (s *service) admit(ctx context.Context, n *node, admission *wire.Admission)
 	if !n.admitted {
 		return nil
 	}
-	n.attestation, n.admitted = attestation{}, false
+	n.attestation, n.lua, n.admitted = attestation{}, attestation{}, false
 	n.published.Store(nil)
+	n.noLua.Store(nil)
 	return s.buckets[bus.NodeReports].Delete(ctx, bus.NodeKey(n.name)) // the next review revokes its certificates
 }
 
@@ -84,9 +91,16 @@ func (s *service) recoverNode(key string, value []byte) (kept bool) {
 	if err != nil || n == nil || !n.admitted || report.Node != n.admission.Node {
 		return false
 	}
+	if report.Lua != nil {
+		n.lua.recover(report.Lua)
+	}
+	return n.recover(&report)
+}
+
+func (a *attestation) recover(report *wire.NodeReport) bool {
 	evidence, err := wire.OpenEvidence(report.Evidence)
 	if err == nil {
-		n.take(evidence, report.Evidence, report.AttestedAt)
+		a.take(evidence, report.Evidence, report.AttestedAt)
 	}
 	return err == nil
 }
@@ -103,7 +117,7 @@ func (s *service) answer(ctx context.Context, n *node, request *nats.Msg) error 
 	if strings.HasPrefix(request.Subject, bus.ChallengePrefix) {
 		n.challenge.issued = time.Now()
 		rand.Read(n.challenge.nonce[:])
-		return request.Respond(n.challenge.nonce[:])
+		return request.Respond(wire.Challenge{Nonce: n.challenge.nonce, Lua: wire.OffersLua(request.Data)}.Encode())
 	}
 
 	appraisal := wire.Appraisal{State: wire.NodeAttested, Timing: n.admission.Timing}
@@ -114,51 +128,65 @@ func (s *service) answer(ctx context.Context, n *node, request *nats.Msg) error 
 	if objected != nil {
 		appraisal.State, appraisal.Reason, appraisal.Message = objected.state, objected.reason, objected.message
 	}
+	if report := n.published.Load(); report != nil && report.Lua != nil {
+		appraisal.Lua = &wire.Appraisal{State: report.Lua.State, Reason: report.Lua.Reason, Message: report.Lua.Message}
+	}
 	appraisalsTotal.WithLabelValues(string(appraisal.State)).Inc()
 	return request.Respond(wire.Sign(s.fleet, appraisal))
 }
 
-func (s *service) takeEvidence(ctx context.Context, n *node, document []byte) (*objection, error) {
+// takeEvidence returns the objection to the node. What is wrong with its large TA alone is none.
+func (s *service) takeEvidence(ctx context.Context, n *node, answer []byte) (*objection, error) {
 	asked, now := n.challenge, time.Now()
 	n.challenge = challenge{}
-	evidence, objected := asked.open(document, n.admission.Node, s.fleet.Public(), now)
-	if objected != nil {
-		if n.discarded == nil { // one line for each run of them, however hard the node tries
-			s.log.Warn("discarding evidence", "node", n.admission.Node, "reason", objected.reason, "message", objected.message)
-		}
-		n.discarded = objected
+	small, large := wire.SplitEvidence(answer)
+	if objected := s.takeOne(n, &n.attestation, asked, small, now); objected != nil {
 		return objected, nil
 	}
-	n.take(evidence, document, now)
+	hasLarge := large != nil && s.takeOne(n, &n.lua, asked, large, now) == nil
 	if err := s.review(ctx, n, now); err != nil {
 		return nil, err
 	}
 	if objected := n.appraise(now); objected != nil {
 		return objected, nil
 	}
-	return nil, s.certify(ctx, n)
+	if err := s.certify(ctx, n, &n.attestation); err != nil || !hasLarge || n.large().appraise(now) != nil {
+		return nil, err
+	}
+	return nil, s.certify(ctx, n, n.large())
+}
+
+func (s *service) takeOne(n *node, into *attestation, asked challenge, document []byte, now time.Time) *objection {
+	evidence, objected := asked.open(document, n.admission.Node, s.fleet.Public(), now)
+	if objected != nil {
+		if into.discarded == nil { // one line for each run of them, however hard the node tries
+			s.log.Warn("discarding evidence", "node", n.admission.Node, "reason", objected.reason, "message", objected.message)
+		}
+		into.discarded = objected
+		return objected
+	}
+	if into == &n.attestation && n.evidence != nil && n.evidence.Device != evidence.Device {
+		n.lua = attestation{} // that was another board's
+	}
+	into.take(evidence, document, now)
+	return nil
 }
 
 // review stores a node's report when it has changed or is getting old, and revokes what the node may no longer hold.
 func (s *service) review(ctx context.Context, n *node, now time.Time) error {
 	if !n.admitted {
-		return s.revoke(ctx, n)
+		return errors.Join(s.revoke(ctx, n, wire.Core), s.revoke(ctx, n, wire.Lua))
 	}
 	if n.evidence == nil {
 		return nil
 	}
-	report := n.report(now)
-	// A node that is only offline keeps its certificates until they expire.
-	if report.State == wire.NodeRefused || report.State == wire.NodeWaiting {
-		if err := s.revoke(ctx, n); err != nil {
-			return err
-		}
-	}
-	if err := s.demote(ctx, n, report.Trust); err != nil {
+	report := n.reportBoth(now)
+	if err := errors.Join(s.enforce(ctx, n, wire.Core, &report), s.enforce(ctx, n, wire.Lua, report.Lua)); err != nil {
 		return err
 	}
+	n.noLua.Store(luaObstacle(n.admission, report.Lua))
 	last := n.published.Load()
-	changed := last == nil || last.State != report.State || last.Reason != report.Reason || last.Trust != report.Trust || last.Measured != report.Measured
+	changed := last == nil || differs(last, &report) || differs(last.Lua, report.Lua)
 	if !changed && last.AttestedAt.Equal(report.AttestedAt) && !renewalDue(last.ValidUntil, report.ValidUntil, n.admission.Timing) {
 		return nil
 	}
@@ -166,9 +194,28 @@ func (s *service) review(ctx context.Context, n *node, now time.Time) error {
 		return fmt.Errorf("reporting on node %s: %w", report.Node, err)
 	}
 	if n.published.Store(&report); changed {
-		s.log.Info("node", "name", report.Node, "state", report.State, "reason", report.Reason, "trust", report.Trust)
+		said := []any{"name", report.Node, "state", report.State, "reason", report.Reason, "trust", report.Trust}
+		if report.Lua != nil {
+			said = append(said, "lua", cmp.Or(report.Lua.Reason, string(report.Lua.State)))
+		}
+		s.log.Info("node", said...)
 	}
 	return nil
+}
+
+// enforce holds one flavour's certificates to the report on it. A node that is only offline keeps them until they expire.
+func (s *service) enforce(ctx context.Context, n *node, flavour wire.Flavour, report *wire.NodeReport) error {
+	if report == nil || report.State == wire.NodeRefused || report.State == wire.NodeWaiting {
+		return s.revoke(ctx, n, flavour)
+	}
+	return s.demote(ctx, n, flavour, report.Trust)
+}
+
+func differs(a, b *wire.NodeReport) bool {
+	if a == nil || b == nil {
+		return a != b
+	}
+	return a.State != b.State || a.Reason != b.Reason || a.Trust != b.Trust || a.Measured != b.Measured
 }
 
 // renewalDue says whether a report must be stored again although it says the same.

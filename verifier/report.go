@@ -52,6 +52,9 @@ func (f *follower) current(now time.Time, timing wire.Timing) wire.InstanceRepor
 	f.failure.Load().unlessDisproved(f.ledger.Heard()).applyTo(&report, now)
 	// An instance is no better than its node.
 	node := f.node.published.Load()
+	if node != nil && node.State == wire.NodeAttested {
+		f.blameLua(&report)
+	}
 	if node != nil && node.State != wire.NodeAttested && report.State != wire.Incorrect && report.State != wire.Stale {
 		report.State, report.Reason, report.Message, report.Peer = wire.Stale, node.Reason, node.Message, nil
 	}

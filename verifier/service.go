@@ -247,19 +247,22 @@ func (s *service) onPlan(ctx context.Context, entry jetstream.KeyValueEntry) err
 	if entry.Operation() != jetstream.KeyValuePut {
 		return s.unfollow(ctx, key)
 	}
-	if !s.has(key) || s.followers[key] != nil {
+	if !s.has(key) {
 		return nil
 	}
 	plan, err := wire.OpenPlan(s.fleet.Public(), entry.Value())
 	if err != nil || key != bus.InstanceKey(plan.Instance) {
 		return err
 	}
-	f := s.newFollower(plan, s.node(ctx, plan.Node))
-	s.followers[key], s.newFollowers = f, append(s.newFollowers, f)
-	if s.pipelines[f.pipeline]++; s.pipelines[f.pipeline] == 1 {
-		startCounting(f.pipeline)
+	if s.followers[key] == nil {
+		f := s.newFollower(plan, s.node(ctx, plan.Node))
+		s.followers[key], s.newFollowers = f, append(s.newFollowers, f)
+		if s.pipelines[f.pipeline]++; s.pipelines[f.pipeline] == 1 {
+			startCounting(f.pipeline)
+		}
+		instancesGauge.Inc()
 	}
-	instancesGauge.Inc()
+	s.followers[key].needsLua.Store(plan.Program.Flavour() == wire.Lua)
 	return nil
 }
 

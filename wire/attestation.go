@@ -37,7 +37,18 @@ type Admission struct {
 	Builds []string `json:"builds,omitempty"`
 	// Revoked refuses the node whatever it shows. Such an admission has no Fingerprints.
 	Revoked bool `json:"revoked,omitempty"`
+	// Lua is what differs for the large TA. Fingerprints is for the small one alone, and all else holds for both.
+	Lua LuaAdmission `json:"lua,omitzero"`
 	Timing
+}
+
+// A LuaAdmission says whether a node may use the TA with Lua.
+type LuaAdmission struct {
+	// Fingerprints are the approved device keys of that TA. A simulated node needs none.
+	Fingerprints []string `json:"fingerprints,omitempty"`
+	// Forbidden is the policy's word on every node, and Revoked a user's on this one.
+	Forbidden bool `json:"forbidden,omitempty"`
+	Revoked   bool `json:"revoked,omitempty"`
 }
 
 // Timing says how soon silence shows.
@@ -61,6 +72,8 @@ type Appraisal struct {
 	State   NodeState `json:"state"`
 	Reason  string    `json:"reason,omitempty"`
 	Message string    `json:"message,omitempty"`
+	// Lua is how the large TA stands, if the node has ever shown it. It has no Timing.
+	Lua *Appraisal `json:"lua,omitempty"`
 	Timing
 }
 
@@ -76,6 +89,8 @@ type Certificate struct {
 	Trust    Trust     `json:"trust"`
 	Issued   time.Time `json:"issued"`
 	Timing
+	// Flavour is the TA that holds Key, which is always the one that Plan needs.
+	Flavour Flavour `json:"flavour,omitempty"`
 	// Evidence is what the verifier appraised, for auditors.
 	Evidence []byte `json:"evidence"`
 	// Revoked is set only in an instance's log, where it marks the point from which Key is not believed.

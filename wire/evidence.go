@@ -1,6 +1,9 @@
 package wire
 
-import "crypto/sha256"
+import (
+	"crypto/sha256"
+	"strings"
+)
 
 // A Nonce is the verifier's challenge.
 type Nonce = Digest
@@ -9,6 +12,8 @@ type Nonce = Digest
 type Evidence struct {
 	Nonce   Nonce
 	Backend Backend
+	// Flavour is the TA's own word, like the back end and the build.
+	Flavour Flavour
 	Build   Digest
 	Device  Public
 	// Fleet and Node are what the TA was opened with. Every instance key derives from both.
@@ -55,7 +60,7 @@ func OpenEvidence(document []byte) (*Evidence, error) {
 	d, found := bodyUpTo(quotedVersion, KindEvidence, signed)
 	var evidence Evidence
 	d.fill(evidence.Nonce[:])
-	evidence.Backend = Backend(d.text())
+	evidence.Backend, evidence.Flavour = splitBackend(d.text())
 	d.fill(evidence.Build[:])
 	evidence.Device, evidence.Fleet, evidence.Node = d.public(), d.public(), d.text()
 	evidence.Instances = list(d, MaxInstances, func() InstanceKey { return InstanceKey{UID: d.text(), Key: d.public()} })
@@ -71,6 +76,23 @@ func OpenEvidence(document []byte) (*Evidence, error) {
 	return &evidence, nil
 }
 
+// The large TA adds this to the name of its back end, so a verifier that knows of no flavours refuses it too.
+const luaSuffix = "+lua"
+
+func splitBackend(name string) (Backend, Flavour) {
+	if backend, ok := strings.CutSuffix(name, luaSuffix); ok {
+		return Backend(backend), Lua
+	}
+	return Backend(name), Core
+}
+
+func joinBackend(backend Backend, flavour Flavour) string {
+	if flavour == Lua {
+		return string(backend) + luaSuffix
+	}
+	return string(backend)
+}
+
 // Each number of a quote has the bound of a name, which is that of OP-TEE's largest key: 4,096 bits.
 func (d *decoder) quote(nonce Digest) *Quote {
 	q := &Quote{Nonce: nonce[:], Command: d.u8(), Exponent: []byte(d.text()), Modulus: []byte(d.text())}
@@ -84,7 +106,7 @@ func (d *decoder) quote(nonce Digest) *Quote {
 func (e *Evidence) Sign(device *Secret, quote func(nonce []byte) *Quote) []byte {
 	document := begin(KindEvidence)
 	document.raw(e.Nonce[:])
-	document.text(string(e.Backend))
+	document.text(joinBackend(e.Backend, e.Flavour))
 	document.raw(e.Build[:])
 	document.public(e.Device)
 	document.public(e.Fleet)

@@ -33,5 +33,9 @@ func TestTheDeviceKeyOfQEMUIsKnown(t *testing.T) {
 	equal(t, "another key is known", PubliclyKnown(deviceKey.Public().Fingerprint()), false)
 	// This is what the TA showed under OP-TEE 4.5.
 	equal(t, "QEMU's is known", PubliclyKnown("sha256:1c0dc0fe4baa9af29e0a71f9b288f799d621ee96d865f96ef53530d681657423"), true)
-	equal(t, "the TA's UUID is listed", slices.Contains(taUUIDs, strings.TrimSpace(string(must(os.ReadFile("../ta/optee/uuid.txt"))))), true)
+	for flavour, shell := range map[Flavour]string{Core: "optee", Lua: "optee-lua"} {
+		uuid := strings.TrimSpace(string(must(os.ReadFile("../ta/" + shell + "/uuid.txt"))))
+		equal(t, "the UUID of "+shell, flavour.UUID(), uuid)
+		equal(t, "whether it is listed", slices.Contains(taUUIDs, uuid), true)
+	}
 }

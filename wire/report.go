@@ -35,6 +35,8 @@ type NodeReport struct {
 	Measured       bool   `json:"measured,omitempty"`
 	// Evidence lets a restarted verifier go on from here.
 	Evidence []byte `json:"evidence"`
+	// Lua says the same of the large TA, if the node has shown it. The rest is about the small one.
+	Lua *NodeReport `json:"lua,omitempty"`
 }
 
 // An InstanceReport is the verifier's current view of an instance. It says nothing after ValidUntil.
@@ -71,7 +73,7 @@ type InstanceReport struct {
 type Failure struct {
 	UID      string `json:"uid"`
 	Revision uint64 `json:"revision"`
-	// Reason is SecureMemoryFull, DiskFull or BrokerUnreachable, or empty for InstanceFailed.
+	// Reason is SecureMemoryFull, DiskFull, BrokerUnreachable or LuaMissing, or empty for InstanceFailed.
 	Reason  string `json:"reason,omitempty"`
 	Message string `json:"message"`
 }
@@ -85,9 +87,25 @@ const (
 	BrokerUnreachable = "BrokerUnreachable"
 )
 
+// The reasons for which a node cannot run a plan with Lua, though it runs others. A Failure may give LuaMissing.
+const (
+	LuaForbidden   = "LuaForbidden"
+	LuaMissing     = "LuaMissing"
+	LuaNotApproved = "LuaNotApproved"
+	LuaRefused     = "LuaRefused"
+)
+
+// BlocksLua reports whether a reason is one of those.
+func BlocksLua(reason string) bool {
+	return reason == LuaForbidden || reason == LuaMissing || reason == LuaNotApproved || reason == LuaRefused
+}
+
+// Refuses reports whether the node says that it has not started the instance at all.
+func (f Failure) Refuses() bool { return f.Reason == SecureMemoryFull || f.Reason == LuaMissing }
+
 // Why returns the reason. One that this release does not know is InstanceFailed, so a node cannot choose another's.
 func (f Failure) Why() string {
-	if f.Reason == SecureMemoryFull || f.Reason == DiskFull || f.Reason == BrokerUnreachable {
+	if f.Reason == SecureMemoryFull || f.Reason == DiskFull || f.Reason == BrokerUnreachable || f.Reason == LuaMissing {
 		return f.Reason
 	}
 	return InstanceFailed

@@ -119,11 +119,16 @@ func (f *Fleet) serveAll(node agent.Config, options Options) (err error) {
 	if node.Device, device, err = options.Device(f.folder, node.Fleet); err != nil {
 		return err
 	}
-	if options.Through != nil {
-		node.Device = options.Through(node.Device)
+	lua, err := admitLua(node, f.Plan)
+	if err != nil {
+		return err
+	}
+	if node.LuaOnDemand = true; options.Through != nil {
+		node.Device = tee.Through(node.Device, options.Through)
 	}
 	err = f.put(bus.Admissions, bus.NodeKey(nodeName), wire.Sign(f.Key, wire.Admission{
 		Node: nodeName, Fingerprints: []string{device.Fingerprint()}, Backends: []wire.Backend{wire.Backend(options.Backend)}, Timing: wire.DefaultTiming,
+		Lua: lua,
 	}))
 	if err != nil {
 		return err

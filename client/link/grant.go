@@ -94,6 +94,8 @@ func (g *Grant) follows(earlier *Grant) error {
 	switch {
 	case g.Plan.Instance != earlier.Plan.Instance:
 		return final{errors.New("the pipeline was made anew, or another node answered; start the sender again")}
+	case g.Certificate.Flavour != earlier.Certificate.Flavour:
+		return final{fmt.Errorf("revision %d gained or lost its Lua steps, so it runs in another TA; start the sender again", g.Plan.Revision)}
 	case g.Certificate.Key != earlier.Certificate.Key:
 		return final{errors.New("the node has a new device key; start the sender again")}
 	case g.Plan.Revision < earlier.Plan.Revision:

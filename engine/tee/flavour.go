@@ -28,6 +28,19 @@ func For(device Device, flavour wire.Flavour) Device {
 	return lacking(flavour)
 }
 
+// Through returns a device that starts each flavour by way of wrap.
+func Through(device Device, wrap func(Device) Device) Flavoured {
+	return wrapped{wrap(device), device, wrap}
+}
+
+type wrapped struct {
+	Device
+	inner Device
+	wrap  func(Device) Device
+}
+
+func (w wrapped) As(flavour wire.Flavour) Device { return w.wrap(For(w.inner, flavour)) }
+
 type lacking wire.Flavour
 
 func (l lacking) Start() (Port, error) {

@@ -28,7 +28,19 @@ const (
 	LaneOverheadBytes = 192 << 10
 	// AttesterBytes is what an instance takes that only attests: the same, and its heap.
 	AttesterBytes = LaneOverheadBytes + 256<<10
+	// LuaLaneOverheadBytes is LaneOverheadBytes for the large TA.
+	LuaLaneOverheadBytes = LaneOverheadBytes + 288<<10
+	// LuaBytes is what a node needs once, to use the large TA at all: its code, and what its attester takes beyond AttesterBytes.
+	LuaBytes = 1 << 20
 )
+
+// LaneOverhead is what a lane of this flavour takes beyond its budget.
+func LaneOverhead(flavour wire.Flavour) int {
+	if flavour == wire.Lua {
+		return LuaLaneOverheadBytes
+	}
+	return LaneOverheadBytes
+}
 
 // OPTEE runs each TA instance in TrustZone, as a session of the TA that is installed on the host.
 type OPTEE struct {

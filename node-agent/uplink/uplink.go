@@ -110,6 +110,13 @@ func (u *Uplink) Resume(forget func(cause error) error) error {
 	return u.spool.mend()
 }
 
+// Empty reports whether the centre has all that was sent, or all of it that it will ever get.
+func (u *Uplink) Empty() bool {
+	u.lock.Lock()
+	defer u.lock.Unlock()
+	return u.spool.open() == nil && u.spool.empty() && (len(u.queue) == 0 || u.spool.damage != nil)
+}
+
 // A Use is one engine's way to the uplink.
 type Use struct {
 	uplink *Uplink

@@ -102,6 +102,10 @@ func (l *Ledger) acceptLaneStart(document []byte) error {
 	if plan == nil {
 		return fmt.Errorf("lane %v runs a plan that the log has not shown", start.Lane)
 	}
+	// A node that keeps the large TA's certificate can still read the next revision. The small TA refuses Lua by itself.
+	if l.certificate.Flavour == wire.Lua && plan.Program.Flavour() != wire.Lua {
+		return fmt.Errorf("lane %v runs a plan without Lua in the TA with Lua", start.Lane)
+	}
 	key, err := l.keys(start)
 	if err != nil {
 		return err

@@ -37,6 +37,8 @@ type notary struct {
 	// signed is the latest plan that the ledger was given.
 	signed []byte
 	issued time.Time
+	// flavour is the TA that its certificates name.
+	flavour wire.Flavour
 }
 
 func newNotary(t *testing.T) *notary {
@@ -56,7 +58,10 @@ func (n *notary) certificate(of wire.Instance) []byte {
 	key := fleet.Public()
 	copy(key.Sign[:], must(n.key.PublicKey.Bytes()))
 	n.issued = n.issued.Add(time.Millisecond)
-	return wire.Sign(fleet, wire.Certificate{Instance: of, Key: key, Revision: n.plan.Revision, Plan: wire.DigestOfSigned(n.signed), Issued: n.issued, Timing: wire.DefaultTiming})
+	return wire.Sign(fleet, wire.Certificate{
+		Instance: of, Key: key, Revision: n.plan.Revision, Plan: wire.DigestOfSigned(n.signed), Issued: n.issued,
+		Timing: wire.DefaultTiming, Flavour: n.flavour,
+	})
 }
 
 // begin certifies the plan, and returns the start of lane 1, which the ledger has taken.
@@ -112,6 +117,11 @@ func TestADocumentThatProvesNothingIsRejectedByName(t *testing.T) {
 			n.give(n.certificate(instance))
 			return n.laneStart(1, n.signed)
 		}, "a plan that the log has not shown"},
+		"a lane start of the large TA under a plan without Lua": {func(n *notary) []byte {
+			n.flavour = wire.Lua
+			n.give(n.signed, n.certificate(instance))
+			return n.laneStart(1, n.signed)
+		}, "without Lua in the TA with Lua"},
 		"a lane start that another key signed": {func(n *notary) []byte {
 			n.begin()
 			n.key = must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))

@@ -110,6 +110,11 @@ func (o *options) run(ctx context.Context, config agent.Config) error {
 	if config.Router, err = ingress.Listen(o.listen); err != nil {
 		return err
 	}
+	if lua, err := agent.DeviceKey(device, wire.Lua, config.Fleet); err != nil {
+		config.Log.Info("pipelines with Lua cannot run yet", "cause", err)
+	} else {
+		config.Log.Info("found the TA with Lua", "luaFingerprint", lua.Fingerprint())
+	}
 	config.Log.Info("started", "node", o.node, "tee", o.Backend, "fingerprint", key.Fingerprint(), "endpoint", config.Router.Endpoint())
 	return agent.Run(ctx, config)
 }

@@ -35,7 +35,7 @@ class Grant:
         if (plan.uid, plan.node) != (before.uid, before.node):
             change = "the pipeline was made anew, or another node answered"
         elif self.certificate.key != earlier.certificate.key:
-            change = "the node has a new device key"
+            change = "the node has a new device key, or the pipeline has gained or lost its Lua steps"
         elif plan.revision < before.revision:
             raise TryAgainError(f"the node went back from revision {before.revision} to {plan.revision}")
         elif self.sender != earlier.sender:

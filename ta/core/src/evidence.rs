@@ -6,6 +6,8 @@ use crate::platform::copy_in;
 use crate::{Input, Output, Platform, Refusal, Result, limits};
 
 const BUILD: &[u8; 32] = include_bytes!(concat!(env!("OUT_DIR"), "/build"));
+/// Follows the name of the back end, so that neither TA passes as the other.
+const FLAVOUR: &[u8] = if cfg!(feature = "lua") { b"+lua" } else { b"" };
 
 /// Holds a request or an answer for every instance that a node may have, with UUIDs for UIDs.
 const DOCUMENT_BYTES: usize = 16 << 10;
@@ -20,7 +22,8 @@ pub fn attest<P: Platform>(input: &dyn Input, output: &mut dyn Output) -> Result
 
     let device = Secret::device::<P>()?;
     let mut evidence = Writer::document(Kind::Evidence, answer)?;
-    evidence.put(&nonce)?.blob(P::BACKEND.as_bytes())?.put(BUILD)?;
+    evidence.put(&nonce)?.put(&((P::BACKEND.len() + FLAVOUR.len()) as u32).to_le_bytes())?;
+    evidence.put(P::BACKEND.as_bytes())?.put(FLAVOUR)?.put(BUILD)?;
     device.public.write(&mut evidence)?;
     fleet.write(&mut evidence)?;
     evidence.blob(node)?.put(&(instances as u16).to_le_bytes())?;
