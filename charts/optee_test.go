@@ -1,6 +1,7 @@
 package charts
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -8,14 +9,20 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// mountsOf returns what a pod has at each path, leaving out its projected volume.
+// mountsOf returns what a pod has at each path, leaving out the projected volume of its token.
 func mountsOf(pod corev1.PodSpec) map[string]string {
 	sources := map[string]string{}
 	for _, volume := range pod.Volumes {
 		if volume.HostPath != nil {
 			sources[volume.Name] = volume.HostPath.Path
-		} else if volume.ConfigMap != nil {
-			sources[volume.Name] = "ConfigMap " + volume.ConfigMap.Name
+		} else if volume.Name == "signed" {
+			for _, source := range volume.Projected.Sources {
+				sources[volume.Name] += "ConfigMap " + source.ConfigMap.Name
+				if optional := source.ConfigMap.Optional; optional != nil && *optional {
+					sources[volume.Name] += "?"
+				}
+				sources[volume.Name] += ";"
+			}
 		}
 	}
 	mounts := map[string]string{}
@@ -40,7 +47,7 @@ func TestOnlyOPTEEBringsTheDeviceAndTheTA(t *testing.T) {
 		"the simulated TEE needs only the state folder": {nil, handOver, map[string]string{"/var/lib/tidelock": "/var/lib/tidelock"}, 0},
 		"each path follows its value": {variants["everything"], handOver + " --device=/dev/tee0 --ta-from=/etc/tidelock/ta --ta-dir=/host/ta", map[string]string{
 			"/var/lib/tidelock": "/data/tidelock", "/dev/tee0": "/dev/tee1", "/run/tidelock": "/run/tidelock",
-			"/var/lib/kubelet/device-plugins": "/data/kubelet/device-plugins", "/etc/tidelock/ta": "ConfigMap signed", "/host/ta": "/data/optee_armtz",
+			"/var/lib/kubelet/device-plugins": "/data/kubelet/device-plugins", "/etc/tidelock/ta": "ConfigMap signed;ConfigMap tidelock-ta-lua?;", "/host/ta": "/data/optee_armtz",
 		}, 1},
 		"the nodes' own image has the TA": {[]string{"--set", "agent.tee=optee,host.ta.configMap="}, handOver + " --device=/dev/tee0", map[string]string{
 			"/var/lib/tidelock": "/var/lib/tidelock", "/dev/tee0": "/dev/tee0", "/run/tidelock": "/run/tidelock",
@@ -60,6 +67,16 @@ func TestOnlyOPTEEBringsTheDeviceAndTheTA(t *testing.T) {
 		}
 		if devices := agent.Containers[0].Resources.Limits["tidelock.dev/tee"]; devices.Value() != c.devices {
 			t.Errorf("%s: the agent asks for %v devices", name, &devices)
+		}
+	}
+}
+
+func TestThePolicyForbidsLuaOnlyIfAsked(t *testing.T) {
+	w := newWorkspace(t)
+	for _, forbid := range []bool{false, true} {
+		policy := field[map[string]any](w.render("--set", fmt.Sprint("policy.forbidLua=", forbid))["AttestationPolicy/default"], "spec")
+		if got, has := policy["forbidLua"]; has != forbid || has && got != true {
+			t.Errorf("with forbidLua=%t, the policy is %v", forbid, policy)
 		}
 	}
 }

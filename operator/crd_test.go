@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -26,6 +27,7 @@ func TestTheAPIServerRefusesWhatItCan(t *testing.T) {
 		"a policy accepts some back end":      {policy + "spec: {backends: []}", "spec.backends"},
 		"a back end is one that exists":       {policy + "spec: {backends: [sgx]}", "spec.backends"},
 		"a build is a whole digest":           {policy + "spec: {builds: [abc]}", "spec.builds"},
+		"each TA has a key of its own":        {policy + fmt.Sprintf("spec: {devices: [{node: a, fingerprint: %[1]q, luaFingerprint: %[1]q}]}", fingerprintOf("a")), "a device key of its own"},
 		"there is one policy":                 {"kind: AttestationPolicy\nmetadata: {name: other}", "its name is default"},
 		"a fingerprint is whole":              {"kind: SecureNode\nmetadata: {name: a}\nspec: {approvedFingerprint: 'sha256:ab'}", "approvedFingerprint"},
 		"a public key may end with a newline": {streamClient + "spec:\n  publicKey: |\n    " + key.Public().String() + "\n", ""},

@@ -30,6 +30,8 @@ func foldInstance(instance *v1alpha1.PipelineInstance, report *wire.InstanceRepo
 		readiness = ready(reasonSuspended, suspendedMessage)
 	case !reachable:
 		readiness = reconciling("NodeUnreachable", fmt.Sprintf("Node %s is not Attested: see its SecureNode.", spec.Node))
+	case lacksLua(report, now):
+		readiness = reconciling(report.Reason, report.Message)
 	case lacksRoom(spec, report, now):
 		readiness = reconciling(wire.SecureMemoryFull, "The node says that it has no room for the pipeline: "+report.Failure.Message)
 	case status.RunningRevision < spec.Revision:

@@ -120,5 +120,9 @@ func (r nodeReconciler) show(ctx context.Context, secure *v1alpha1.SecureNode, f
 		r.events.Eventf(secure, nil, corev1.EventTypeWarning, "DeviceKeyChanged", "Attest",
 			"The node's device key was %s, and is now %s.", before.Fingerprint, status.Fingerprint)
 	}
+	if before.Lua != nil && status.Lua != nil && before.Lua.Fingerprint != status.Lua.Fingerprint {
+		r.events.Eventf(secure, nil, corev1.EventTypeWarning, "DeviceKeyChanged", "AttestLua",
+			"The device key of the node's TA with Lua was %s, and is now %s.", before.Lua.Fingerprint, status.Lua.Fingerprint)
+	}
 	return again, nil
 }

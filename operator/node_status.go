@@ -24,19 +24,25 @@ func foldNode(secure *v1alpha1.SecureNode, facts nodeFacts, now time.Time) {
 		status.Fingerprint = report.Fingerprint
 		status.Backend = clean(string(report.Backend), maxWordBytes)
 		status.Build = report.Build.String()
-		status.Evidence, status.AttestationKey, status.Measurement = v1alpha1.EvidenceSigner, report.AttestationKey, ""
-		if report.AttestationKey != "" {
-			status.Measurement = report.Measurement.String()
-		}
-		if report.Measured {
-			status.Evidence = v1alpha1.EvidenceMeasured
-		}
+		status.AttestationKey = report.AttestationKey
+		status.Evidence, status.Measurement = evidenceOf(report)
 		status.Trust = trustOf(report.Trust)
 		status.AttestedAt = timeOf(report.AttestedAt)
 	}
 	state, readiness := judgeNode(facts, now)
 	status.State = state
 	readiness.applyTo(&status.Progress, secure.Generation)
+	foldLua(status, facts, now)
+}
+
+func evidenceOf(report *wire.NodeReport) (kind v1alpha1.EvidenceKind, measurement string) {
+	if kind = v1alpha1.EvidenceSigner; report.Measured {
+		kind = v1alpha1.EvidenceMeasured
+	}
+	if report.AttestationKey != "" {
+		measurement = report.Measurement.String()
+	}
+	return kind, measurement
 }
 
 func judgeNode(facts nodeFacts, now time.Time) (v1alpha1.NodeState, readiness) {
@@ -79,8 +85,9 @@ func judgeNode(facts nodeFacts, now time.Time) (v1alpha1.NodeState, readiness) {
 	}
 }
 
-func nodeHeadline(s v1alpha1.SecureNodeStatus) [9]string {
+func nodeHeadline(s v1alpha1.SecureNodeStatus) [10]string {
 	return [...]string{
 		gist(s.Progress), string(s.State), s.Fingerprint, s.Backend, s.Build, string(s.Trust), string(s.Evidence), s.AttestationKey, s.Measurement,
+		luaHeadline(s.Lua),
 	}
 }

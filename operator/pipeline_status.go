@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"tidelock.dev/tidelock/api/v1alpha1"
 	"tidelock.dev/tidelock/wire"
 	"tidelock.dev/tidelock/wire/bus"
@@ -22,6 +24,9 @@ type summary struct {
 	// full are the nodes that have no room for the pipeline, and whyFull is what the first of them says.
 	full    []string
 	whyFull string
+	// noLua are the nodes that cannot run the pipeline's Lua, and whyNoLua is the first one's condition.
+	noLua    []string
+	whyNoLua metav1.Condition
 	// worst is the status of the first instance with the worst verdict.
 	worst v1alpha1.PipelineInstanceStatus
 }
@@ -53,6 +58,8 @@ func (s *summary) add(instance *v1alpha1.PipelineInstance, reachable bool) {
 		switch readiness := condition(status.Progress, v1alpha1.ConditionReady); {
 		case readiness.Reason == wire.SecureMemoryFull:
 			s.full, s.whyFull = append(s.full, node), cmp.Or(s.whyFull, readiness.Message)
+		case wire.BlocksLua(readiness.Reason):
+			s.noLua, s.whyNoLua = append(s.noLua, node), cmp.Or(s.whyNoLua, readiness)
 		case status.RunningRevision >= instance.Spec.Revision:
 			s.counts.Running++
 		default:
@@ -73,6 +80,8 @@ func (s *summary) add(instance *v1alpha1.PipelineInstance, reachable bool) {
 
 func (s *summary) readiness() readiness {
 	switch counts := s.counts; {
+	case len(s.noLua) > 0:
+		return reconciling(s.whyNoLua.Reason, fmt.Sprintf("No Lua on %d of %d nodes (%s). %s: %s", len(s.noLua), counts.Total, some(s.noLua), s.noLua[0], s.whyNoLua.Message))
 	case len(s.full) > 0:
 		return reconciling(wire.SecureMemoryFull, fmt.Sprintf("No room on %d of %d nodes (%s). %s: %s", len(s.full), counts.Total, some(s.full), s.full[0], s.whyFull))
 	case len(s.lagging) > 0:

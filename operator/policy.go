@@ -64,22 +64,25 @@ func (p policy) admission(node string, user v1alpha1.SecureNodeSpec) wire.Admiss
 	}
 	slices.Sort(admission.Backends)
 
+	admission.Lua = wire.LuaAdmission{Forbidden: p.spec.ForbidLua, Revoked: user.Lua.Revoked}
 	if admission.Revoked = user.Revoked; user.Revoked {
 		return admission
 	}
-	admission.Fingerprints, admission.Hardware = []string{user.ApprovedFingerprint}, []string{user.HardwareFingerprint}
-	admission.AttestationKeys = []string{user.AttestationKey}
+	admission.Fingerprints, admission.Hardware = []string{user.ApprovedFingerprint}, []string{user.HardwareFingerprint, user.Lua.HardwareFingerprint}
+	admission.AttestationKeys, admission.Lua.Fingerprints = []string{user.AttestationKey}, []string{user.Lua.ApprovedFingerprint}
 	for _, device := range p.spec.Devices {
 		if device.Node != node {
 			continue
 		}
 		admission.Fingerprints = append(admission.Fingerprints, device.Fingerprint)
+		admission.Lua.Fingerprints = append(admission.Lua.Fingerprints, device.LuaFingerprint)
 		admission.AttestationKeys = append(admission.AttestationKeys, device.AttestationKey)
 		if device.Hardware {
-			admission.Hardware = append(admission.Hardware, device.Fingerprint)
+			admission.Hardware = append(admission.Hardware, device.Fingerprint, device.LuaFingerprint)
 		}
 	}
 	admission.Fingerprints, admission.Hardware, admission.AttestationKeys = set(admission.Fingerprints), set(admission.Hardware), set(admission.AttestationKeys)
+	admission.Lua.Fingerprints = set(admission.Lua.Fingerprints)
 	return admission
 }
 

@@ -53,7 +53,7 @@ type AttestationPolicySpec struct {
 	// +optional
 	Backends []Backend `json:"backends,omitempty"`
 
-	// Builds are the accepted builds of the TA. With none, any build is accepted.
+	// Builds are the accepted builds of the TA, the small one and the one with Lua alike. With none, any build is accepted.
 	// +kubebuilder:validation:MaxItems=64
 	// +listType=set
 	// +optional
@@ -73,6 +73,10 @@ type AttestationPolicySpec struct {
 	// +optional
 	Devices []Device `json:"devices,omitempty"`
 
+	// ForbidLua refuses the second, larger TA on every node. Pipelines with Lua steps then do not run, and all others go on.
+	// +optional
+	ForbidLua bool `json:"forbidLua,omitempty"`
+
 	// AttestEvery is how often a node attests. Its evidence is overdue after twice as long.
 	// +kubebuilder:default="1m"
 	// +optional
@@ -91,6 +95,8 @@ type AttestationPolicySpec struct {
 }
 
 // A Device is one node's device key.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.luaFingerprint) || self.luaFingerprint != self.fingerprint",message="the TA with Lua has a device key of its own"
 type Device struct {
 	// Node names the Kubernetes Node, which need not exist yet.
 	Node ObjectName `json:"node"`
@@ -98,7 +104,11 @@ type Device struct {
 	// Fingerprint is that of the node's device key.
 	Fingerprint Fingerprint `json:"fingerprint"`
 
-	// Hardware vouches that this key is on a board with secure boot, secure memory and a secret hardware unique
+	// LuaFingerprint is that of the device key of the node's TA with Lua. A simulated node needs none.
+	// +optional
+	LuaFingerprint Fingerprint `json:"luaFingerprint,omitempty"`
+
+	// Hardware vouches that these keys are on a board with secure boot, secure memory and a secret hardware unique
 	// key, which no evidence can show. It does nothing for a simulated node or a publicly known key.
 	// +optional
 	Hardware bool `json:"hardware,omitempty"`

@@ -17,6 +17,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="Lua",type=string,JSONPath=`.status.lua.state`,priority=1
 type SecureNode struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
@@ -60,6 +61,26 @@ type SecureNodeSpec struct {
 
 	// Revoked refuses the node, whatever key it shows and whatever the AttestationPolicy lists.
 	// `tidelock node revoke` sets it, and `tidelock node approve` clears it.
+	// +optional
+	Revoked bool `json:"revoked,omitempty"`
+
+	// Lua is about the node's second, larger TA, which runs the pipelines that have Lua steps.
+	// +optional
+	Lua LuaApproval `json:"lua,omitzero"`
+}
+
+// LuaApproval is a user's word on the TA with Lua, which has a device key of its own.
+type LuaApproval struct {
+	// ApprovedFingerprint is that of the key to accept from this TA. `tidelock node approve --lua-fingerprint` sets it.
+	// A simulated node needs none.
+	// +optional
+	ApprovedFingerprint Fingerprint `json:"approvedFingerprint,omitempty"`
+
+	// HardwareFingerprint vouches for this TA's key, as spec.hardwareFingerprint does for the small one's.
+	// +optional
+	HardwareFingerprint Fingerprint `json:"hardwareFingerprint,omitempty"`
+
+	// Revoked refuses this TA alone. `tidelock node revoke --lua` sets it, and approving its key clears it.
 	// +optional
 	Revoked bool `json:"revoked,omitempty"`
 }
@@ -131,6 +152,51 @@ type SecureNodeStatus struct {
 	Trust Trust `json:"trust,omitempty"`
 
 	// AttestedAt is when the verifier appraised the node's latest evidence.
+	// +optional
+	AttestedAt *metav1.Time `json:"attestedAt,omitempty"`
+
+	// Lua is the view of the TA with Lua, if the node has shown one. All else is about the small TA, and Ready does not depend on this.
+	// +optional
+	Lua *LuaStatus `json:"lua,omitempty"`
+}
+
+// LuaStatus is the verifier's view of a node's TA with Lua.
+type LuaStatus struct {
+	// State is the outcome of appraising this TA's latest evidence. It is Attested only while the node is.
+	// +optional
+	State NodeState `json:"state,omitempty"`
+
+	// Reason names the cause of the state.
+	// +kubebuilder:validation:MaxLength=64
+	// +optional
+	Reason string `json:"reason,omitempty"`
+
+	// Message says more.
+	// +kubebuilder:validation:MaxLength=1024
+	// +optional
+	Message string `json:"message,omitempty"`
+
+	// Fingerprint is that of the device key that this TA showed.
+	// +optional
+	Fingerprint Fingerprint `json:"fingerprint,omitempty"`
+
+	// Build is the build that this TA showed.
+	// +optional
+	Build Build `json:"build,omitempty"`
+
+	// Evidence is measured or signer, as for the small TA.
+	// +optional
+	Evidence EvidenceKind `json:"evidence,omitempty"`
+
+	// Measurement is the digest in this TA's quote, if it gave one.
+	// +optional
+	Measurement Measurement `json:"measurement,omitempty"`
+
+	// Trust is what the results of pipelines with Lua get on this node.
+	// +optional
+	Trust Trust `json:"trust,omitempty"`
+
+	// AttestedAt is when the verifier appraised this TA's latest evidence.
 	// +optional
 	AttestedAt *metav1.Time `json:"attestedAt,omitempty"`
 }

@@ -32,13 +32,16 @@ policy:
   create: true
   # Accepted kinds of TEE: simulated, optee. Empty means only agent.tee.
   backends: []
-  # Accepted builds of the TA, each as 64 hex digits. Empty means any.
+  # Accepted builds of both TAs, each as 64 hex digits. Empty means any.
   builds: []
   # Accepted digests of the TA's memory, for nodes that give quotes. Empty means that no quote counts as measured.
   measurements: []
   # Device keys approved beforehand, each as {node: edge-1, fingerprint: "sha256:…"}. One may add `hardware: true`,
-  # to vouch for its board, and `attestationKey: "sha256:…"`, to demand quotes under that key.
+  # to vouch for its board, `attestationKey: "sha256:…"`, to demand quotes under that key, and
+  # `luaFingerprint: "sha256:…"`, to approve its TA with Lua.
   devices: []
+  # Refuse the second, larger TA on every node. Pipelines with Lua steps then do not run.
+  forbidLua: false
   # How often a node attests.
   attestEvery: 1m
   # How long a node, a sender or the verifier may say nothing before it shows as Stale.
@@ -185,10 +188,12 @@ host:
   device: /dev/tee0
   # The kubelet's folder for device plugins.
   pluginDir: /var/lib/kubelet/device-plugins
-  # The signed TA.
+  # The signed TAs.
   ta:
     # A ConfigMap in this namespace that holds UUID.ta. Empty means that the nodes' own image has the TA.
     configMap: tidelock-ta
+    # Another, for the TA with Lua, as one holds only 1 MiB. It need not exist: the nodes then run no Lua.
+    luaConfigMap: tidelock-ta-lua
     # The node's folder that tee-supplicant loads TAs from.
     dir: /lib/optee_armtz
   # The container's requests and limits.

@@ -38,6 +38,9 @@ func adviceFor(kind, reason string, s view.Subject) Advice {
 		advice, known = commonAdvice[reason]
 	}
 	if !known {
+		advice, known = luaAdvice[reason]
+	}
+	if !known {
 		advice = unknownReason
 	}
 	names := strings.NewReplacer("{node}", s.Node, "{pipeline}", s.Pipeline, "{namespace}", s.Namespace)

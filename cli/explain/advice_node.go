@@ -26,6 +26,8 @@ var nodeAdvice = map[string]Advice{
 		Action{"Install a listed build. If this one is yours, add it to spec.builds.", editPolicy}),
 	"MeasurementNotAccepted": advise("The node's quote has a digest that the policy does not list.",
 		Action{"Install a listed build. If this one is yours, add its digest to spec.measurements: take it from the build, never from the node.", editPolicy}),
+	"WrongFlavour": advise("The node shows one of its two TAs in the place of the other. An honest agent does so only if a TA was built under the wrong UUID.",
+		do("Install both TAs as `make ta-optee` signs them."), suspect),
 	"QuoteInvalid": advise("The quote was altered or made for other evidence, or its key is too short.",
 		do("Check that OP-TEE's CFG_ATTESTATION_PTA_KEY_SIZE is 2048 or more."), suspect),
 	"QuoteOfWrongKind":      advise("The quote does not measure the TA's memory, and Tidelock's TA asks for no other kind.", revoke),

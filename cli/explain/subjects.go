@@ -32,6 +32,7 @@ func ofNode(v *view.View, s view.Subject) (*Explanation, error) {
 	e.fact("Measurement", n.Measurement)
 	e.fact("Attestation key", n.AttestationKey)
 	e.fact("Last attested", view.Stamp(n.AttestedAt))
+	e.showLua(n)
 	e.group(v, func(i *view.Instance) bool { return i.Node == s.Node })
 	return e, nil
 }

@@ -16,7 +16,7 @@ import (
 )
 
 func approveCommand() *cobra.Command {
-	var fingerprint string
+	var fingerprint, luaFingerprint string
 	var all, yes, hardware bool
 	var said terms
 	cmd := &cobra.Command{
@@ -32,15 +32,20 @@ A node is "hardware" only if you say so with --hardware, since no evidence can s
 has secure boot, secure memory and a secret hardware key. --hardware=false takes that word back.
 If the node gives quotes, approve also pins their attestation key.
 
---all approves every node that is Waiting with its first key, as for a new fleet. It leaves out
-nodes that are revoked or whose key has changed: approve those by name.`,
+Pipelines with Lua run in a second TA, which has a device key of its own. --lua-fingerprint approves
+that, with the first or alone. Without either flag, approve shows both and asks. On a simulated
+node, the first approval covers both.
+
+--all approves every node, and every TA with Lua, that is Waiting with its first key, as for a new
+fleet. It leaves out those that are revoked or whose key has changed: approve those by name.`,
 		Example: `  tidelock node approve edge-1 --fingerprint sha256:…
   tidelock node approve edge-1 --fingerprint sha256:… --hardware
+  tidelock node approve edge-1 --lua-fingerprint sha256:…
   tidelock node approve --all`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			switch {
-			case all && (len(args) > 0 || cmd.Flags().Changed("fingerprint")):
-				return exit.Usagef("--all takes no name and no --fingerprint")
+			case all && (len(args) > 0 || cmd.Flags().Changed("fingerprint") || cmd.Flags().Changed("lua-fingerprint")):
+				return exit.Usagef("--all takes no name and no fingerprint")
 			case all && (cmd.Flags().Changed("hardware") || said.repin):
 				return exit.Usagef("--hardware and --repin are for one node at a time; an AttestationPolicy can list many")
 			case all:
@@ -53,15 +58,21 @@ nodes that are revoked or whose key has changed: approve those by name.`,
 	}
 	flags := kube.AddFlags(cmd)
 	cmd.Flags().StringVar(&fingerprint, "fingerprint", "", "The device key's `fingerprint`: sha256: and 64 hex digits")
+	cmd.Flags().StringVar(&luaFingerprint, "lua-fingerprint", "", "The `fingerprint` of the device key of the TA with Lua")
 	cmd.Flags().BoolVar(&all, "all", false, "Approve every node that is Waiting with its first key")
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "With --all, do not ask")
 	cmd.Flags().BoolVar(&hardware, "hardware", false, "Vouch that this key is secret, and on a board with secure boot")
 	cmd.Flags().BoolVar(&said.repin, "repin", false, "Accept that the node's attestation key has changed or gone")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		given := cmd.Flags().Changed("fingerprint")
+		given, luaGiven := cmd.Flags().Changed("fingerprint"), cmd.Flags().Changed("lua-fingerprint")
 		if given {
-			if fingerprint, err = parseFingerprint(fingerprint); err != nil {
+			if fingerprint, err = parseFingerprint("--fingerprint", fingerprint); err != nil {
+				return err
+			}
+		}
+		if luaGiven {
+			if luaFingerprint, err = parseFingerprint("--lua-fingerprint", luaFingerprint); err != nil {
 				return err
 			}
 		}
@@ -83,10 +94,16 @@ nodes that are revoked or whose key has changed: approve those by name.`,
 			return exit.Usagef("node %s showed the device key %s, and not %s: nothing was approved. "+
 				"Check the name, and whether another machine is using it", node.Name, node.Status.Fingerprint, fingerprint)
 		}
+		if luaGiven {
+			if err := checkLuaKey(node, luaFingerprint); err != nil {
+				return err
+			}
+		}
+		said.lua, said.luaOnly = luaGiven || !given && luaNeedsWord(node), luaGiven && !given
 		if err := said.check(cmd.Context(), cluster, node); err != nil {
 			return err
 		}
-		if !given && said.spec(node) != node.Spec {
+		if !given && !luaGiven && said.spec(node) != node.Spec {
 			if err := ask(cmd, node, said); err != nil {
 				return err
 			}
@@ -98,10 +115,10 @@ nodes that are revoked or whose key has changed: approve those by name.`,
 
 var hexDigest = regexp.MustCompile(`^[0-9a-f]{64}$`)
 
-func parseFingerprint(text string) (string, error) {
+func parseFingerprint(flag, text string) (string, error) {
 	digest := strings.TrimPrefix(strings.ToLower(strings.TrimSpace(text)), "sha256:")
 	if !hexDigest.MatchString(digest) {
-		return "", exit.Usagef("--fingerprint is sha256: and all 64 hex digits, and not %q", text)
+		return "", exit.Usagef("%s is sha256: and all 64 hex digits, and not %q", flag, text)
 	}
 	return "sha256:" + digest, nil
 }
@@ -128,8 +145,12 @@ func ask(cmd *cobra.Command, node *v1alpha1.SecureNode, said terms) error {
 	if node.Spec.Revoked {
 		shown += "The node is REVOKED, and approving it takes it back.\n"
 	}
+	args := []string{node.Name, "--fingerprint", node.Status.Fingerprint}
+	if said.lua {
+		shown, args = shown+luaQuestion(node), append(args, "--lua-fingerprint", luaKey(node))
+	}
 	if !onTerminal(cmd) {
-		again := commandFor(cmd, append([]string{node.Name, "--fingerprint", node.Status.Fingerprint}, said.flags()...)...)
+		again := commandFor(cmd, append(args, said.flags()...)...)
 		return exit.Usagef("node %s %sIf the node itself gives the same fingerprint, run:\n  %s", node.Name, shown, again)
 	}
 	return confirm(cmd, fmt.Sprintf("Node %s %sDoes the node itself give the same fingerprint? Approve it?", node.Name, shown))
@@ -149,6 +170,9 @@ func approve(cmd *cobra.Command, cluster client.Writer, node *v1alpha1.SecureNod
 	if pinned := node.Status.AttestationKey; pinned != "" {
 		text += fmt.Sprintf("Its attestation key is pinned: %s\n", pinned)
 	}
-	_, err := fmt.Fprint(cmd.OutOrStdout(), text)
+	if said.luaOnly {
+		text = fmt.Sprintf("Node %s's TA with Lua %s: %s\n%s\n", node.Name, outcome, luaKey(node), said.trust(node))
+	}
+	_, err := fmt.Fprint(cmd.OutOrStdout(), text+said.luaOutcome(approved))
 	return err
 }

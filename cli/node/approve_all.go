@@ -28,7 +28,12 @@ func approveAll(cmd *cobra.Command, cluster client.Client, yes bool) error {
 	if !yes {
 		var shown strings.Builder
 		for _, node := range waiting {
-			fmt.Fprintf(&shown, "  %s  %s  %s\n", node.Status.Fingerprint, node.Name, node.Status.Trust)
+			if !node.luaOnly {
+				fmt.Fprintf(&shown, "  %s  %s  %s\n", node.Status.Fingerprint, node.Name, node.Status.Trust)
+			}
+			if node.lua {
+				fmt.Fprintf(&shown, "  %s  %s  %s  (TA with Lua)\n", node.Status.Lua.Fingerprint, node.Name, node.Status.Lua.Trust)
+			}
 		}
 		if !onTerminal(cmd) {
 			return exit.Usagef("these nodes are waiting:\n%sIf the nodes themselves give the same fingerprints, run:\n  %s", &shown, commandFor(cmd, "--all", "--yes"))
@@ -38,15 +43,21 @@ func approveAll(cmd *cobra.Command, cluster client.Client, yes bool) error {
 		}
 	}
 	for _, node := range waiting {
-		if err := approve(cmd, cluster, node, terms{}); err != nil {
+		if err := approve(cmd, cluster, node.SecureNode, node.terms); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// firstKeys returns the nodes that wait and have never had a key approved. It says which it leaves out for the user to look at.
-func firstKeys(cmd *cobra.Command, cluster client.Reader) (waiting []*v1alpha1.SecureNode, err error) {
+// A candidate is a node, and which of its keys wait.
+type candidate struct {
+	*v1alpha1.SecureNode
+	terms
+}
+
+// firstKeys returns the nodes with a TA that waits and has never had a key approved. It says which it leaves out for the user to look at.
+func firstKeys(cmd *cobra.Command, cluster client.Reader) (waiting []candidate, err error) {
 	var nodes v1alpha1.SecureNodeList
 	listed, err := listedKeys(cmd.Context(), cluster)
 	if err = errors.Join(err, cluster.List(cmd.Context(), &nodes)); err != nil {
@@ -58,16 +69,19 @@ func firstKeys(cmd *cobra.Command, cluster client.Reader) (waiting []*v1alpha1.S
 		if node.Spec.ApprovedFingerprint != "" {
 			approved = append(approved, node.Spec.ApprovedFingerprint)
 		}
+		said := terms{lua: luaWaits(node), luaOnly: slices.Contains(approved, node.Status.Fingerprint)}
 		switch {
 		case node.Spec.Revoked:
 			cmd.PrintErrf("Node %s is left out: it is revoked.\n", node.Name)
-		case node.Status.Fingerprint == "" || slices.Contains(approved, node.Status.Fingerprint):
-		case len(approved) > 0:
+		case node.Status.Fingerprint == "" || said.luaOnly && !said.lua:
+		case said.checkApart(node) != nil:
+			cmd.PrintErrf("Node %s is left out: it shows the device key of one TA as that of the other.\n", node.Name)
+		case len(approved) > 0 && !said.luaOnly:
 			cmd.PrintErrf("Node %s is left out: its device key has CHANGED. Find out why, and then approve it by name.\n", node.Name)
 		case node.Spec.AttestationKey != "" && node.Spec.AttestationKey != node.Status.AttestationKey:
 			cmd.PrintErrf("Node %s is left out: it does not show its pinned attestation key.\n", node.Name)
-		case node.Status.State == v1alpha1.NodeWaiting:
-			waiting = append(waiting, node)
+		case node.Status.State == v1alpha1.NodeWaiting || said.luaOnly:
+			waiting = append(waiting, candidate{node, said})
 		}
 	}
 	return waiting, nil

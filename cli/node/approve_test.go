@@ -47,6 +47,7 @@ func TestApprove(t *testing.T) {
 	shown, other := "sha256:"+strings.Repeat("ab", 32), "sha256:"+strings.Repeat("cd", 32)
 
 	t.Run("hardware and quotes", func(t *testing.T) { testTerms(t, cluster) })
+	t.Run("the TA with Lua", func(t *testing.T) { testLua(t, cluster) })
 	t.Run("a fleet", func(t *testing.T) { testAFleet(t, cluster) })
 	t.Run("probes", func(t *testing.T) { testProbe(t, cluster) })
 	for name, test := range map[string]struct {

@@ -16,6 +16,7 @@ import (
 )
 
 func revokeCommand() *cobra.Command {
+	var lua bool
 	cmd := &cobra.Command{
 		Use:   "revoke NAME",
 		Short: "Refuse a node, whatever key it shows",
@@ -23,40 +24,57 @@ func revokeCommand() *cobra.Command {
 The node need not be online. From then on nothing that it computes is Verified.
 
 A sender that the node keeps from hearing of this goes on sealing rows to it until the instance's
-certificate runs out: see the policy's certificateLifetime. "node approve" takes the node back.`,
-		Example: `  tidelock node revoke edge-1`,
-		Args:    oneNode,
+certificate runs out: see the policy's certificateLifetime. "node approve" takes the node back.
+
+--lua refuses only the node's TA with Lua. Its pipelines without Lua go on.`,
+		Example: `  tidelock node revoke edge-1
+  tidelock node revoke edge-1 --lua`,
+		Args: oneNode,
 	}
 	flags := kube.AddFlags(cmd)
+	cmd.Flags().BoolVar(&lua, "lua", false, "Refuse only the node's TA with Lua")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		cluster, _, err := flags.Connect()
 		if err != nil {
 			return err
 		}
-		outcome, err := revoke(cmd.Context(), cluster, args[0])
+		outcome, err := revoke(cmd.Context(), cluster, args[0], lua)
 		if err != nil {
 			return fmt.Errorf("revoking node %s: %w", args[0], kube.Explain(err))
 		}
-		_, err = fmt.Fprintf(cmd.OutOrStdout(), "Node %s %s.\n", args[0], outcome)
+		what := args[0]
+		if lua {
+			what += "'s TA with Lua"
+		}
+		_, err = fmt.Fprintf(cmd.OutOrStdout(), "Node %s %s.\n", what, outcome)
 		return err
 	}
 	return cmd
 }
 
-func revoke(ctx context.Context, cluster client.Client, name string) (outcome string, err error) {
+// refusing returns a spec that revokes the node, or its TA with Lua alone.
+func refusing(spec v1alpha1.SecureNodeSpec, lua bool) v1alpha1.SecureNodeSpec {
+	if lua {
+		spec.Lua.Revoked = true
+	} else {
+		spec.Revoked = true
+	}
+	return spec
+}
+
+func revoke(ctx context.Context, cluster client.Client, name string, lua bool) (outcome string, err error) {
 	node := &v1alpha1.SecureNode{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	switch err := cluster.Get(ctx, client.ObjectKeyFromObject(node), node); {
 	case apierrors.IsNotFound(err):
+		node.Spec = refusing(node.Spec, lua)
 		return "revoked", revokeUnseen(ctx, cluster, node)
 	case err != nil:
 		return "", err
 	}
-	outcome = "revoked"
-	if node.Spec.Revoked {
+	revoked, outcome := node.DeepCopy(), "revoked"
+	if revoked.Spec = refusing(node.Spec, lua); revoked.Spec == node.Spec {
 		outcome = "is already revoked"
 	}
-	revoked := node.DeepCopy()
-	revoked.Spec.Revoked = true
 	// If the SecureNode went with its Node, a machine that the policy lists could join again and be approved.
 	revoked.OwnerReferences = slices.DeleteFunc(revoked.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.Kind == "Node" })
 	return outcome, cluster.Patch(ctx, revoked, client.MergeFrom(node))
@@ -74,6 +92,5 @@ func revokeUnseen(ctx context.Context, cluster client.Client, node *v1alpha1.Sec
 	} else if err != nil {
 		return err
 	}
-	node.Spec.Revoked = true
 	return cluster.Create(ctx, node)
 }

@@ -18,6 +18,8 @@ type terms struct {
 	// hardware is nil to leave the user's earlier word on this key as it is.
 	hardware *bool
 	repin    bool
+	// lua approves the key of the TA with Lua too, and luaOnly leaves all that was said of the small one as it is.
+	lua, luaOnly bool
 }
 
 func (t terms) vouches() bool { return t.hardware != nil && *t.hardware }
@@ -25,13 +27,24 @@ func (t terms) vouches() bool { return t.hardware != nil && *t.hardware }
 // spec approves the keys that the node showed. Nothing that was said of an earlier device key passes to this one.
 func (t terms) spec(node *v1alpha1.SecureNode) v1alpha1.SecureNodeSpec {
 	spec, shown := node.Spec, node.Status.Fingerprint
-	spec.ApprovedFingerprint, spec.Revoked, spec.AttestationKey = shown, false, node.Status.AttestationKey
-	if t.vouches() {
-		spec.HardwareFingerprint = shown
-	} else if t.hardware != nil || spec.HardwareFingerprint != shown {
-		spec.HardwareFingerprint = ""
+	if !t.luaOnly {
+		spec.ApprovedFingerprint, spec.Revoked, spec.AttestationKey = shown, false, node.Status.AttestationKey
+		spec.HardwareFingerprint = t.vouchedFor(shown, spec.HardwareFingerprint)
+	}
+	if t.lua {
+		spec.Lua = v1alpha1.LuaApproval{ApprovedFingerprint: luaKey(node), HardwareFingerprint: t.vouchedFor(luaKey(node), spec.Lua.HardwareFingerprint)}
+	} else if t.hardware != nil && !t.vouches() { // a doubt about the board is one about both of its TAs
+		spec.Lua.HardwareFingerprint = ""
 	}
 	return spec
+}
+
+// vouchedFor returns the key that is shown if the user vouches for it, now or before, and otherwise none.
+func (t terms) vouchedFor(shown, before string) string {
+	if t.vouches() || t.hardware == nil && before == shown {
+		return shown
+	}
+	return ""
 }
 
 // flags gives the terms as they were typed.
@@ -48,9 +61,12 @@ func (t terms) flags() (flags []string) {
 }
 
 func (t terms) check(ctx context.Context, cluster client.Reader, node *v1alpha1.SecureNode) error {
+	if err := t.checkApart(node); err != nil {
+		return err
+	}
 	pinned, approved := node.Spec.AttestationKey, node.Spec.ApprovedFingerprint
 	sameDevice := approved == "" || approved == node.Status.Fingerprint
-	if pinned != "" && pinned != node.Status.AttestationKey && sameDevice && !t.repin {
+	if pinned != "" && pinned != node.Status.AttestationKey && sameDevice && (!t.repin || t.luaOnly) {
 		return exit.Usagef("node %s no longer shows its pinned attestation key %s: nothing was approved. "+
 			"A board that has lost its secure storage makes a new one. Find out why, and then add --repin", node.Name, pinned)
 	}
@@ -87,7 +103,11 @@ func doubtHardware(ctx context.Context, cluster client.Reader, node *v1alpha1.Se
 
 // trust says what the node is worth once it is approved.
 func (t terms) trust(node *v1alpha1.SecureNode) string {
-	switch trust := node.Status.Trust; {
+	trust := node.Status.Trust
+	if t.luaOnly {
+		trust = node.Status.Lua.Trust
+	}
+	switch {
 	case t.vouches():
 		return "Its trust becomes `hardware`, on your word that it has secure boot, secure memory and a secret hardware key."
 	case t.hardware != nil:

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -69,6 +70,7 @@ func (l layout) tables(v *view.View) (tables [][]string) {
 		{"TRUST", true, func(n view.Node) any { return n.Trust }},
 		{"BACKEND", true, func(n view.Node) any { return n.Backend }},
 		{"LAST ATTESTED", true, func(n view.Node) any { return l.ago(n.AttestedAt) }},
+		{"LUA", l.wide || slices.ContainsFunc(v.Nodes, luaDiffers), func(n view.Node) any { return luaState(n) }},
 		{"FINGERPRINT", l.wide, func(n view.Node) any { return n.Fingerprint }},
 		{"BUILD", l.wide, func(n view.Node) any { return n.Build }},
 		{"WHY", true, func(n view.Node) any { return why(n.Standing, n.State == v1alpha1.NodeAttested) }},
@@ -130,6 +132,16 @@ func appendTable[Row any](tables [][]string, rows []Row, none string, columns []
 	}
 	_ = w.Flush() // a buffer takes every write
 	return append(tables, strings.Split(strings.TrimSuffix(text.String(), "\n"), "\n"))
+}
+
+// luaDiffers reports whether a node's state does not also tell how its TA with Lua stands.
+func luaDiffers(n view.Node) bool { return n.Lua != nil && n.Lua.State != n.State }
+
+func luaState(n view.Node) v1alpha1.NodeState {
+	if n.Lua == nil {
+		return ""
+	}
+	return n.Lua.State
 }
 
 func why(s view.Standing, good bool) string {

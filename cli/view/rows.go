@@ -27,11 +27,26 @@ func (b belief) node(object *v1alpha1.SecureNode) Node {
 			n.Reason, n.Message = reasonRevoked, "The node is revoked, and the operator has yet to confirm it."
 		}
 		n.State = v1alpha1.NodeRefused
+		n.Lua = luaOf(status.Lua, n)
 		return n
 	}
 	n.State = current(status.State, &n.Standing, b)
 	n.Wrong = n.State == v1alpha1.NodeRefused || n.State == v1alpha1.NodeStale
+	n.Lua = luaOf(status.Lua, n)
 	return n
+}
+
+// luaOf is Attested for no longer than its node is.
+func luaOf(status *v1alpha1.LuaStatus, n Node) *v1alpha1.LuaStatus {
+	if status == nil {
+		return nil
+	}
+	lua := *status
+	lua.Reason, lua.Message = kube.Printable(lua.Reason), kube.Printable(lua.Message)
+	if lua.State == v1alpha1.NodeAttested && n.State != v1alpha1.NodeAttested {
+		lua.State, lua.Reason, lua.Message = n.State, n.Reason, n.Message
+	}
+	return &lua
 }
 
 func (b belief) pipeline(object *v1alpha1.StreamPipeline) Pipeline {

@@ -79,6 +79,9 @@ type Node struct {
 	Evidence       string `json:"evidence,omitempty"`
 	Measurement    string `json:"measurement,omitempty"`
 	AttestationKey string `json:"attestationKey,omitempty"`
+
+	// Lua is the node's TA with Lua, if it has shown one. It has no bearing on State or Wrong.
+	Lua *v1alpha1.LuaStatus `json:"lua,omitempty"`
 }
 
 // A Pipeline is a StreamPipeline. The instances explain its verdict, so its reason is that of its rollout.

@@ -58,7 +58,12 @@ spec:
         {{- end }}
         {{- if $ta }}
         - name: signed
-          configMap: {name: {{ quote $ta }}}
+          projected:
+            sources:
+              - configMap: {name: {{ quote $ta }}}
+              {{- with .Values.host.ta.luaConfigMap }}
+              - configMap: {name: {{ quote . }}, optional: true}
+              {{- end }}
         - name: installed
           hostPath: {path: {{ quote .Values.host.ta.dir }}, type: DirectoryOrCreate}
         {{- end }}

@@ -26,5 +26,7 @@ metadata:
     {{- end }}
 spec:
   {{- $spec := omit .Values.policy "create" }}
+  {{- /* Left out unless it is set: in the upgrade that brings the field, the CRD does not know it yet. */}}
+  {{- if not $spec.forbidLua }}{{ $_ := unset $spec "forbidLua" }}{{ end }}
   {{- set $spec "backends" ($spec.backends | default (list .Values.agent.tee)) | toYaml | nindent 2 }}
 {{- end }}

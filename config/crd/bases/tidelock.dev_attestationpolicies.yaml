@@ -94,8 +94,8 @@ spec:
                 type: array
                 x-kubernetes-list-type: set
               builds:
-                description: Builds are the accepted builds of the TA. With none,
-                  any build is accepted.
+                description: Builds are the accepted builds of the TA, the small one
+                  and the one with Lua alike. With none, any build is accepted.
                 items:
                   description: A Build identifies a build of the TA by 64 hex digits,
                     as a SecureNode's status shows it.
@@ -136,9 +136,15 @@ spec:
                       type: string
                     hardware:
                       description: |-
-                        Hardware vouches that this key is on a board with secure boot, secure memory and a secret hardware unique
+                        Hardware vouches that these keys are on a board with secure boot, secure memory and a secret hardware unique
                         key, which no evidence can show. It does nothing for a simulated node or a publicly known key.
                       type: boolean
+                    luaFingerprint:
+                      description: LuaFingerprint is that of the device key of the
+                        node's TA with Lua. A simulated node needs none.
+                      maxLength: 71
+                      pattern: ^sha256:[0-9a-f]{64}$
+                      type: string
                     node:
                       description: Node names the Kubernetes Node, which need not
                         exist yet.
@@ -149,9 +155,16 @@ spec:
                   - fingerprint
                   - node
                   type: object
+                  x-kubernetes-validations:
+                  - message: the TA with Lua has a device key of its own
+                    rule: '!has(self.luaFingerprint) || self.luaFingerprint != self.fingerprint'
                 maxItems: 4096
                 type: array
                 x-kubernetes-list-type: atomic
+              forbidLua:
+                description: ForbidLua refuses the second, larger TA on every node.
+                  Pipelines with Lua steps then do not run, and all others go on.
+                type: boolean
               measurements:
                 description: |-
                   Measurements are the accepted digests of the TA's memory. With any, a node that gives a quote must show

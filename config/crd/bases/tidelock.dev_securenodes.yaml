@@ -48,6 +48,10 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
+    - jsonPath: .status.lua.state
+      name: Lua
+      priority: 1
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -98,6 +102,28 @@ spec:
                 maxLength: 71
                 pattern: ^sha256:[0-9a-f]{64}$
                 type: string
+              lua:
+                description: Lua is about the node's second, larger TA, which runs
+                  the pipelines that have Lua steps.
+                properties:
+                  approvedFingerprint:
+                    description: |-
+                      ApprovedFingerprint is that of the key to accept from this TA. `tidelock node approve --lua-fingerprint` sets it.
+                      A simulated node needs none.
+                    maxLength: 71
+                    pattern: ^sha256:[0-9a-f]{64}$
+                    type: string
+                  hardwareFingerprint:
+                    description: HardwareFingerprint vouches for this TA's key, as
+                      spec.hardwareFingerprint does for the small one's.
+                    maxLength: 71
+                    pattern: ^sha256:[0-9a-f]{64}$
+                    type: string
+                  revoked:
+                    description: Revoked refuses this TA alone. `tidelock node revoke
+                      --lua` sets it, and approving its key clears it.
+                    type: boolean
+                type: object
               revoked:
                 description: |-
                   Revoked refuses the node, whatever key it shows and whatever the AttestationPolicy lists.
@@ -204,6 +230,67 @@ spec:
                 maxLength: 71
                 pattern: ^sha256:[0-9a-f]{64}$
                 type: string
+              lua:
+                description: Lua is the view of the TA with Lua, if the node has shown
+                  one. All else is about the small TA, and Ready does not depend on
+                  this.
+                properties:
+                  attestedAt:
+                    description: AttestedAt is when the verifier appraised this TA's
+                      latest evidence.
+                    format: date-time
+                    type: string
+                  build:
+                    description: Build is the build that this TA showed.
+                    maxLength: 64
+                    pattern: ^[0-9a-f]{64}$
+                    type: string
+                  evidence:
+                    description: Evidence is measured or signer, as for the small
+                      TA.
+                    enum:
+                    - signer
+                    - measured
+                    type: string
+                  fingerprint:
+                    description: Fingerprint is that of the device key that this TA
+                      showed.
+                    maxLength: 71
+                    pattern: ^sha256:[0-9a-f]{64}$
+                    type: string
+                  measurement:
+                    description: Measurement is the digest in this TA's quote, if
+                      it gave one.
+                    maxLength: 64
+                    pattern: ^[0-9a-f]{64}$
+                    type: string
+                  message:
+                    description: Message says more.
+                    maxLength: 1024
+                    type: string
+                  reason:
+                    description: Reason names the cause of the state.
+                    maxLength: 64
+                    type: string
+                  state:
+                    description: State is the outcome of appraising this TA's latest
+                      evidence. It is Attested only while the node is.
+                    enum:
+                    - Attested
+                    - Waiting
+                    - Refused
+                    - Stale
+                    - Pending
+                    type: string
+                  trust:
+                    description: Trust is what the results of pipelines with Lua get
+                      on this node.
+                    enum:
+                    - hardware
+                    - development
+                    - simulated
+                    type: string
+                type: object
               measurement:
                 description: Measurement is the digest in the node's quote, if it
                   gave one.
