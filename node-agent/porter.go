@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// fetchPatience allows for the centre's own wait for a verdict, and for a full answer on a slow uplink.
-	fetchPatience = 20 * time.Second
+	// The centre waits five seconds for a verdict. Patience grows with the time that the last request took, for a slow uplink.
+	minFetchPatience, maxFetchPatience = 7 * time.Second, time.Minute
 	maxFetchPause = 2 * time.Second
 	// holdEvery is how often an instance with outlets asks whether it is to wait for them.
 	holdEvery = time.Second
@@ -44,7 +44,7 @@ func (in *instance) link(ctx context.Context, e *engine.Engine, feeding *ingress
 // heedOutlets holds the senders back for as long as the centre asks. Offline it does not, as the uplink's spool then sets the limit.
 func (in *instance) heedOutlets(ctx context.Context, feeding *ingress.Instance) {
 	for held := false; pauseFor(ctx, holdEvery); {
-		_, err := in.ask(ctx, wire.Fetch{UID: in.UID, Revision: in.Revision})
+		_, err := in.ask(ctx, wire.Fetch{UID: in.UID, Revision: in.Revision}, minFetchPatience)
 		if _, refused := errors.AsType[*ingress.Refused](err); refused != held {
 			held = refused
 			feeding.Hold(held)
@@ -54,8 +54,8 @@ func (in *instance) heedOutlets(ctx context.Context, feeding *ingress.Instance) 
 }
 
 // ask returns the documents of the centre's answer, or its refusal.
-func (in *instance) ask(ctx context.Context, fetch wire.Fetch) ([][]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, fetchPatience)
+func (in *instance) ask(ctx context.Context, fetch wire.Fetch, patience time.Duration) ([][]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	bundle, err := in.centre.request(ctx, bus.FetchPrefix+bus.NodeKey(in.Config.Node), fetch.Encode())
 	if err != nil {
@@ -81,8 +81,10 @@ type porter struct {
 
 func (p *porter) run(ctx context.Context) {
 	defer p.hangUp()
-	for pause := time.Duration(0); pauseFor(ctx, pause); {
-		documents, err := p.ask(ctx, p.fetch)
+	for pause, patience := time.Duration(0), minFetchPatience; pauseFor(ctx, pause); {
+		asked := time.Now()
+		documents, err := p.ask(ctx, p.fetch, patience)
+		patience = min(max(2*time.Since(asked)-minFetchPatience/2, minFetchPatience), maxFetchPatience)
 		if err == nil {
 			if err = p.deliver(ctx, documents); err != nil {
 				p.hangUp()

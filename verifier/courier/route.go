@@ -84,7 +84,7 @@ func (r *route) answer(asked request) *request {
 			asked.answer(bundleOf(nil))
 			return nil
 		case <-r.ctx.Done():
-			return nil
+			err = r.ctx.Err() // the empty answer sends the node on to the next verifier
 		}
 	}
 	if err == nil {

@@ -175,7 +175,7 @@ func (l *Ledger) finishStage(lane *lane, in *incarnation, record *wire.Record) {
 		return
 	}
 	if ingest.Late > 0 && in.provenance != nil {
-		l.cameLate(lane.plan, in)
+		l.cameLate(lane.plan, record.Sender, in)
 	}
 	l.rows.Read += ingest.Rows + ingest.Rejected
 	l.rows.Rejected += ingest.Rejected

@@ -67,7 +67,7 @@ func (l *Ledger) heldBack(peers Peers) *trouble {
 		}
 		if d.Bytes > taken+peers.BacklogBytes {
 			return &trouble{state: wire.Stale, reason: "HeldBack", peer: &outlet.To, message: fmt.Sprintf(
-				"%v has yet to take %d MiB of results, so senders wait", outlet.To, (d.Bytes-taken)>>20)}
+				"%v has yet to take %s of results, so senders wait", outlet.To, wire.SizeText(int(d.Bytes-taken)>>10<<10))}
 		}
 	}
 	return nil

@@ -126,11 +126,11 @@ func (p *provenance) add(flaw upstreamFlaw) bool {
 }
 
 // cameLate books rows of the latest frame that were counted as late. No row of upstream's is late by any fault of its own.
-func (l *Ledger) cameLate(plan *wire.Plan, in *incarnation) {
+func (l *Ledger) cameLate(plan *wire.Plan, sender int, in *incarnation) {
 	p := in.provenance
 	flaw := upstreamFlaw{From: p.Latest.From, Until: p.Latest.Until, State: wire.Partial, Verdict: p.Latest.Verdict, Cause: byLateness}
 	// Windows that closed by a time-out are Partial already, and say why.
-	if p.add(flaw) && l.book.program.Grid(flaw.From) >= l.book.absence(in.sender).until {
+	if p.add(flaw) && plan.IdleTimeout(sender) == 0 {
 		l.notice(wire.Partial, plan, p.finding(in, flaw))
 	}
 }
