@@ -22,6 +22,13 @@ type buckets struct {
 	admissions      *mirror.Mirror[wire.Admission]
 	nodeReports     *mirror.Mirror[wire.NodeReport]
 	instanceReports *mirror.Mirror[wire.InstanceReport]
+	certificates    *mirror.Mirror[certifiedKey]
+}
+
+// A certifiedKey is what a certificate says that its renewal does not change.
+type certifiedKey struct {
+	wire.Instance
+	key wire.Public
 }
 
 // A publishedPlan is what is worth keeping in memory of a plan, whose revision stands for its content.
@@ -29,6 +36,10 @@ type publishedPlan struct {
 	wire.Instance
 	pipeline types.NamespacedName
 	revision int64
+	// outlets are the addresses that it seals for.
+	outlets []wire.ID
+	// reader is nil unless the plan reads a pipeline. It holds no more than an outlet is made from.
+	reader *wire.Plan
 }
 
 type publishedPipeline struct {
@@ -41,7 +52,7 @@ func openBuckets(ctx context.Context, nats *bus.Bus, fleet wire.Public) (*bucket
 		return nil, err
 	}
 	var b buckets
-	var errs [5]error
+	var errs [6]error
 	b.plans, errs[0] = mirror.Open(ctx, nats, bus.Plans, decodePlan(fleet))
 	b.pipelines, errs[1] = mirror.Open(ctx, nats, bus.Pipelines, decodePipeline)
 	b.admissions, errs[2] = mirror.Open(ctx, nats, bus.Admissions,
@@ -49,11 +60,16 @@ func openBuckets(ctx context.Context, nats *bus.Bus, fleet wire.Public) (*bucket
 	b.nodeReports, errs[3] = mirror.Open(ctx, nats, bus.NodeReports, decodeNodeReport(fleet))
 	b.instanceReports, errs[4] = mirror.Open(ctx, nats, bus.InstanceReports,
 		decodeStatement(fleet, func(r wire.InstanceReport) string { return bus.InstanceKey(r.Instance) }))
-	return &b, errors.Join(errs[:]...)
+	b.certificates, errs[5] = mirror.Open(ctx, nats, bus.Certificates, decodeCertificate(fleet))
+	if err := errors.Join(errs[:]...); err != nil {
+		return nil, err
+	}
+	b.certificates.Same = func(old, renewed certifiedKey) bool { return old == renewed }
+	return &b, nil
 }
 
 func (b *buckets) mirrors() []manager.Runnable {
-	return []manager.Runnable{b.plans, b.pipelines, b.admissions, b.nodeReports, b.instanceReports}
+	return []manager.Runnable{b.plans, b.pipelines, b.admissions, b.nodeReports, b.instanceReports, b.certificates}
 }
 
 // reachable reports whether the verifier says that the node is attested now.
@@ -97,7 +113,26 @@ func decodePlan(fleet wire.Public) func(string, []byte) (publishedPlan, error) {
 			return publishedPlan{}, err
 		}
 		pipeline := types.NamespacedName{Namespace: plan.Manifest.Namespace, Name: plan.Manifest.Name}
-		return publishedPlan{plan.Instance, pipeline, int64(plan.Revision)}, checkKey(key, bus.InstanceKey(plan.Instance))
+		published := publishedPlan{Instance: plan.Instance, pipeline: pipeline, revision: int64(plan.Revision)}
+		for _, outlet := range plan.Outlets {
+			published.outlets = append(published.outlets, outlet.Address)
+		}
+		if len(plan.Manifest.Upstreams) > 0 {
+			plan.Program.Stages, plan.Senders, plan.Readers, plan.Outlets = nil, nil, nil, nil
+			published.reader = plan
+		}
+		return published, checkKey(key, bus.InstanceKey(plan.Instance))
+	}
+}
+
+func decodeCertificate(fleet wire.Public) func(string, []byte) (certifiedKey, error) {
+	decode := decodeStatement(fleet, func(c wire.Certificate) string { return bus.InstanceKey(c.Instance) })
+	return func(key string, document []byte) (certifiedKey, error) {
+		certificate, err := decode(key, document)
+		if err == nil && certificate.Revoked {
+			err = errors.New("it is revoked")
+		}
+		return certifiedKey{certificate.Instance, certificate.Key}, err
 	}
 }
 

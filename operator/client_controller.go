@@ -23,8 +23,8 @@ func (r clientReconciler) register(mgr manager.Manager) error {
 	itsNamespace := func(_ context.Context, o client.Object) []reconcile.Request {
 		return []reconcile.Request{request("", o.GetNamespace())}
 	}
-	progress := func(p *v1alpha1.StreamPipeline) [2]int64 {
-		return [...]int64{p.Generation, p.Status.ObservedGeneration}
+	progress := func(p *v1alpha1.StreamPipeline) [3]int64 {
+		return [...]int64{p.Generation, p.Status.ObservedGeneration, int64(len(p.Status.UpstreamOutputs))}
 	}
 	return builder.ControllerManagedBy(mgr).
 		Named("streamclient").
@@ -63,10 +63,10 @@ func (r clientReconciler) offers(ctx context.Context, namespace string, holders 
 	err := errors.Join(
 		r.client.List(ctx, &pipelines, client.InNamespace(namespace)),
 		r.client.List(ctx, &instances, client.InNamespace(namespace), client.UnsafeDisableDeepCopy))
-	offers := map[string]offer{}
+	offers, others := map[string]offer{}, neighboursIn(pipelines.Items)
 	for i := range pipelines.Items {
 		pipeline := &pipelines.Items[i]
-		if newest, _ := inForce(pipeline); newest != nil && pipeline.DeletionTimestamp == nil {
+		if newest, _ := inForce(pipeline, others); newest != nil && pipeline.DeletionTimestamp == nil {
 			offers[pipeline.Name] = offer{grantsFor(&newest.compiled.Manifest, holders), map[string]bool{}}
 		}
 	}

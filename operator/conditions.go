@@ -19,6 +19,7 @@ import (
 // The bounds of text in statuses and events.
 const (
 	maxWordBytes    = 64
+	maxNameBytes    = 253
 	maxMessageBytes = 1024
 )
 

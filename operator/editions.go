@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -23,6 +24,8 @@ const (
 type edition struct {
 	spec     *v1alpha1.StreamPipelineSpec
 	compiled *plan.Compiled
+	// upstreams are the outputs of the pipelines that the spec reads.
+	upstreams []v1alpha1.PipelineOutput
 	// programDigest and digest cover the computation, and that with the manifest.
 	programDigest, digest string
 	// key is the specDigest of the edition's instances. It is the digest, except for instances that
@@ -31,14 +34,14 @@ type edition struct {
 }
 
 // editionOf returns nil for a spec that does not compile, and why.
-func editionOf(p *v1alpha1.StreamPipeline, spec *v1alpha1.StreamPipelineSpec) (*edition, error) {
-	compiled, err := plan.Compile(p.Namespace, p.Name, spec)
+func editionOf(p *v1alpha1.StreamPipeline, spec *v1alpha1.StreamPipelineSpec, upstreams []v1alpha1.PipelineOutput) (*edition, error) {
+	compiled, err := plan.CompileOver(p.Namespace, p.Name, spec, upstreams)
 	if err != nil {
 		return nil, err
 	}
 	program := wire.Digest(sha256.Sum256(compiled.Program.Encode())).String()
 	digest := digestOf(program, compiled.Manifest)
-	return &edition{spec: spec, compiled: compiled, programDigest: program, digest: digest, key: digest}, nil
+	return &edition{spec: spec, compiled: compiled, upstreams: upstreams, programDigest: program, digest: digest, key: digest}, nil
 }
 
 // lastEdition returns nil if no spec has compiled yet, or another release's does not compile in this one.
@@ -46,22 +49,30 @@ func lastEdition(p *v1alpha1.StreamPipeline) *edition {
 	if p.Status.LastCompiledSpec == nil {
 		return nil
 	}
-	last, _ := editionOf(p, p.Status.LastCompiledSpec)
+	last, _ := editionOf(p, p.Status.LastCompiledSpec, p.Status.UpstreamOutputs)
 	return last
 }
 
 // inForce returns the pipeline's spec if it compiles, or else why not and the last one that did, if any.
-func inForce(p *v1alpha1.StreamPipeline) (*edition, error) {
-	newest, err := editionOf(p, &p.Spec)
+func inForce(p *v1alpha1.StreamPipeline, others neighbours) (*edition, error) {
+	upstreams, err := others.outputsFor(p)
 	if err != nil {
 		return lastEdition(p), err
 	}
-	return newest, nil
+	newest, err := editionOf(p, &p.Spec, upstreams)
+	if err == nil {
+		return newest, nil
+	}
+	last := lastEdition(p)
+	if last != nil && settings(*last.spec) == settings(p.Spec) {
+		return last, stall{"UpstreamChanged", fmt.Errorf("a pipeline that this one reads has changed, and no longer fits: %w", err)}
+	}
+	return last, stall{"InvalidSpec", err}
 }
 
 // settings is all of a spec whose change lifts a halt.
 func settings(spec v1alpha1.StreamPipelineSpec) string {
-	spec.Suspend = false
+	spec.Suspend, spec.ReadBy = false, nil
 	return digestOf(spec)
 }
 
@@ -91,10 +102,11 @@ func (r *rollout) recall() {
 		if known[key] == nil {
 			found := last // as StreamPipelineStatus.SpecOf has it
 			if i := slices.IndexFunc(stored.EarlierSpecs, func(e v1alpha1.EarlierSpec) bool { return e.Digest == key }); i >= 0 {
-				found, _ = editionOf(r.pipeline, stored.EarlierSpecs[i].Spec.DeepCopy())
+				found, _ = editionOf(r.pipeline, stored.EarlierSpecs[i].Spec.DeepCopy(), stored.EarlierSpecs[i].UpstreamOutputs)
 			}
 			// One that no longer compiles could not lose a reader, so its instances go ahead.
-			if known[key] = r.newest; found != nil && found.digest != r.newest.digest {
+			// So do workers that share the rows in another way, or some rows would reach two of them, and some none.
+			if known[key] = r.newest; found != nil && found.digest != r.newest.digest && found.sharing() == r.newest.sharing() {
 				earlier := *found
 				earlier.key, known[key] = key, &earlier
 			}
@@ -121,7 +133,7 @@ func (r *rollout) earlierSpecs() (specs []v1alpha1.EarlierSpec) {
 	}
 	delete(needed, r.newest.key)
 	for _, key := range slices.Sorted(maps.Keys(needed)) {
-		specs = append(specs, v1alpha1.EarlierSpec{Digest: key, Spec: *needed[key].spec.DeepCopy()})
+		specs = append(specs, v1alpha1.EarlierSpec{Digest: key, Spec: *needed[key].spec.DeepCopy(), UpstreamOutputs: needed[key].upstreams})
 	}
 	return specs
 }

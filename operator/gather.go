@@ -25,10 +25,11 @@ func (c *centre) gather(ctx context.Context, pipeline *v1alpha1.StreamPipeline) 
 	if r.instances, err = c.instancesOf(ctx, client.ObjectKeyFromObject(pipeline)); err != nil {
 		return nil, err
 	}
-	newest, err := inForce(pipeline.DeepCopy())
-	if err != nil {
-		r.note(stall{"InvalidSpec", err})
+	if r.neighbours, err = c.neighboursOf(ctx, pipeline); err != nil {
+		return nil, err
 	}
+	newest, err := inForce(pipeline.DeepCopy(), r.neighbours)
+	r.note(err)
 	if err := r.aim(ctx, newest, policy); err != nil || newest == nil {
 		return r, err
 	}
@@ -71,13 +72,16 @@ func (r *rollout) aim(ctx context.Context, newest *edition, policy policy) error
 		}
 		r.targets = append(r.targets, &target{Instance: id, instance: existing[id]})
 	}
+	if err := r.chooseWorkers(ctx); err != nil {
+		return err
+	}
 	if newest != nil {
 		r.recall()
 	}
 	return nil
 }
 
-// fill gives every node today's clients, whichever edition it is to run.
+// fill gives every node today's clients and links, whichever edition it is to run.
 func (r *rollout) fill(ctx context.Context) error {
 	var clients v1alpha1.StreamClientList
 	if err := r.client.List(ctx, &clients, client.InNamespace(r.pipeline.Namespace), client.UnsafeDisableDeepCopy); err != nil {
@@ -85,12 +89,16 @@ func (r *rollout) fill(ctx context.Context) error {
 	}
 	unrelated := func(c v1alpha1.StreamClient) bool { return !slices.Contains(pipelinesOf(&c), r.pipeline.Name) }
 	holders := holdersOf(slices.DeleteFunc(clients.Items, unrelated))
-	contentOn := map[*edition]func(string) content{}
+	inlets, _, err := r.inletsOf(ctx, r.pipeline)
+	if err = errors.Join(err, r.findUpstreams(ctx)); err != nil {
+		return err
+	}
+	contentOn := map[*edition]func(*target) content{}
 	for _, t := range r.targets {
 		if contentOn[t.edition] == nil {
-			contentOn[t.edition] = contents(t.edition, r.suspended, holders)
+			contentOn[t.edition] = r.contents(t.edition, holders, inlets)
 		}
-		t.content = contentOn[t.edition](t.Node)
+		t.content = contentOn[t.edition](t)
 	}
 	return nil
 }

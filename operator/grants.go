@@ -79,13 +79,24 @@ func (g *grants) addSender(manifest *wire.Manifest, h holder, grant v1alpha1.Sen
 	case index < 0:
 		g.refused[h.Name] = stall{"UnknownSource", fmt.Errorf("pipeline %s has no source %q: set the grant's source to one of %s",
 			manifest.Name, grant.Source, strings.Join(sources, ", "))}
+	case manifest.Sources[index].Upstream != nil:
+		g.refused[h.Name] = stall{"PipelineSource", fmt.Errorf("source %s of pipeline %s reads pipeline %s, and so has no other senders: send to that one, or to another source",
+			sources[index], manifest.Name, manifest.Sources[index].Upstream.Name)}
 	case slices.Contains(senders, sender):
-	case len(senders) == wire.MaxSenders:
+	case len(senders)+linkedSources(manifest) >= wire.MaxSenders:
 		g.refused[h.Name] = stall{"TooManySenders", fmt.Errorf("pipeline %s already has %d senders on node %s, which is the limit",
 			manifest.Name, wire.MaxSenders, grant.Node)}
 	default:
 		g.senders[grant.Node] = append(senders, sender)
 	}
+}
+
+// mostSenders returns how many the node with the most has.
+func (g *grants) mostSenders() (most int) {
+	for _, senders := range g.senders {
+		most = max(most, len(senders))
+	}
+	return most
 }
 
 func (g *grants) addReader(manifest *wire.Manifest, h holder) {

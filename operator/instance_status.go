@@ -3,6 +3,7 @@ package operator
 import (
 	"cmp"
 	"fmt"
+	"strings"
 	"time"
 
 	"tidelock.dev/tidelock/api/v1alpha1"
@@ -14,7 +15,7 @@ const suspendedMessage = "The pipeline is suspended: its nodes keep their open w
 // foldInstance sets an instance's status. With no report, the last counts and findings stay.
 func foldInstance(instance *v1alpha1.PipelineInstance, report *wire.InstanceReport, reachable bool, now time.Time) {
 	spec, status := instance.Spec, &instance.Status
-	status.RunningRevision = 0
+	status.RunningRevision, status.Peer = 0, v1alpha1.Peer{}
 	if report != nil {
 		status.RunningRevision = int64(report.Revision)
 		status.Trust, status.Unsealed = trustOf(report.Trust), report.Unsealed
@@ -41,6 +42,9 @@ func foldInstance(instance *v1alpha1.PipelineInstance, report *wire.InstanceRepo
 
 	verdict, reason, message := judgeInstance(spec, report, now)
 	status.Verdict = verdict
+	if report != nil && reason == report.Reason {
+		status.Peer = peerOf(report.Peer)
+	}
 	setVerified(&status.Progress, verdict, reason, message)
 }
 
@@ -88,11 +92,26 @@ func findingOf(f wire.Finding) v1alpha1.Finding {
 		Sender:  clean(f.Sender, maxMessageBytes),
 		Frames:  clean(f.Frames, maxMessageBytes),
 		At:      timeOf(f.At),
+
+		Upstream: peerOf(f.Upstream),
 	}
 	if f.Window != nil {
 		finding.WindowStart, finding.WindowEnd = timeOf(f.Window.Start), timeOf(f.Window.End)
 	}
 	return finding
+}
+
+// peerOf leaves out the namespace, as no link leaves it.
+func peerOf(p *wire.Peer) v1alpha1.Peer {
+	if p == nil {
+		return v1alpha1.Peer{}
+	}
+	_, name, _ := strings.Cut(p.Pipeline, "/")
+	peer := v1alpha1.Peer{Pipeline: clean(name, maxNameBytes), PipelineUID: clean(p.UID, maxWordBytes), Verdict: int64(p.Verdict)}
+	if p.Node != noNode {
+		peer.Node = clean(p.Node, maxNameBytes)
+	}
+	return peer
 }
 
 func openOf(reported wire.OpenFindings) v1alpha1.OpenFindings {
@@ -115,6 +134,6 @@ func openHeadline(open v1alpha1.OpenCounts) [2]bool {
 	return [...]bool{open.Count > 0, open.Incorrect > 0}
 }
 
-func instanceHeadline(s v1alpha1.PipelineInstanceStatus) [7]any {
-	return [...]any{gist(s.Progress), s.Verdict, s.Trust, s.Unsealed, s.RunningRevision, openHeadline(s.Open.OpenCounts), s.Open.Acknowledged}
+func instanceHeadline(s v1alpha1.PipelineInstanceStatus) [9]any {
+	return [...]any{gist(s.Progress), s.Verdict, s.Trust, s.Unsealed, s.RunningRevision, openHeadline(s.Open.OpenCounts), s.Open.Acknowledged, s.Peer.Pipeline, s.Peer.Node}
 }

@@ -104,6 +104,9 @@ func Run(ctx context.Context, cluster *rest.Config, options Options) error {
 			return fmt.Errorf("watching PipelineInstances (are the CRDs of config/crd installed?): %w", err)
 		}
 	}
+	if err := mgr.GetFieldIndexer().IndexField(ctx, &v1alpha1.StreamPipeline{}, byUpstream, upstreamNames); err != nil {
+		return fmt.Errorf("watching StreamPipelines: %w", err)
+	}
 	for _, mirror := range buckets.mirrors() {
 		err = errors.Join(err, mgr.Add(mirror))
 	}

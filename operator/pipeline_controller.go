@@ -38,9 +38,16 @@ func (r pipelineReconciler) register(mgr manager.Manager) error {
 		}
 		return requests
 	})
-	owner := delayed(r.slowSettle, func(_ context.Context, o client.Object) []reconcile.Request {
-		return []reconcile.Request{request(o.GetNamespace(), o.(*v1alpha1.PipelineInstance).Spec.Pipeline)}
+	ownerAndReaders := delayed(r.slowSettle, func(ctx context.Context, o client.Object) []reconcile.Request {
+		owner := o.(*v1alpha1.PipelineInstance).Spec.Pipeline
+		return append(r.readersOf(ctx, o.GetNamespace(), owner), request(o.GetNamespace(), owner))
 	})
+	readers := settled(func(ctx context.Context, o client.Object) []reconcile.Request {
+		return r.readersOf(ctx, o.GetNamespace(), o.GetName())
+	})
+	offered := func(p *v1alpha1.StreamPipeline) [3]any {
+		return [...]any{p.Generation, p.Status.ObservedGeneration, digestOf(p.Status.UpstreamOutputs)}
+	}
 	// This leaves out status.revision: a rollout that reserves one and then fails must back off.
 	pipelineView := func(p *v1alpha1.StreamPipeline) any { return pipelineHeadline(p.Status) }
 	instanceView := func(i *v1alpha1.PipelineInstance) [2]any { return [...]any{i.Generation, instanceHeadline(i.Status)} }
@@ -48,13 +55,16 @@ func (r pipelineReconciler) register(mgr manager.Manager) error {
 	return builder.ControllerManagedBy(mgr).
 		For(&v1alpha1.StreamPipeline{}, builder.WithPredicates(specChanged)).
 		Watches(&v1alpha1.StreamPipeline{}, itself, builder.WithPredicates(whenChanged(pipelineView))).
-		Watches(&v1alpha1.PipelineInstance{}, owner, builder.WithPredicates(whenChanged(instanceView))).
+		Watches(&v1alpha1.StreamPipeline{}, readers, builder.WithPredicates(whenChanged(offered))).
+		Watches(&v1alpha1.PipelineInstance{}, ownerAndReaders, builder.WithPredicates(whenChanged(instanceView))).
 		Watches(&v1alpha1.StreamClient{}, granted, builder.WithPredicates(specChanged)).
 		Watches(&v1alpha1.SecureNode{}, every, builder.WithPredicates(specChanged)).
 		Watches(&v1alpha1.AttestationPolicy{}, every, builder.WithPredicates(specChanged)).
 		WatchesMetadata(&corev1.Node{}, every, builder.WithPredicates(predicate.LabelChangedPredicate{})).
 		WatchesRawSource(r.plans.Source(settle, func(p publishedPlan) reconcile.Request { return reconcile.Request{NamespacedName: p.pipeline} })).
 		WatchesRawSource(r.pipelines.Source(settle, func(p publishedPipeline) reconcile.Request { return reconcile.Request{NamespacedName: p.pipeline} })).
+		WatchesRawSource(r.plans.SourceOfMany(settle, readBy)).
+		WatchesRawSource(r.certificates.SourceOfMany(settle, r.sealingFor)).
 		WithOptions(workers(4)).
 		Complete(r)
 }

@@ -16,6 +16,7 @@ func (r *rollout) show(ctx context.Context) (time.Duration, error) {
 	now, before, status := time.Now(), *r.pipeline.Status.DeepCopy(), &r.pipeline.Status
 	s := r.summarise(now)
 	r.keepSpecs(status)
+	status.Links = s.links.statuses
 
 	readiness := r.readiness(s, status.Rollout)
 	readiness.applyTo(&status.Progress, r.pipeline.Generation)
@@ -23,6 +24,9 @@ func (r *rollout) show(ctx context.Context) (time.Duration, error) {
 	reason := string(verdict)
 	if r.suspended && verdict == v1alpha1.VerdictPending {
 		reason, message = reasonSuspended, suspendedMessage
+	}
+	if short, lacks := r.shortage(); lacks && len(r.targets) > 0 && verdict.Severity() < v1alpha1.VerdictPartial.Severity() && !r.suspended {
+		verdict, reason, message = v1alpha1.VerdictPartial, short.reason, short.Error()
 	}
 	setVerified(&status.Progress, verdict, reason, message)
 	status.Verdict, status.Trust, status.Instances, status.Results, status.Open = verdict, s.trust, s.counts, s.results, s.open
@@ -60,6 +64,8 @@ func (r *rollout) readiness(s summary, update *v1alpha1.RolloutStatus) readiness
 		return stalled("RolloutHalted", update.Halted)
 	case r.failure != nil:
 		return reconciling("RolloutFailed", r.failure.Error())
+	case r.wait != nil:
+		return reconciling(r.wait.reason, r.wait.Error())
 	case r.unfinished:
 		return reconciling(reasonRollingOut, "The nodes' plans are being published.")
 	case r.suspended:
@@ -77,6 +83,7 @@ func (r *rollout) keepSpecs(status *v1alpha1.StreamPipelineStatus) {
 		return
 	}
 	status.LastCompiledSpec, status.EarlierSpecs, status.Rollout = r.spec.DeepCopy(), r.earlierSpecs(), r.update.DeepCopy()
+	status.UpstreamOutputs = r.newest.upstreams
 	if update := status.Rollout; update != nil {
 		update.Updated = 0
 		for _, t := range r.targets {
@@ -98,10 +105,10 @@ func (r *rollout) announceUpdate(pipeline *v1alpha1.StreamPipeline, before *v1al
 	}
 }
 
-func pipelineHeadline(s v1alpha1.StreamPipelineStatus) [8]any {
+func pipelineHeadline(s v1alpha1.StreamPipelineStatus) [9]any {
 	var update v1alpha1.RolloutStatus
 	if s.Rollout != nil {
 		update = *s.Rollout
 	}
-	return [...]any{gist(s.Progress), s.Verdict, s.Trust, s.Unsealed, s.Instances, update, len(s.EarlierSpecs), openHeadline(s.Open)}
+	return [...]any{gist(s.Progress), s.Verdict, s.Trust, s.Unsealed, s.Instances, update, len(s.EarlierSpecs), openHeadline(s.Open), digestOf(s.Links, s.UpstreamOutputs)}
 }

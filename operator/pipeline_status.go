@@ -29,11 +29,12 @@ type summary struct {
 	whyNoLua metav1.Condition
 	// worst is the status of the first instance with the worst verdict.
 	worst v1alpha1.PipelineInstanceStatus
+	links linkSummary
 }
 
 // summarise judges each instance afresh, since a stored status may be older than the verifier's silence.
 func (r *rollout) summarise(now time.Time) summary {
-	s := summary{nodes: map[v1alpha1.Verdict][]string{}}
+	s := summary{nodes: map[v1alpha1.Verdict][]string{}, links: r.summariseLinks(now)}
 	for _, t := range r.targets {
 		if t.instance == nil {
 			continue
@@ -86,12 +87,14 @@ func (s *summary) readiness() readiness {
 		return reconciling(wire.SecureMemoryFull, fmt.Sprintf("No room on %d of %d nodes (%s). %s: %s", len(s.full), counts.Total, some(s.full), s.full[0], s.whyFull))
 	case len(s.lagging) > 0:
 		return reconciling(reasonRollingOut, fmt.Sprintf("%d of %d reachable nodes run their plan. Waiting for %s.", counts.Running, counts.Reachable, some(s.lagging)))
+	case s.links.awaited != "":
+		return reconciling("Linking", s.links.awaited)
 	case counts.Total == 0:
 		return ready("NoNodes", "No node is both selected and approved.")
 	case counts.Reachable == 0:
 		return ready("NoReachableNodes", "The plans are published, and none of their nodes is Attested.")
 	default:
-		return ready("RolledOut", fmt.Sprintf("Every reachable node runs its plan: %d of %d nodes.", counts.Reachable, counts.Total))
+		return ready("RolledOut", fmt.Sprintf("Every reachable node runs its plan: %d of %d nodes.%s", counts.Reachable, counts.Total, s.links.offline))
 	}
 }
 

@@ -41,6 +41,12 @@ type stall struct {
 	error
 }
 
+// A wait is for something that may well be on its way, as when several objects are applied together.
+type wait struct {
+	reason string
+	error
+}
+
 // outcome decides when to come back: soon after a lost race, with back-off after a failure, and otherwise after again, if set.
 func outcome(again time.Duration, err error) (reconcile.Result, error) {
 	switch {

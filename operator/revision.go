@@ -31,20 +31,31 @@ type content struct {
 	manifest *wire.Manifest
 	senders  []wire.Sender
 	readers  []wire.Reader
+	outlets  []wire.Outlet
 	digest   string
 }
 
 // contents hashes once what all nodes share. Stored instances hold these digests, so a release that
 // computed them otherwise would give every instance a new revision.
-func contents(e *edition, suspended bool, holders []holder) func(node string) content {
+func (r *rollout) contents(e *edition, holders []holder, inlets []inlet) func(*target) content {
 	manifest := e.compiled.Manifest
-	manifest.Suspended = suspended
+	manifest.Suspended = r.suspended
 	g := grantsFor(&manifest, holders)
+	everywhere := slices.Concat(manifest.Subscribers(), r.upstreamSenders(&manifest, wire.MaxSenders-g.mostSenders()))
+	outlets := outletsTo(inlets, e)
 	shared := digestOf(e.programDigest, manifest, g.readers)
-	subscribers := manifest.Subscribers()
-	return func(node string) content {
-		senders := slices.Concat(g.senders[node], subscribers)
-		return content{&manifest, senders, g.readers, digestOf(shared, senders)}
+	if len(outlets) > 0 {
+		shared = digestOf(shared, outlets)
+	}
+	return func(t *target) content {
+		c := content{manifest: &manifest, senders: slices.Concat(g.senders[t.Node], everywhere), readers: g.readers, outlets: outlets}
+		c.digest = digestOf(shared, c.senders)
+		if t.worker.Partition > 0 {
+			own := manifest
+			own.Partition = int(t.worker.Partition)
+			c.manifest, c.digest = &own, digestOf(c.digest, own.Partition)
+		}
+		return c
 	}
 }
 
@@ -115,14 +126,20 @@ func (r *rollout) revise(ctx context.Context) {
 }
 
 func (r *rollout) checkRoom(ctx context.Context, node string) error {
-	var others v1alpha1.PipelineInstanceList
-	if err := r.client.List(ctx, &others, client.MatchingFields{byNode: node}, client.UnsafeDisableDeepCopy); err != nil {
-		return fmt.Errorf("listing the instances of node %s: %w", node, err)
-	}
-	if len(others.Items) >= wire.MaxInstances {
+	others, err := r.instancesOn(ctx, node)
+	if len(others) >= wire.MaxInstances {
 		return stall{"NodeFull", fmt.Errorf("node %s already runs %d pipelines, which is the limit", node, wire.MaxInstances)}
 	}
-	return nil
+	return err
+}
+
+// instancesOn returns the cache's own objects, which nobody may change.
+func (c *centre) instancesOn(ctx context.Context, node string) ([]v1alpha1.PipelineInstance, error) {
+	var list v1alpha1.PipelineInstanceList
+	if err := c.client.List(ctx, &list, client.MatchingFields{byNode: node}, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, fmt.Errorf("listing the instances of node %s: %w", node, err)
+	}
+	return list.Items, nil
 }
 
 // reserve saves the specs along with the number, so that no plan is ever ahead of lastCompiledSpec.
@@ -142,7 +159,7 @@ func (r *rollout) record(ctx context.Context, t *target, revision int64) (err er
 	spec := v1alpha1.PipelineInstanceSpec{
 		Pipeline: r.pipeline.Name, PipelineUID: t.UID, Node: t.Node,
 		Revision: revision, Epoch: revision, ProgramDigest: t.edition.programDigest, ContentDigest: t.content.digest,
-		SpecDigest: t.edition.key, SpecRevision: revision, Suspended: r.suspended,
+		SpecDigest: t.edition.key, SpecRevision: revision, Suspended: r.suspended, Worker: t.worker,
 	}
 	next := t.instance.DeepCopy()
 	if next == nil {
@@ -150,7 +167,7 @@ func (r *rollout) record(ctx context.Context, t *target, revision int64) (err er
 		next.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(r.pipeline, v1alpha1.GroupVersion.WithKind("StreamPipeline"))}
 		err = r.client.Create(ctx, next)
 	} else {
-		if next.Spec.ProgramDigest == spec.ProgramDigest && !r.overtaken(t) {
+		if next.Spec.ProgramDigest == spec.ProgramDigest && next.Spec.Worker == spec.Worker && !r.overtaken(t) {
 			spec.Epoch = next.Spec.Epoch
 		}
 		if next.Spec.SpecDigest == spec.SpecDigest {
@@ -201,7 +218,7 @@ func (r *rollout) confirm(ctx context.Context, cached *v1alpha1.PipelineInstance
 func (r *rollout) sign(t *target) ([]byte, error) {
 	document, err := (&wire.Plan{
 		Instance: t.Instance, Revision: uint64(t.instance.Spec.Revision), Epoch: uint64(t.instance.Spec.Epoch),
-		Program: t.edition.compiled.Program, Manifest: *t.content.manifest, Senders: t.content.senders, Readers: t.content.readers,
+		Program: t.edition.compiled.Program, Manifest: *t.content.manifest, Senders: t.content.senders, Readers: t.content.readers, Outlets: t.content.outlets,
 	}).Sign(r.fleet)
 	if err != nil {
 		return nil, stall{"PlanTooLarge", fmt.Errorf("signing the plan of node %s: %w", t.Node, err)}

@@ -154,6 +154,11 @@ func (r *rollout) confirmInstances(ctx context.Context) error {
 	if !steps || r.spec.Rollout == nil {
 		return nil
 	}
+	return r.confirmCache(ctx)
+}
+
+// confirmCache returns errBehind unless the cache has seen each of the pipeline's instances as it is now.
+func (r *rollout) confirmCache(ctx context.Context) error {
 	live := &metav1.PartialObjectMetadataList{}
 	live.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("PipelineInstanceList"))
 	if err := r.live.List(ctx, live, client.InNamespace(r.pipeline.Namespace), client.MatchingFields{byPipeline: r.pipeline.Name}); err != nil {

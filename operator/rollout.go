@@ -38,6 +38,10 @@ type rollout struct {
 	instances []v1alpha1.PipelineInstance // as cached, of any pipeline of this name
 	targets   []*target                   // by node
 
+	// neighbours is empty unless the pipeline reads or is read. upstreams are those that its editions read, by name.
+	neighbours neighbours
+	upstreams  map[string]*upstream
+
 	// update is nil unless a rolling update is under way. It began from base, and waits for the nodes in awaited.
 	update  *v1alpha1.RolloutStatus
 	base    *edition
@@ -49,6 +53,7 @@ type rollout struct {
 	mu      sync.Mutex
 	raced   bool
 	stall   *stall
+	wait    *wait
 	failure error
 }
 
@@ -58,6 +63,7 @@ type target struct {
 	instance *v1alpha1.PipelineInstance // nil until there is one
 	// holds is the edition that the instance has, or would be made with, and edition the one that it is to have.
 	holds, edition *edition
+	worker         v1alpha1.Worker
 	content        content
 	seen           sighting // during a rolling update
 }
@@ -68,6 +74,8 @@ func (r *rollout) note(err error) {
 	defer r.mu.Unlock()
 	if s, ok := errors.AsType[stall](err); ok {
 		r.stall = cmp.Or(r.stall, &s)
+	} else if w, ok := errors.AsType[wait](err); ok {
+		r.wait = cmp.Or(r.wait, &w)
 	} else if isRace(err) {
 		r.raced = true
 	} else if r.failure == nil {

@@ -56,7 +56,7 @@ func TestReadyIsAboutTheRolloutAndTheVerdictIsTheWorst(t *testing.T) {
 	report.Findings = []wire.Finding{{Reason: hostile, Message: hostile, Step: hostile, Sender: hostile, Frames: hostile, Window: &wire.Window{End: time.Now()}}}
 	r.reportInstance(report)
 	if findings := r.awaitVerdict(pipeline, "a", "Incorrect Incorrect").Status.Findings; len(findings) != 1 || !strings.HasPrefix(findings[0].Message, "\ufffd[2J\ufffd é") {
-		t.Errorf("got findings %.100q", findings)
+		t.Errorf("got findings %.100v", findings)
 	}
 	if results := r.awaitPipeline("climate", "Ready RolledOut, Incorrect").Status.Results; results.Incorrect != 3 {
 		t.Errorf("got %+v", results)

@@ -22,6 +22,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Verified")].reason`
 // +kubebuilder:printcolumn:name="Running-Revision",type=integer,JSONPath=`.status.runningRevision`,priority=1
 // +kubebuilder:printcolumn:name="Open-Findings",type=integer,JSONPath=`.status.open.count`
+// +kubebuilder:printcolumn:name="Partition",type=integer,JSONPath=`.spec.worker.partition`,priority=1
 // +kubebuilder:printcolumn:name="Unsealed",type=boolean,JSONPath=`.status.unsealed`,priority=1
 type PipelineInstance struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -85,6 +86,10 @@ type PipelineInstanceSpec struct {
 	// +optional
 	SpecRevision int64 `json:"specRevision,omitempty"`
 
+	// Worker is set if the pipeline has placement.workers. A change to it begins an epoch.
+	// +optional
+	Worker Worker `json:"worker,omitzero"`
+
 	// Suspended says that this revision asks the node to keep the instance's state, and not to run it.
 	// +optional
 	Suspended bool `json:"suspended,omitempty"`
@@ -106,6 +111,10 @@ type PipelineInstanceStatus struct {
 	// Unsealed says that it has an mqtt source. Whatever its trust, the node can read and forge that input.
 	// +optional
 	Unsealed bool `json:"unsealed,omitempty"`
+
+	// Peer is set if the reason for the verdict lies with an instance that this one reads, or that reads it.
+	// +optional
+	Peer Peer `json:"peer,omitzero"`
 
 	// RunningRevision is the newest that the node has proved to run.
 	// +optional
@@ -217,6 +226,10 @@ type Finding struct {
 	// +kubebuilder:validation:MaxLength=1024
 	// +optional
 	Frames string `json:"frames,omitempty"`
+
+	// Upstream is set if the fault is not this instance's own, but came with what another gave it.
+	// +optional
+	Upstream Peer `json:"upstream,omitzero"`
 
 	// At is when the verifier made the finding.
 	// +optional

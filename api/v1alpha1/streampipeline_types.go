@@ -83,6 +83,18 @@ type StreamPipelineStatus struct {
 	// +optional
 	LastCompiledSpec *StreamPipelineSpec `json:"lastCompiledSpec,omitempty"`
 
+	// UpstreamOutputs are what lastCompiledSpec was compiled against, so that it stays in force without the pipelines that it reads.
+	// +kubebuilder:validation:MaxItems=16
+	// +listType=atomic
+	// +optional
+	UpstreamOutputs []PipelineOutput `json:"upstreamOutputs,omitempty"`
+
+	// Links has an entry for each pipeline that this one reads.
+	// +kubebuilder:validation:MaxItems=16
+	// +listType=atomic
+	// +optional
+	Links []LinkStatus `json:"links,omitempty"`
+
 	// Rollout is there while spec.rollout paces a change.
 	// +optional
 	Rollout *RolloutStatus `json:"rollout,omitempty"`
@@ -122,6 +134,12 @@ type EarlierSpec struct {
 	// +kubebuilder:validation:Type=object
 	// +kubebuilder:pruning:PreserveUnknownFields
 	Spec StreamPipelineSpec `json:"spec"`
+
+	// UpstreamOutputs are what the spec was compiled against.
+	// +kubebuilder:validation:MaxItems=16
+	// +listType=atomic
+	// +optional
+	UpstreamOutputs []PipelineOutput `json:"upstreamOutputs,omitempty"`
 }
 
 // SpecOf returns the spec that an instance's plan was compiled from, or nil if none has ever compiled.

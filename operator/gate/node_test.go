@@ -72,7 +72,7 @@ func TestTheGateRefusesWhatIsNotANodesOwn(t *testing.T) {
 	before := r.stored()
 	for _, subject := range []string{
 		bus.LogSubject(theirs), bus.VerdictSubject(mine), bus.LogSubject(wire.Instance{UID: "unplaced", Node: mine.Node}), "tidelock.data.*.edge_1.log",
-		bus.ChallengePrefix + "edge_12", bus.EvidencePrefix + "edge_12", bus.FailurePrefix + "edge_12", bus.ResolveSubject,
+		bus.ChallengePrefix + "edge_12", bus.EvidencePrefix + "edge_12", bus.FailurePrefix + "edge_12", bus.FetchPrefix + "edge_12", bus.FetchPrefix + "*", bus.ResolveSubject,
 		bus.Plans.Subject(bus.InstanceKey(mine)), bus.InstanceReports.Subject(bus.InstanceKey(mine)),
 		bus.NodeCaller(theirs.Node).Prefix() + bus.LogSubject(theirs), "$SYS.REQ.USER.AUTH",
 		"$JS.API.STREAM.INFO.TIDELOCK", "$JS.API.STREAM.PURGE.TIDELOCK", "$JS.API.DIRECT.GET." + bus.Plans.Stream(),
@@ -166,6 +166,35 @@ func TestANodesConsumersAreBounded(t *testing.T) {
 	for _, pull := range []string{`{"batch":1}`, fmt.Sprintf(`{"batch":1,"expires":%d}`, time.Hour), `{"batch":1,"expires":1000000000,"idle_heartbeat":1}`} {
 		if _, err := node.Request(r.ctx, "$JS.API.CONSUMER.MSG.NEXT."+consumer+"39", []byte(pull)); !errors.Is(err, bus.ErrRefused) {
 			t.Errorf("the pull %s: %v", pull, err)
+		}
+	}
+}
+
+func TestANodeMayHaveManyFetchesOpen(t *testing.T) {
+	const open = 300
+	r := newRig(t)
+	node, asked := r.enter(r.agentAccess(mine.Node)), make(chan *nats.Msg, open)
+	must(r.centre.Conn.ChanSubscribe(bus.FetchPrefix+"edge_1", asked))
+	r.check(r.centre.Conn.Flush())
+	sizes := make(chan int, open)
+	for range open {
+		go func() {
+			answer, _ := node.Request(r.ctx, bus.FetchPrefix+"edge_1", nil)
+			sizes <- len(answer)
+		}()
+	}
+	var waiting []*nats.Msg
+	for range open {
+		waiting = append(waiting, receive(r, asked))
+	}
+	for i, request := range waiting {
+		size := 1
+		if i%30 == 0 {
+			size = wire.MaxBundleBytes
+		}
+		r.check(request.Respond(make([]byte, size)))
+		if got := receive(r, sizes); got != size {
+			t.Fatalf("answer %d has %d bytes, and want %d", i, got, size)
 		}
 	}
 }

@@ -49,7 +49,8 @@ func (g *gate) check(ctx context.Context, caller bus.Caller, used *usage, subjec
 		return &nats.Msg{Subject: request.Reply, Data: []byte(uid)}, err
 	case caller.Kind != bus.NodeKind:
 		return nil, errNotYours
-	case subject == bus.ChallengePrefix+caller.ID, subject == bus.EvidencePrefix+caller.ID, subject == bus.FailurePrefix+caller.ID:
+	case subject == bus.ChallengePrefix+caller.ID, subject == bus.EvidencePrefix+caller.ID, subject == bus.FailurePrefix+caller.ID,
+		subject == bus.FetchPrefix+caller.ID:
 		return relay, nil
 	case !strings.HasPrefix(bus.LogKey(subject), caller.ID+"."):
 		return nil, errNotYours

@@ -27,6 +27,8 @@ type Mirror[T any] struct {
 	store  jetstream.KeyValue
 	decode func(key string, value []byte) (T, error)
 	loaded chan struct{}
+	// Same, if set before Start, tells a new value that wakes nobody.
+	Same func(old, value T) bool
 
 	mu        sync.RWMutex
 	values    map[string]T
@@ -74,6 +76,10 @@ func (m *Mirror[T]) set(key string, value *T) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if old, ok := m.values[key]; ok {
+		if value != nil && m.Same != nil && m.Same(old, *value) {
+			m.values[key] = *value
+			return
+		}
 		delete(m.values, key)
 		m.notify(old)
 	}
@@ -92,17 +98,26 @@ func (m *Mirror[T]) notify(value T) {
 // Source queues the owner of each value, at the start and after each change. Changes within
 // delay of each other are reconciled once. The controller waits until the mirror is loaded.
 func (m *Mirror[T]) Source(delay time.Duration, owner func(T) reconcile.Request) source.SyncingSource {
-	return &changes[T]{mirror: m, delay: delay, owner: owner}
+	return m.SourceOfMany(delay, func(value T) []reconcile.Request { return []reconcile.Request{owner(value)} })
+}
+
+// SourceOfMany is Source for values that concern any number of objects.
+func (m *Mirror[T]) SourceOfMany(delay time.Duration, concerned func(T) []reconcile.Request) source.SyncingSource {
+	return &changes[T]{mirror: m, delay: delay, concerned: concerned}
 }
 
 type changes[T any] struct {
-	mirror *Mirror[T]
-	delay  time.Duration
-	owner  func(T) reconcile.Request
+	mirror    *Mirror[T]
+	delay     time.Duration
+	concerned func(T) []reconcile.Request
 }
 
 func (c *changes[T]) Start(_ context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
-	listener := func(value T) { queue.AddAfter(c.owner(value), c.delay) }
+	listener := func(value T) {
+		for _, request := range c.concerned(value) {
+			queue.AddAfter(request, c.delay)
+		}
+	}
 	c.mirror.mu.Lock()
 	defer c.mirror.mu.Unlock()
 	c.mirror.listeners = append(c.mirror.listeners, listener)

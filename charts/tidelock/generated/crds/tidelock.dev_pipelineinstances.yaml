@@ -60,6 +60,10 @@ spec:
     - jsonPath: .status.open.count
       name: Open-Findings
       type: integer
+    - jsonPath: .spec.worker.partition
+      name: Partition
+      priority: 1
+      type: integer
     - jsonPath: .status.unsealed
       name: Unsealed
       priority: 1
@@ -143,6 +147,24 @@ spec:
                 description: Suspended says that this revision asks the node to keep
                   the instance's state, and not to run it.
                 type: boolean
+              worker:
+                description: Worker is set if the pipeline has placement.workers.
+                  A change to it begins an epoch.
+                properties:
+                  of:
+                    description: Of is the number of workers.
+                    format: int32
+                    minimum: 1
+                    type: integer
+                  partition:
+                    description: Partition counts from 0.
+                    format: int32
+                    minimum: 0
+                    type: integer
+                required:
+                - of
+                - partition
+                type: object
             required:
             - contentDigest
             - epoch
@@ -254,6 +276,31 @@ spec:
                       description: Step is the step concerned.
                       maxLength: 1024
                       type: string
+                    upstream:
+                      description: Upstream is set if the fault is not this instance's
+                        own, but came with what another gave it.
+                      properties:
+                        node:
+                          description: Node is empty if the pipeline lacks the instance
+                            that is waited for.
+                          maxLength: 253
+                          type: string
+                        pipeline:
+                          maxLength: 253
+                          type: string
+                        pipelineUID:
+                          description: PipelineUID tells the pipeline from another
+                            of the same name.
+                          maxLength: 64
+                          type: string
+                        verdict:
+                          description: Verdict is the number of the peer's verdict
+                            that a finding rests on.
+                          format: int64
+                          type: integer
+                      required:
+                      - pipeline
+                      type: object
                     windowEnd:
                       description: WindowEnd is the end of the window concerned.
                       format: date-time
@@ -365,6 +412,31 @@ spec:
                           description: Step is the step concerned.
                           maxLength: 1024
                           type: string
+                        upstream:
+                          description: Upstream is set if the fault is not this instance's
+                            own, but came with what another gave it.
+                          properties:
+                            node:
+                              description: Node is empty if the pipeline lacks the
+                                instance that is waited for.
+                              maxLength: 253
+                              type: string
+                            pipeline:
+                              maxLength: 253
+                              type: string
+                            pipelineUID:
+                              description: PipelineUID tells the pipeline from another
+                                of the same name.
+                              maxLength: 64
+                              type: string
+                            verdict:
+                              description: Verdict is the number of the peer's verdict
+                                that a finding rests on.
+                              format: int64
+                              type: integer
+                          required:
+                          - pipeline
+                          type: object
                         verdict:
                           description: Verdict is the one that the finding belongs
                             to, or Stale for Overloaded.
@@ -406,6 +478,31 @@ spec:
                 - count
                 - incorrect
                 - latest
+                type: object
+              peer:
+                description: Peer is set if the reason for the verdict lies with an
+                  instance that this one reads, or that reads it.
+                properties:
+                  node:
+                    description: Node is empty if the pipeline lacks the instance
+                      that is waited for.
+                    maxLength: 253
+                    type: string
+                  pipeline:
+                    maxLength: 253
+                    type: string
+                  pipelineUID:
+                    description: PipelineUID tells the pipeline from another of the
+                      same name.
+                    maxLength: 64
+                    type: string
+                  verdict:
+                    description: Verdict is the number of the peer's verdict that
+                      a finding rests on.
+                    format: int64
+                    type: integer
+                required:
+                - pipeline
                 type: object
               results:
                 description: Results counts the results by verdict.

@@ -884,6 +884,50 @@ spec:
                     spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
+                    upstreamOutputs:
+                      description: UpstreamOutputs are what the spec was compiled
+                        against.
+                      items:
+                        description: A PipelineOutput is all that a pipeline's computation
+                          takes from one that it reads.
+                        properties:
+                          columns:
+                            items:
+                              description: An OutputColumn is one column of a pipeline's
+                                results.
+                              properties:
+                                maxBytes:
+                                  format: int32
+                                  type: integer
+                                name:
+                                  description: A ColumnName is letters, digits and
+                                    underscores, and does not start with a digit.
+                                  maxLength: 63
+                                  type: string
+                                type:
+                                  description: Type is bool, int64, float64, string
+                                    or time.
+                                  maxLength: 16
+                                  type: string
+                              required:
+                              - name
+                              - type
+                              type: object
+                            maxItems: 128
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          pipeline:
+                            maxLength: 253
+                            type: string
+                          windowed:
+                            type: boolean
+                        required:
+                        - columns
+                        - pipeline
+                        type: object
+                      maxItems: 16
+                      type: array
+                      x-kubernetes-list-type: atomic
                   required:
                   - digest
                   - spec
@@ -922,6 +966,47 @@ spec:
                   stays in force while a later one does not.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              links:
+                description: Links has an entry for each pipeline that this one reads.
+                items:
+                  description: A LinkStatus sums up the instances of a pipeline that
+                    another reads.
+                  properties:
+                    linked:
+                      description: Linked nodes are reachable, and have proved that
+                        they seal their results for the reader.
+                      format: int32
+                      type: integer
+                    nodes:
+                      description: Nodes counts those on which it has an instance.
+                      format: int32
+                      type: integer
+                    offline:
+                      description: Offline nodes are not Attested.
+                      format: int32
+                      type: integer
+                    offlineNodes:
+                      description: OfflineNodes names the first of those.
+                      items:
+                        description: An ObjectName is the name of a Kubernetes object.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      maxItems: 16
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    pipeline:
+                      maxLength: 253
+                      type: string
+                  required:
+                  - linked
+                  - nodes
+                  - offline
+                  - pipeline
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: atomic
               observedGeneration:
                 description: ObservedGeneration is the generation that this status
                   describes.
@@ -1021,6 +1106,50 @@ spec:
                 description: UpdatedAt is when the operator last wrote this status.
                 format: date-time
                 type: string
+              upstreamOutputs:
+                description: UpstreamOutputs are what lastCompiledSpec was compiled
+                  against, so that it stays in force without the pipelines that it
+                  reads.
+                items:
+                  description: A PipelineOutput is all that a pipeline's computation
+                    takes from one that it reads.
+                  properties:
+                    columns:
+                      items:
+                        description: An OutputColumn is one column of a pipeline's
+                          results.
+                        properties:
+                          maxBytes:
+                            format: int32
+                            type: integer
+                          name:
+                            description: A ColumnName is letters, digits and underscores,
+                              and does not start with a digit.
+                            maxLength: 63
+                            type: string
+                          type:
+                            description: Type is bool, int64, float64, string or time.
+                            maxLength: 16
+                            type: string
+                        required:
+                        - name
+                        - type
+                        type: object
+                      maxItems: 128
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    pipeline:
+                      maxLength: 253
+                      type: string
+                    windowed:
+                      type: boolean
+                  required:
+                  - columns
+                  - pipeline
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: atomic
               validUntil:
                 description: |-
                   ValidUntil is when this status turns Stale, should the operator stop renewing it.
