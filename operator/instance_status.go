@@ -107,9 +107,9 @@ func peerOf(p *wire.Peer) v1alpha1.Peer {
 		return v1alpha1.Peer{}
 	}
 	_, name, _ := strings.Cut(p.Pipeline, "/")
-	peer := v1alpha1.Peer{Pipeline: clean(name, maxNameBytes), PipelineUID: clean(p.UID, maxWordBytes), Verdict: int64(p.Verdict)}
-	if p.Node != noNode {
-		peer.Node = clean(p.Node, maxNameBytes)
+	peer := v1alpha1.Peer{Pipeline: clean(name, maxNameBytes), Verdict: int64(p.Verdict)}
+	if p.Node != nobody {
+		peer.PipelineUID, peer.Node = clean(p.UID, maxWordBytes), clean(p.Node, maxNameBytes)
 	}
 	return peer
 }

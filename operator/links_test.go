@@ -219,9 +219,9 @@ func TestAReaderPastALimitIsLeftOutAndStallsNobodyElse(t *testing.T) {
 		r.addApprovedNode(fmt.Sprint("site-", i))
 	}
 	r.awaitPipeline("wide", "Stalled TooManySenders, Pending")
-	r.eventually("what the reader waits for", "16 map[]", func() any {
+	r.eventually("what the reader waits for", "16 (none)", func() any {
 		plan := r.plan(on(wide, "b"))
-		return fmt.Sprint(len(slices.DeleteFunc(plan.Senders, func(s wire.Sender) bool { return !strings.HasSuffix(s.Name, noNode) })), plan.Manifest.Upstreams)
+		return fmt.Sprint(len(slices.DeleteFunc(plan.Senders, func(s wire.Sender) bool { return !strings.HasSuffix(s.Name, nobody) })), " ", plan.Manifest.Upstreams["s0"])
 	})
 	r.reportInstance(instanceReport(r.plan(on(climate, "a")), wire.Verified))
 	r.awaitPipeline("climate", "Ready RolledOut, Pending")

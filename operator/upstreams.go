@@ -13,11 +13,11 @@ import (
 	"tidelock.dev/tidelock/wire/bus"
 )
 
-// noNode names a sender that stands in for instances that a source should have, and has not. It never sends,
-// so no window closes without them, unless by an idle time-out that makes it Partial.
-const noNode = "(none)"
+// nobody is the node of a sender that stands in for instances that a source should have and has not, and the UID of a pipeline
+// that it cannot read. That sender never sends, so no window closes without them, unless by an idle time-out that makes it Partial.
+const nobody = "(none)"
 
-// An upstream is a pipeline that some edition reads. The zero value stands for one that is not there.
+// An upstream is a pipeline that some edition reads.
 type upstream struct {
 	uid       string
 	instances []*v1alpha1.PipelineInstance
@@ -33,7 +33,7 @@ func (r *rollout) findUpstreams(ctx context.Context) error {
 	}
 	for e := range editions {
 		for _, name := range e.spec.Reads() {
-			r.upstreams[name] = &upstream{}
+			r.upstreams[name] = &upstream{uid: nobody}
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.upstreams)) {
@@ -82,26 +82,24 @@ func linkedSources(manifest *wire.Manifest) (count int) {
 // If they need more room than there is, it links none, so that no pipeline seals for a reader that cannot take it all.
 func (r *rollout) upstreamSenders(manifest *wire.Manifest, room int) []wire.Sender {
 	var senders, standIns []wire.Sender
-	uids := map[string]string{}
+	uids, unlinked := map[string]string{}, map[string]string{}
 	for i, source := range manifest.Sources {
 		if source.Upstream == nil {
 			continue
 		}
-		u, standIn := r.upstreams[source.Upstream.Name], manifest.UpstreamSender(i, noNode, r.fleet.Public())
+		u, standIn := r.upstreams[source.Upstream.Name], manifest.UpstreamSender(i, nobody, r.fleet.Public())
 		if standIns = append(standIns, standIn); !u.whole {
 			senders = append(senders, standIn)
 		}
 		for _, instance := range u.instances {
 			senders = append(senders, manifest.UpstreamSender(i, instance.Spec.Node, r.fleet.Public()))
 		}
-		if u.uid != "" {
-			uids[source.Name] = u.uid
-		}
+		uids[source.Name], unlinked[source.Name] = u.uid, nobody
 	}
 	if len(senders) > room {
 		r.note(stall{"TooManySenders", fmt.Errorf("the pipelines that this one reads have %d instances, and it has room for %d of its %d senders: sum them up in two stages, each over fewer nodes",
 			len(senders), room, wire.MaxSenders)})
-		return standIns
+		senders, uids = standIns, unlinked
 	}
 	if len(uids) > 0 {
 		manifest.Upstreams = uids
@@ -121,7 +119,7 @@ func (r *rollout) summariseLinks(now time.Time) (s linkSummary) {
 		return s
 	}
 	for _, name := range r.newest.spec.Reads() {
-		u := cmp.Or(r.upstreams[name], &upstream{})
+		u := cmp.Or(r.upstreams[name], &upstream{uid: nobody})
 		addresses, uncertified := r.addressesFor(name, u.uid, now)
 		status := v1alpha1.LinkStatus{Pipeline: name, Nodes: int32(len(u.instances))}
 		var offline, lagging []string

@@ -61,7 +61,7 @@ type Peer struct {
 	// +kubebuilder:validation:MaxLength=64
 	// +optional
 	PipelineUID string `json:"pipelineUID,omitempty"`
-	// Node is empty if the pipeline lacks the instance that is waited for.
+	// Node and PipelineUID are empty if the pipeline lacks the instance that is waited for.
 	// +kubebuilder:validation:MaxLength=253
 	// +optional
 	Node string `json:"node,omitempty"`

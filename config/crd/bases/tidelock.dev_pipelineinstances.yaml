@@ -281,8 +281,8 @@ spec:
                         own, but came with what another gave it.
                       properties:
                         node:
-                          description: Node is empty if the pipeline lacks the instance
-                            that is waited for.
+                          description: Node and PipelineUID are empty if the pipeline
+                            lacks the instance that is waited for.
                           maxLength: 253
                           type: string
                         pipeline:
@@ -417,8 +417,8 @@ spec:
                             own, but came with what another gave it.
                           properties:
                             node:
-                              description: Node is empty if the pipeline lacks the
-                                instance that is waited for.
+                              description: Node and PipelineUID are empty if the pipeline
+                                lacks the instance that is waited for.
                               maxLength: 253
                               type: string
                             pipeline:
@@ -484,8 +484,8 @@ spec:
                   instance that this one reads, or that reads it.
                 properties:
                   node:
-                    description: Node is empty if the pipeline lacks the instance
-                      that is waited for.
+                    description: Node and PipelineUID are empty if the pipeline lacks
+                      the instance that is waited for.
                     maxLength: 253
                     type: string
                   pipeline:
