@@ -41,6 +41,9 @@ func adviceFor(kind, reason string, s view.Subject) Advice {
 		advice, known = luaAdvice[reason]
 	}
 	if !known {
+		advice, known = linkAdvice[reason]
+	}
+	if !known {
 		advice = unknownReason
 	}
 	names := strings.NewReplacer("{node}", s.Node, "{pipeline}", s.Pipeline, "{namespace}", s.Namespace)

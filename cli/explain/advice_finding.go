@@ -126,6 +126,23 @@ var findingAdvice = map[string]findingKind{
 		"Once the node has run a revision, it runs no older one.",
 	).about(Scope{Window: "any that the older plan computes", Step: "the whole plan", Frames: "any that the older plan takes"}),
 
+	"UpstreamIncorrect": {
+		verdict: v1alpha1.VerdictIncorrect, expected: "Every result that it rests on is correct.", scope: upstreamScope,
+		Advice: advise("An instance that this one reads has an Incorrect verdict, and a result is no better than its inputs.",
+			do("Do not use the result. Do not revoke this node for it: deal with the one where the fault arose.")),
+	},
+	"UpstreamPartial": partial("It rests on a result that is Partial.", "Every result that it rests on is complete.",
+		do("The finding upstream names what is missing.")).about(upstreamScope),
+	"UpstreamMissed": partial("Some results upstream came before the link or this computation began, or after their window here had closed.",
+		"Every result upstream that falls in the window reaches it.",
+		Action{"After a change, wait for the pipeline to be Ready before you send rows.", "kubectl wait --for=condition=Ready streampipeline/{pipeline} -n {namespace}"},
+	).about(upstreamScope),
+	"UpstreamStale": {
+		verdict: v1alpha1.VerdictStale, expected: "Every instance that it reads is on time.", scope: upstreamScope,
+		Advice: advise("An instance that this one reads is offline or late. Windows wait for it, and nothing is lost.",
+			Action{"To close windows without a site that is away, as Partial, set the source's idleTimeout.", editPipeline}),
+	},
+
 	"EvidenceRejected": {
 		expected: "Everything in the log is well formed, signed by its maker, and in order.",
 		scope:    Scope{Window: "any that needs this evidence stays Pending", Frames: "not known"},

@@ -24,7 +24,8 @@ func Command() *cobra.Command {
 		Short: "Say why a pipeline, an instance, a result or a node has its verdict, and what to do",
 		Long: `Explain gives the reason for a verdict, what it means and what to do next. For an instance it
 lists the latest and the open findings, each with its window, step, sender, frames and what was
-expected, and marks the faulty steps. It exits with 0 whatever the verdict:
+expected, and marks the faulty steps. If the reason lies with a pipeline that this one reads,
+it walks back to the node at fault. It exits with 0 whatever the verdict:
 for a test, use status --check.`,
 		Example: `  tidelock explain room-temperature
   tidelock explain room-temperature@edge-1
@@ -60,13 +61,18 @@ func (o options) run(cmd *cobra.Command, flags *kube.Flags, argument string) err
 	if subject.Pipeline != "" {
 		subject.Namespace = namespace
 	}
+	explain := func(objects *view.Objects) (*Explanation, error) {
+		now := time.Now()
+		if o.window == "" {
+			return Of(objects.View(now), subject, now)
+		}
+		return OfResult(objects.View(now), subject, at, now)
+	}
 	objects := view.ListAbout(cmd.Context(), cluster, subject)
-	now := time.Now()
-	var e *Explanation
-	if o.window == "" {
-		e, err = Of(objects.View(now), subject, now)
-	} else {
-		e, err = OfResult(objects.View(now), subject, at, now)
+	e, err := explain(objects)
+	if err == nil && len(e.Trail) > 0 { // it leads to other instances, and never out of the namespace
+		objects = view.List(cmd.Context(), cluster, namespace)
+		e, err = explain(objects)
 	}
 	switch {
 	case err != nil && objects.Err != nil:

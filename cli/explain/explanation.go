@@ -24,6 +24,10 @@ type Explanation struct {
 	view.Standing
 	Advice
 	Facts []Fact `json:"facts,omitempty"`
+	// Trail leads from the subject, through the instances at the other ends of its links, to where the reason arose.
+	// Blame then says whose fault it is.
+	Trail []Hop  `json:"trail,omitempty"`
+	Blame string `json:"blame,omitempty"`
 	// Open counts the findings that nobody has acknowledged.
 	Open v1alpha1.OpenCounts `json:"open,omitzero"`
 	// Findings are the latest and the open ones, with the newest first.

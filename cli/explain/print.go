@@ -40,6 +40,11 @@ func (e *Explanation) text() string {
 			line("\n%s", title)
 		}
 	}
+	heading("Where it comes from", len(e.Trail))
+	for n, hop := range e.Trail {
+		line("  %d. %v is %s. %s", n+1, hop.Subject, hop.State, strings.TrimSuffix(hop.Reason+": "+hop.Message, ": "))
+	}
+	field("  ", "So", e.Blame)
 	heading("Findings, newest first", len(e.Findings))
 	for n, f := range e.Findings {
 		line("  %d. %s: %s", n+1, f.Reason, f.Message)

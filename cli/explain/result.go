@@ -25,6 +25,7 @@ func OfResult(v *view.View, s view.Subject, at, now time.Time) (*Explanation, er
 		return nil, fmt.Errorf("finding the window of %v: %w", s, err)
 	}
 	all := e.Findings
+	e.Trail, e.Blame = nil, ""
 	e.Kind, e.Standing, e.Facts, e.History = kindResult, view.Standing{Trust: i.Trust, Unsealed: i.Unsealed}, nil, nil
 	e.fact("Window", start.Format(time.RFC3339)+" to "+end.Format(time.RFC3339))
 	e.fact("Instance", fmt.Sprintf("%s (%s)", i.Verdict, i.Reason))
@@ -32,6 +33,7 @@ func OfResult(v *view.View, s view.Subject, at, now time.Time) (*Explanation, er
 	e.Findings = slices.DeleteFunc(slices.Clone(all), func(f Finding) bool { return f.WindowStart == nil || !f.WindowStart.Time.Equal(start) })
 	e.State, e.Reason, e.Message = judgeResult(i, e.Findings, all, end)
 	e.Advice = adviceFor(kindResult, e.Reason, s)
+	e.trace(v, i, e.leadOfResult(i))
 	e.adviseOnFindings(s)
 	if i.Wrong && i.Reason != e.Reason {
 		e.Next = append(e.Next, Action{fmt.Sprintf("See why the instance is %s.", i.Verdict), s.Command()})
@@ -44,7 +46,8 @@ func windowAt(spec *v1alpha1.StreamPipelineSpec, at time.Time) (start, end time.
 	if spec == nil {
 		return start, end, errors.New("its pipeline's spec cannot be read")
 	}
-	compiled, err := plan.Compile("", "", spec)
+	// The window alone, since the rest may need the pipelines that it reads.
+	compiled, err := plan.Compile("", "", &v1alpha1.StreamPipelineSpec{Sources: []v1alpha1.Source{{Name: "any"}}, Window: spec.Window})
 	if err != nil {
 		return start, end, fmt.Errorf("this tidelock may be older than the operator: %w", err)
 	}

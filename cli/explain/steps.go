@@ -30,7 +30,11 @@ func stepsOf(spec *v1alpha1.StreamPipelineSpec) (steps []Step) {
 		for _, field := range source.Fields {
 			fields = append(fields, field.Name)
 		}
-		add("source "+source.Name, strings.Join(fields, ", "))
+		detail := strings.Join(fields, ", ")
+		if link := source.Pipeline; link != nil {
+			detail = cmp.Or(detail, "all") + " of pipeline " + link.Name
+		}
+		add("source "+source.Name, detail)
 	}
 	if w := spec.Window; w != nil {
 		add("window", fmt.Sprintf("%s, every %s", w.Size, cmp.Or(w.Every, w.Size)))

@@ -52,6 +52,7 @@ func ofPipeline(v *view.View, s view.Subject) (*Explanation, error) {
 	if status.Rollout != nil {
 		e.fact("Updated", fmt.Sprintf("%d of %d", status.Rollout.Updated, counts.Total))
 	}
+	e.showLinks(p)
 	e.fact("Results", view.Results(status.Results))
 	e.Steps = stepsOf(status.LastCompiledSpec)
 	e.group(v, func(i *view.Instance) bool { return i.Namespace == s.Namespace && i.Pipeline == s.Pipeline })
@@ -107,11 +108,13 @@ func ofInstance(v *view.View, s view.Subject, now time.Time) (*Explanation, erro
 		revision += ", which the node has yet to prove that it runs"
 	}
 	e.fact("Revision", revision)
+	e.fact("Partition", view.Partition(i.Worker))
 	e.fact("Results", cmp.Or(view.Results(i.Results), "none"))
 	e.fact("Rows", fmt.Sprintf("%d read, of which %d were late and %d rejected", i.Rows.Read, i.Rows.Late, i.Rows.Rejected))
 	e.fact("Judged up to", view.Stamp(i.Frontier))
 	e.fact("Counted at", view.Stamp(i.Object.Status.UpdatedAt))
 	e.Findings = findingsOf(i, e.Steps)
+	e.trace(v, i, leadOf(i, e.Findings))
 	e.adviseOnFindings(s)
 	e.showOpen(i)
 	return e, nil

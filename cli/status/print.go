@@ -64,6 +64,8 @@ func (l layout) tables(v *view.View) (tables [][]string) {
 	if !everywhere {
 		noPipelines = fmt.Sprintf("No pipelines in namespace %s. -A shows every namespace.", v.Namespace)
 	}
+	linked := slices.ContainsFunc(v.Pipelines, func(p view.Pipeline) bool { return len(p.Reads) > 0 })
+	shared := slices.ContainsFunc(v.Instances, func(i view.Instance) bool { return i.Worker.Of > 0 })
 	tables = appendTable(tables, v.Nodes, "No node has attested yet.", []column[view.Node]{
 		{"NODE", true, func(n view.Node) any { return n.Name }},
 		{"STATE", true, func(n view.Node) any { return n.State }},
@@ -82,12 +84,14 @@ func (l layout) tables(v *view.View) (tables [][]string) {
 		{"VERDICT", true, func(p view.Pipeline) any { return p.Verdict }},
 		{"TRUST", true, func(p view.Pipeline) any { return p.Worth() }},
 		{"INSTANCES", true, func(p view.Pipeline) any { return p.Instances }},
+		{"READS", linked, func(p view.Pipeline) any { return view.Links(p.Reads) }},
 		{"WHY", true, func(p view.Pipeline) any { return why(p.Standing, p.Reason == "RolledOut") }},
 	})
 	tables = appendTable(tables, v.Instances, "", []column[view.Instance]{
 		{"NAMESPACE", everywhere, func(i view.Instance) any { return i.Namespace }},
 		{"PIPELINE", true, func(i view.Instance) any { return i.Pipeline }},
 		{"NODE", true, func(i view.Instance) any { return i.Node }},
+		{"PARTITION", shared, func(i view.Instance) any { return view.Partition(i.Worker) }},
 		{"VERDICT", true, func(i view.Instance) any { return i.Verdict }},
 		{"TRUST", true, func(i view.Instance) any { return i.Worth() }},
 		{"RESULTS", true, func(i view.Instance) any { return view.Results(i.Results) }},

@@ -58,7 +58,10 @@ func (b belief) pipeline(object *v1alpha1.StreamPipeline) Pipeline {
 		Suspended: object.Spec.Suspend, Open: status.Open,
 		Standing: standingOf(status.Progress, v1alpha1.ConditionReady, status.Trust, status.Validity),
 	}
-	p.Unsealed = status.Unsealed
+	p.Unsealed, p.Reads = status.Unsealed, printableLinks(status.Links)
+	if spec := status.LastCompiledSpec; spec != nil {
+		p.Workers = spec.Workers()
+	}
 	p.Halted = p.Stalled && p.Reason == "RolloutHalted"
 	p.Verdict = current(status.Verdict, &p.Standing, b)
 	switch {
@@ -80,7 +83,7 @@ func (b belief) instance(object *v1alpha1.PipelineInstance) Instance {
 		Revision: object.Spec.Revision, RunningRevision: status.RunningRevision,
 		Results: status.Results, Rows: status.Rows, Frontier: status.Frontier, Open: status.Open,
 	}
-	i.Unsealed = status.Unsealed
+	i.Unsealed, i.Worker = status.Unsealed, object.Spec.Worker
 	for _, f := range status.Findings {
 		i.Findings = append(i.Findings, printable(f))
 	}
@@ -94,6 +97,9 @@ func (b belief) instance(object *v1alpha1.PipelineInstance) Instance {
 		i.History = append(i.History, change)
 	}
 	i.Verdict = current(status.Verdict, &i.Standing, b)
+	if !i.Expired() {
+		i.Peer = printablePeer(status.Peer)
+	}
 	idle := !faulty(i.Verdict) && (i.Reason == reasonSuspended || i.Reason == "NoResults" || i.Reason == "Acknowledged")
 	i.Wrong = i.Verdict != v1alpha1.VerdictVerified && !idle
 	return i
@@ -103,6 +109,7 @@ func printable(f v1alpha1.Finding) v1alpha1.Finding {
 	for _, text := range []*string{&f.Reason, &f.Message, &f.Step, &f.Sender, &f.Frames} {
 		*text = kube.Printable(*text)
 	}
+	f.Upstream = printablePeer(f.Upstream)
 	return f
 }
 

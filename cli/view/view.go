@@ -98,6 +98,9 @@ type Pipeline struct {
 	Halted bool `json:"halted,omitempty"`
 	// Open sums up its instances' open findings.
 	Open v1alpha1.OpenCounts `json:"open,omitzero"`
+	// Workers is set if so many nodes share the rows of the pipelines that it Reads.
+	Workers int                   `json:"workers,omitempty"`
+	Reads   []v1alpha1.LinkStatus `json:"reads,omitempty"`
 
 	Object *v1alpha1.StreamPipeline `json:"-"`
 }
@@ -117,6 +120,9 @@ type Instance struct {
 	Findings        []v1alpha1.Finding       `json:"findings,omitempty"`
 	Open            v1alpha1.OpenFindings    `json:"open,omitzero"`
 	History         []v1alpha1.VerdictChange `json:"history,omitempty"`
+	Worker          v1alpha1.Worker          `json:"worker,omitzero"`
+	// Peer is set if the reason lies with an instance that this one reads, or that reads it.
+	Peer v1alpha1.Peer `json:"peer,omitzero"`
 
 	Object *v1alpha1.PipelineInstance `json:"-"`
 }

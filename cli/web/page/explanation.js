@@ -19,6 +19,7 @@ export function explanation({ explanation: e, missing, now }) {
       h("p", { class: "quiet" }, e.meaning),
       e.last && h("p", {}, "Last said ", badge(e.last.state), ` ${e.last.reason}: ${e.last.message}`)),
     section("Instances", e.groups?.map(group)),
+    section("Where it comes from", e.trail && [e.trail.map(hop), h("p", {}, e.blame)]),
     section("Findings", e.findings?.map(f => finding(f, e))),
     section("What to do", e.next && h("ol", { class: "next" }, e.next.map(({ text, command }) => h("li", {}, text, command && h("pre", {}, command))))),
     section("Verdicts over time", e.history && [
@@ -41,6 +42,12 @@ function group({ verdict, reason, count, instances }) {
     h("p", { class: "names" },
       instances.map(i => h("a", { href: linkTo(i) }, nameOf(i))),
       count > instances.length && h("span", { class: "quiet" }, `and ${number(count - instances.length)} more`)));
+}
+
+function hop(at) {
+  return h("div", { class: "group" },
+    h("p", { class: "standing" }, badge(at.state), h("a", { href: linkTo(at) }, nameOf(at)), at.reason !== at.state && h("code", {}, at.reason)),
+    h("p", { class: "quiet" }, at.message));
 }
 
 function finding(f, e) {

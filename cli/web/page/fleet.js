@@ -31,13 +31,20 @@ const why = ({ reason, message, last }) => h("span", { class: "why", title: mess
 
 const verdict = ({ verdict, open }) => [badge(verdict), open && h("div", { class: "open" }, openBadge(open))];
 
+const reads = ({ namespace, reads: links, workers }) => links && h("div", { class: "quiet" },
+  workers > 1 ? `${workers} workers read ` : "reads ",
+  links.map(({ pipeline, offline, offlineNodes }, i) => [
+    i > 0 && ", ", h("a", { href: linkTo({ namespace, pipeline }) }, pipeline),
+    offline > 0 && h("span", { title: offlineNodes.join(", ") }, ` (${number(offline)} offline)`),
+  ]));
+
 export function pipelines(screen) {
   if (!screen.pipelines?.length) {
     return h("p", { class: "empty" }, screen.namespace ? `No pipeline in namespace ${screen.namespace}. tidelock web -A shows every namespace.` : "No pipeline.");
   }
   return table(["Pipeline", "Verdict", "Rollout", "Trust", "Instances"], screen.pipelines.map(p => {
     const subject = { namespace: p.namespace, pipeline: p.name };
-    return row(subject, name(screen, subject, p.name), verdict(p), why(p), trust(p),
+    return row(subject, [name(screen, subject, p.name), reads(p)], verdict(p), why(p), trust(p),
       h("span", { class: "counts" }, p.counts?.map(({ verdict, count }) =>
         h("a", { href: link({ pipeline: `${p.namespace}/${p.name}`, state: verdict }), title: verdict, "aria-label": `${count} ${verdict}` },
           badge(verdict, number(count))))));
