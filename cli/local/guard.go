@@ -35,8 +35,13 @@ func (f *Fleet) guardVerifier() error {
 			return nil
 		case <-time.After(time.Second):
 		}
-		if report, err := f.Report(f.Context); err == nil && report.Reason == "Overloaded" {
-			return fmt.Errorf("%s; use a shorter window, or steps that keep fewer rows", report.Message)
+		var read int64
+		for _, instance := range f.Instances() {
+			report, _ := f.reportOn(f.Context, instance) // it may have none yet
+			if read += report.Rows.Read; report.Reason == "Overloaded" {
+				return fmt.Errorf("%s; use a shorter window, or steps that keep fewer rows", report.Message)
+			}
 		}
+		f.read.Store(read)
 	}
 }

@@ -1,4 +1,4 @@
-// Package local runs a fleet of one node in this process: NATS, the verifier and the agent are the
+// Package local runs a small fleet in this process: NATS, the verifier and the agents are the
 // very ones that a cluster runs. Only the operator's part is played here, with a fleet key made for the run.
 package local
 
@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -40,11 +41,13 @@ type Options struct {
 	agent.TEEOptions
 	// NoHints is engine.Trial's.
 	NoHints bool
+	// Downstream are pipelines that read the first one, or each other. Each of their instances gets a node of its own.
+	Downstream []*plan.Compiled
 	// Through, if it is set, gives what the agent uses in place of its TEE.
 	Through func(tee.Device) tee.Device
 }
 
-// A Fleet runs one pipeline.
+// A Fleet runs one pipeline on one node, and any that read it on others.
 type Fleet struct {
 	Key *wire.Secret
 	Bus *bus.Bus
@@ -62,6 +65,9 @@ type Fleet struct {
 	nats    *server.Server
 	folder  string
 	meter   engine.Meter
+	workers []*worker
+	// read counts the rows that all instances have taken, as of the last second.
+	read atomic.Int64
 }
 
 // Start brings the fleet up, and places the pipeline. The caller must Stop it.
@@ -97,7 +103,11 @@ func (f *Fleet) prepare(compiled *plan.Compiled, senders []Sender, options Optio
 	if err := f.startNATS(); err != nil {
 		return node, err
 	}
-	node.Bus = f.Bus
+	node.Bus, node.LuaOnDemand = f.Bus, true
+	f.Reader = client.ReaderConfig{Bus: f.Bus, Pipeline: compiled.Manifest.Pipeline(), Fleet: f.Key.Public(), Key: wire.NewSecret()}
+	if err := f.hire(node, options); err != nil {
+		return node, err
+	}
 	return node, f.place(compiled, senders)
 }
 
@@ -115,23 +125,14 @@ func (f *Fleet) Listen() (*ingress.Router, error) {
 
 // serveAll admits the node, and runs its agent and the verifier.
 func (f *Fleet) serveAll(node agent.Config, options Options) (err error) {
-	var device wire.Public
-	if node.Device, device, err = options.Device(f.folder, node.Fleet); err != nil {
+	if node.Device, _, err = options.Device(f.folder, node.Fleet); err != nil {
 		return err
 	}
-	lua, err := admitLua(node, f.Plan)
-	if err != nil {
+	if err := errors.Join(f.admit(node, options.Backend, f.Plan), f.serveWorkers(options.Backend)); err != nil {
 		return err
 	}
-	if node.LuaOnDemand = true; options.Through != nil {
+	if options.Through != nil {
 		node.Device = tee.Through(node.Device, options.Through)
-	}
-	err = f.put(bus.Admissions, bus.NodeKey(nodeName), wire.Sign(f.Key, wire.Admission{
-		Node: nodeName, Fingerprints: []string{device.Fingerprint()}, Backends: []wire.Backend{wire.Backend(options.Backend)}, Timing: wire.DefaultTiming,
-		Lua: lua,
-	}))
-	if err != nil {
-		return err
 	}
 	if node.Router, err = f.Listen(); err != nil {
 		return err
@@ -158,26 +159,61 @@ func (f *Fleet) startNATS() (err error) {
 	return f.Bus.Provision(f.Context)
 }
 
-func (f *Fleet) place(compiled *plan.Compiled, senders []Sender) (err error) {
-	manifest := &compiled.Manifest
-	f.Reader = client.ReaderConfig{Bus: f.Bus, Pipeline: manifest.Pipeline(), Fleet: f.Key.Public(), Key: wire.NewSecret()}
-	placed := wire.Plan{
-		Instance: f.Instance, Revision: 1, Epoch: 1, Program: compiled.Program, Manifest: *manifest,
+func (f *Fleet) newPlan(instance wire.Instance, compiled *plan.Compiled) *wire.Plan {
+	return &wire.Plan{
+		Instance: instance, Revision: 1, Epoch: 1, Program: compiled.Program, Manifest: compiled.Manifest,
 		Readers: []wire.Reader{{Name: "reader", Key: f.Reader.Key.Public()}},
 	}
+}
+
+func (f *Fleet) place(compiled *plan.Compiled, senders []Sender) (err error) {
+	placed := f.newPlan(f.Instance, compiled)
 	placed.Manifest.Subscriptions = nil // the senders stand in for any broker
 	for _, sender := range senders {
 		key := wire.NewSecret()
 		placed.Senders = append(placed.Senders, wire.Sender{Name: sender.Name, Source: uint16(sender.Source), Key: key.Public()})
-		f.Senders = append(f.Senders, client.SenderConfig{Pipeline: manifest.Pipeline(), Fleet: f.Key.Public(), Key: key})
+		f.Senders = append(f.Senders, client.SenderConfig{Pipeline: f.Reader.Pipeline, Fleet: f.Key.Public(), Key: key})
 	}
-	if f.Plan, err = placed.Sign(f.Key); err != nil {
+	plans := []*wire.Plan{placed}
+	for _, w := range f.workers {
+		plans = append(plans, w.plan)
+	}
+	if err := Link(plans, f.Key.Public(), f.keyOf); err != nil {
 		return err
 	}
-	return errors.Join(
-		f.put(bus.Pipelines, bus.PipelineKey(manifest.Namespace, manifest.Name), []byte(f.UID)),
-		f.put(bus.Plans, bus.InstanceKey(f.Instance), f.Plan),
+	for _, w := range f.workers {
+		if w.signed, err = f.publish(w.plan); err != nil {
+			return err
+		}
+	}
+	f.Plan, err = f.publish(placed)
+	return err
+}
+
+func (f *Fleet) publish(p *wire.Plan) ([]byte, error) {
+	signed, err := p.Sign(f.Key)
+	if err != nil {
+		return nil, err
+	}
+	return signed, errors.Join(
+		f.put(bus.Pipelines, bus.PipelineKey(p.Manifest.Namespace, p.Manifest.Name), []byte(p.UID)),
+		f.put(bus.Plans, bus.InstanceKey(p.Instance), signed),
 	)
+}
+
+// admit approves the TAs that a node needs for its plan.
+func (f *Fleet) admit(node agent.Config, backend string, plan []byte) error {
+	device, err := agent.DeviceKey(node.Device, wire.Core, node.Fleet)
+	if err != nil {
+		return err
+	}
+	lua, err := admitLua(node, plan)
+	if err != nil {
+		return err
+	}
+	return f.put(bus.Admissions, bus.NodeKey(node.Node), wire.Sign(f.Key, wire.Admission{
+		Node: node.Node, Fingerprints: []string{device.Fingerprint()}, Backends: []wire.Backend{wire.Backend(backend)}, Timing: wire.DefaultTiming, Lua: lua,
+	}))
 }
 
 func (f *Fleet) put(bucket bus.Bucket, key string, value []byte) error {
@@ -199,11 +235,15 @@ func (f *Fleet) Go(part func() error) {
 
 // Report returns the verifier's latest report on the instance.
 func (f *Fleet) Report(ctx context.Context) (wire.InstanceReport, error) {
+	return f.reportOn(ctx, f.Instance)
+}
+
+func (f *Fleet) reportOn(ctx context.Context, instance wire.Instance) (wire.InstanceReport, error) {
 	reports, err := f.Bus.Bucket(ctx, bus.InstanceReports)
 	if err != nil {
 		return wire.InstanceReport{}, err
 	}
-	entry, err := reports.Get(ctx, bus.InstanceKey(f.Instance))
+	entry, err := reports.Get(ctx, bus.InstanceKey(instance))
 	if err != nil {
 		return wire.InstanceReport{}, err
 	}

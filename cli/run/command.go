@@ -34,7 +34,8 @@ func Command() *cobra.Command {
 		Use:   "run PIPELINE --input [SOURCE=]FILE",
 		Short: "Run a pipeline on this machine, with no cluster",
 		Long: `Run seals each input and sends it over ZeroMQ to an engine and its TA, has a verifier judge the
-results, and prints their rows. These are the same parts that a cluster runs.
+results, and prints their rows. These are the same parts that a cluster runs. If the file has
+pipelines that read each other, the first gets the input and the last is printed.
 
 It exits with 0 if every result is Verified or only Stale; with 1 if one is not, or the run failed;
 and with 2 for a wrong pipeline, flag or input.`,
@@ -91,7 +92,11 @@ func (j *job) prepare(pipeline string, stdin io.Reader, stdout io.Writer) (err e
 	if len(j.inputs) == 0 || len(j.inputs) > wire.MaxSenders {
 		return exit.Usagef("run needs from 1 to %d --input files, and got %d", wire.MaxSenders, len(j.inputs))
 	}
-	if j.compiled, err = check.Load(pipeline, stdin); err != nil {
+	pipelines, err := check.LoadLinked(pipeline, stdin)
+	if err == nil {
+		err = j.chooseEnds(pipelines)
+	}
+	if err != nil {
 		return err
 	}
 	if err := j.chooseBudget(); err != nil {
@@ -112,7 +117,12 @@ func (j *job) chooseBudget() error {
 		}
 		j.SecureMemory = strconv.Itoa(stated)
 	}
-	_, err := j.Resources()
+	each, err := j.Resources()
+	if instances := j.instances(); err == nil && instances > 1 && wire.Backend(j.Backend) == wire.OPTEE {
+		// A simulated node has a TEE of its own. These share one.
+		j.SecureMemory = strconv.Itoa(each.SecureBytes / instances)
+		_, err = j.Resources()
+	}
 	return err
 }
 

@@ -21,7 +21,11 @@ import (
 // A job is one run.
 type job struct {
 	options
-	compiled    *plan.Compiled
+	compiled *plan.Compiled
+	// downstream read compiled or each other, and printed is the "namespace/name" of the last of them all.
+	downstream  []*plan.Compiled
+	printed     string
+	merger      merger
 	files       []*feed.Input
 	senders     []local.Sender
 	pacer       *pacer
@@ -76,7 +80,7 @@ func (j *job) run(ctx context.Context) error {
 
 func (j *job) drive(ctx context.Context) (err error) {
 	j.waitForFiles()
-	fleet, err := local.Start(ctx, j.compiled, j.senders, local.Options{TEEOptions: j.TEEOptions}, slog.New(slog.DiscardHandler))
+	fleet, err := local.Start(ctx, j.compiled, j.senders, local.Options{TEEOptions: j.TEEOptions, Downstream: j.downstream}, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}
@@ -94,7 +98,7 @@ func (j *job) drive(ctx context.Context) (err error) {
 		return err
 	}
 	if j.evidence != "" {
-		err = errors.Join(err, archive.Save(ctx, fleet.Bus, fleet.Key, j.evidence, fleet.Instance))
+		err = errors.Join(err, archive.Save(ctx, fleet.Bus, fleet.Key, j.evidence, fleet.Instances()...))
 	}
 	return err
 }
@@ -129,22 +133,39 @@ func (j *job) send(ctx context.Context, config client.SenderConfig, i int) error
 
 func (j *job) take(result *client.Result) error {
 	for _, line := range rows.Troubles(result) {
+		if len(j.downstream) > 0 {
+			line = result.Pipeline + ": " + line
+		}
 		j.screen.say(line)
 	}
 	return j.screen.hold(func() error {
-		j.summary.Rows, j.summary.Trust = result.Verdict.Rows, result.Trust
-		if result.Drained {
+		if result.Pipeline == j.compiled.Manifest.Pipeline() {
+			j.summary.Rows, j.summary.Trust = result.Verdict.Rows, result.Trust
+		}
+		if result.Pipeline != j.printed {
 			return nil
 		}
-		if j.summary.Results.Add(result.State); result.Err != nil {
-			j.summary.Failed++
+		for _, due := range j.merger.add(result) {
+			if err := j.print(due); err != nil {
+				return err
+			}
 		}
-		// JSON and CSV show no verdict, so a wrong row would pass for a right one.
-		if result.State == wire.Incorrect {
-			return nil
-		}
-		return j.printer.Print(result)
+		return nil
 	})
+}
+
+func (j *job) print(result *client.Result) error {
+	if result.Drained {
+		return nil
+	}
+	if j.summary.Results.Add(result.State); result.Err != nil {
+		j.summary.Failed++
+	}
+	// JSON and CSV show no verdict, so a wrong row would pass for a right one.
+	if result.State == wire.Incorrect {
+		return nil
+	}
+	return j.printer.Print(result)
 }
 
 func (j *job) progress() string {

@@ -37,8 +37,8 @@ func TestTheSharedCases(t *testing.T) {
 
 func TestTheExamples(t *testing.T) {
 	boot(t)
-	// Between them, these slide, sort, join, smooth and take a median.
-	quick := []string{"power-sliding", "parcel-weights", "load-forecast", "typical-fares"}
+	// Between them, these slide, sort, join, smooth, take a median and hand results from TA to TA.
+	quick := []string{"power-sliding", "parcel-weights", "load-forecast", "typical-fares", "fleet-total"}
 	for _, example := range program.Examples(t) {
 		if testing.Short() && !slices.Contains(quick, example.Name) {
 			continue
