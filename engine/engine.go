@@ -113,6 +113,8 @@ type Engine struct {
 	spill   *spill.Store
 	// frontier is the end of the last window that was emitted.
 	frontier int64
+	// announced is the watermark as of the last Announce.
+	announced int64
 	// timedOut names no sender, but between that decision and the results that it gives.
 	timedOut timeOut
 	// log holds documents that are on their way to the uplink.
@@ -135,7 +137,7 @@ func Start(config Config) (*Engine, error) {
 	if config.Meter == nil {
 		config.Meter = &Meter{}
 	}
-	e := &Engine{config: config, plan: plan, program: &plan.Program, frontier: wire.Dawn, log: [][]byte{config.Plan}}
+	e := &Engine{config: config, plan: plan, program: &plan.Program, frontier: wire.Dawn, announced: wire.Dawn, log: [][]byte{config.Plan}}
 	e.panes.byStart, e.spill = map[int64]*pane{}, spill.New(config.SpillDir, config.Spill, &config.Meter.spillFileBytes)
 	if err := e.start(); err != nil {
 		return nil, errors.Join(err, e.Close())
@@ -190,6 +192,17 @@ func (e *Engine) Lanes() int { return len(e.lanes) }
 // Heartbeat sends all audit records so far. With none it sends an empty segment, to show that the TA lives.
 func (e *Engine) Heartbeat() error {
 	e.lanes[0].recorded = true
+	return e.publish()
+}
+
+// Announce sends the audit records so far if the watermark has moved, and others wait to hear of that: the
+// pipelines that read this one, or at the end its readers. Where it has passed no rows, no result tells them.
+func (e *Engine) Announce() error {
+	watermark := e.watermark()
+	if watermark == e.announced || len(e.plan.Outlets) == 0 && watermark < wire.Dusk {
+		return nil
+	}
+	e.announced = watermark
 	return e.publish()
 }
 

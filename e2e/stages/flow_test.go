@@ -116,7 +116,7 @@ func TestEachRowGoesToTheOneWorkerOfItsKeyAndNobodySeesIt(t *testing.T) {
 		t.Errorf("the workers' shares are %v", share)
 	}
 	// The hash is part of the format.
-	if got := fmt.Sprint(workerOf["confidential-0"], workerOf["confidential-1"], workerOf["confidential-2"], workerOf["confidential-3"], workerOf[""]); got != "w2w0w1w2w0" {
+	if got := fmt.Sprint(workerOf["confidential-0"], workerOf["confidential-1"], workerOf["confidential-2"], workerOf["confidential-3"], workerOf[""]); got != "w0w2w2w0w0" {
 		t.Errorf("the first keys and null went to %s", got)
 	}
 	r.check(r.bus.Replay(t.Context(), bus.AllLogs, 0, func(message bus.Message) error {

@@ -216,7 +216,10 @@ func (in *Instance) ingest(ctx context.Context, frames []engine.Frame) error {
 			in.silence.awaitRejoin(sender)
 		}
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return in.engine.Announce()
 }
 
 func (in *Instance) join(from peer, join *wire.Join) error {

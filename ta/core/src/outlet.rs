@@ -34,8 +34,8 @@ impl Outlet {
     /// The hash is part of the format: every node, in every release, must give a key to the same worker.
     fn takes(&self, output: &Sink, row: &[u64]) -> bool {
         let cells = self.by.iter().flat_map(|&column| cell(output, row, column.into()));
-        let hash = cells.fold(0_u64, |hash, word| (hash.rotate_left(32) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15));
-        ((hash >> 32) * self.partitions) >> 32 == self.partition
+        let mix = |hash: u64, word: &u64| (hash.rotate_left(32) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        ((mix(cells.fold(0, mix), &0) >> 32) * self.partitions) >> 32 == self.partition
     }
 
     /// Writes the count of the outlet's rows, and then their columns. `starts` has a place for each row.
