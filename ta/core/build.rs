@@ -17,7 +17,14 @@ fn main() -> io::Result<()> {
     let mut files = Vec::new();
     let mut roots = vec!["src", "Cargo.toml", "../simulated", "../optee", "../../Cargo.toml", "../../Cargo.lock"];
     if cfg!(feature = "lua") {
-        roots.extend(["../simulated-lua", "../optee-lua"]);
+        roots.extend([
+            "../lua/build.rs",
+            "../lua/c",
+            "../lua/src",
+            "../lua/Cargo.toml",
+            "../simulated-lua",
+            "../optee-lua",
+        ]);
     }
     for root in roots {
         println!("cargo::rerun-if-changed={root}");

@@ -3,7 +3,11 @@
 //! Every op runs on every row, live or not, so loops have no branches and vectorise. A value that
 //! overflows only marks its row; it fails the window if it reaches a `Check` while the row is live.
 
+#[cfg(feature = "lua")]
+mod script;
+
 use crate::codec::{Reader, well_formed};
+use crate::failure::Failure;
 use crate::kernel::vectorised;
 use crate::limits::{BATCH_ROWS, STAGE_OPS};
 use crate::{Refusal, Result};
@@ -29,17 +33,17 @@ enum Code {
     AddInt, SubInt, MulInt, DivInt, ModInt, AbsInt,
     AddFloat, SubFloat, MulFloat, DivFloat, ModFloat, AbsFloat, Sqrt, Floor, Round, ToFloat, ToInt,
     EqInt, LtInt, LeInt, EqFloat, LtFloat, LeFloat, EqText, LtText, LeText, StartsWith, EndsWith, Contains,
-    Not, And, Or, IsNull, Choose, Intact,
+    Not, And, Or, IsNull, Choose, Intact, Argument, Call, Returned,
 }
 use Code::*;
 
 #[rustfmt::skip]
-const CODES: [Code; 41] = [
+const CODES: [Code; 44] = [
     Column, Const, Text, Null, Filter, Check,
     AddInt, SubInt, MulInt, DivInt, ModInt, AbsInt,
     AddFloat, SubFloat, MulFloat, DivFloat, ModFloat, AbsFloat, Sqrt, Floor, Round, ToFloat, ToInt,
     EqInt, LtInt, LeInt, EqFloat, LtFloat, LeFloat, EqText, LtText, LeText, StartsWith, EndsWith, Contains,
-    Not, And, Or, IsNull, Choose, Intact,
+    Not, And, Or, IsNull, Choose, Intact, Argument, Call, Returned,
 ];
 
 pub struct Op {
@@ -55,6 +59,7 @@ impl Op {
         let op = Self { code, operands: [reader.u16()?, reader.u16()?, reader.u16()?], value: reader.u64()? };
         well_formed(op.is_leaf() || op.operands.iter().all(|&operand| usize::from(operand) < register))?;
         well_formed(code != Check || op.value < u64::from(u16::MAX))?;
+        well_formed(cfg!(feature = "lua") || !matches!(code, Argument | Call | Returned))?;
         Ok(op)
     }
 
@@ -64,7 +69,7 @@ impl Op {
     }
 
     fn is_leaf(&self) -> bool {
-        matches!(self.code, Column | Const | Text | Null | Intact)
+        matches!(self.code, Column | Const | Text | Null | Intact | Call | Returned)
     }
 }
 
@@ -84,8 +89,13 @@ pub fn string(offset: usize, size: usize) -> u64 {
     (offset as u64) << 32 | size as u64
 }
 
+/// Marks a string that is not in the lane's text, but among those that scripts have made for the batch.
+const MADE: u64 = if cfg!(feature = "lua") { 1 << 63 } else { 0 };
+
 /// The value in a null row is arbitrary, so it may point anywhere.
-pub fn bytes(text: &[u8], string: u64) -> &[u8] {
+#[inline(always)]
+pub fn bytes([text, made]: [&[u8]; 2], string: u64) -> &[u8] {
+    let (text, string) = if string & MADE == 0 { (text, string) } else { (made, string ^ MADE) };
     text.get((string >> 32) as usize..).and_then(|rest| rest.get(..string as u32 as usize)).unwrap_or_default()
 }
 
@@ -153,7 +163,7 @@ impl VectorMut<'_> {
         self.apply(a, b, |a, b| op(f64::from_bits(a), f64::from_bits(b)));
     }
 
-    fn strings(&mut self, a: Vector, b: Vector, text: &[u8], op: fn(&[u8], &[u8]) -> bool) {
+    fn strings(&mut self, a: Vector, b: Vector, text: [&[u8]; 2], op: fn(&[u8], &[u8]) -> bool) {
         self.apply(a, b, |a, b| truth(op(bytes(text, a), bytes(text, b))));
     }
 }
@@ -168,18 +178,34 @@ pub struct Registers<'a> {
     pub failures: [u16; BATCH_ROWS],
     pub any_failure: bool,
     intact: bool,
+    pub made: &'a mut [u8],
+    #[cfg(feature = "lua")]
+    pub scripts: script::Scripts,
 }
 
 impl<'a> Registers<'a> {
     pub fn new(memory: &'a mut [u64]) -> Self {
         let (values, states) = memory.split_at_mut(CELLS);
-        let (live, failures) = ([0; BATCH_ROWS], [0; BATCH_ROWS]);
-        Self { values, states: cast_slice_mut(states), rows: 0, live, failures, any_failure: false, intact: true }
+        Self {
+            values,
+            states: cast_slice_mut(states),
+            rows: 0,
+            live: [0; _],
+            failures: [0; _],
+            any_failure: false,
+            intact: true,
+            made: &mut [],
+            #[cfg(feature = "lua")]
+            scripts: script::Scripts::default(),
+        }
     }
 
     /// The most rows that a batch for these ops may have.
-    pub fn capacity(ops: &[Op]) -> usize {
-        (CELLS / ops.len().max(1)).min(BATCH_ROWS)
+    pub fn capacity(&self, ops: &[Op]) -> usize {
+        let rows = CELLS / ops.len().max(1);
+        #[cfg(feature = "lua")]
+        let rows = rows.min(self.scripts.capacity(ops));
+        rows.min(BATCH_ROWS)
     }
 
     /// Starts a batch in which every row is live. `intact` says that nothing has overflowed in its input.
@@ -191,6 +217,13 @@ impl<'a> Registers<'a> {
         }
     }
 
+    pub fn failure(&self, row: usize) -> Failure {
+        let failure = Failure::of(self.failures[row]);
+        #[cfg(feature = "lua")]
+        let failure = Failure { detail: self.detail(row, failure.step), ..failure };
+        failure
+    }
+
     pub fn get(&self, register: u16) -> Vector<'_> {
         let cells = usize::from(register) * self.rows..(usize::from(register) + 1) * self.rows;
         Vector { values: &self.values[cells.clone()], states: &self.states[cells] }
@@ -198,7 +231,13 @@ impl<'a> Registers<'a> {
 
     /// Runs the ops. `load` fills a register from an input column.
     pub fn evaluate(&mut self, ops: &[Op], text: &[u8], load: &dyn Fn(usize, &mut VectorMut)) {
+        #[cfg(feature = "lua")]
+        self.begin_calls();
         for (register, op) in ops.iter().enumerate() {
+            #[cfg(feature = "lua")]
+            if op.code == Call {
+                self.call(ops, register, text);
+            }
             vectorised(
                 #[inline(always)]
                 || self.execute(register, op, text, load),
@@ -212,7 +251,7 @@ impl<'a> Registers<'a> {
 
     #[inline(always)]
     fn execute(&mut self, register: usize, op: &Op, text: &[u8], load: &dyn Fn(usize, &mut VectorMut)) {
-        let rows = self.rows;
+        let (rows, text) = (self.rows, [text, self.made]);
         let (values, out_values) = self.values.split_at_mut(register * rows);
         let (states, out_states) = self.states.split_at_mut(register * rows);
         let mut out = VectorMut { values: &mut out_values[..rows], states: &mut out_states[..rows] };
@@ -226,6 +265,7 @@ impl<'a> Registers<'a> {
             Const | Text => out.fill(op.value, VALUE),
             Intact => out.fill(self.intact.into(), VALUE),
             Null => out.fill(0, NULL),
+            Argument | Call | Returned => {}
             Filter => self.live.iter_mut().zip(a.data()).for_each(|(live, a)| *live &= u8::from(a == (1, VALUE))),
             Check if a.states.iter().fold(0, |any, state| any | state) & FAILED == 0 => {}
             Check => {

@@ -71,8 +71,8 @@ impl Fold {
     }
 
     /// Adds each of the batch's `rows` to the state at `offset` from its group's place in `words`.
-    pub fn add(&self, words: &mut [u64], groups: &[u32], offset: usize, rows: Rows) {
-        let Rows { registers: batch, text, chosen: rows } = rows;
+    pub fn add(&self, words: &mut [u64], groups: &[u32], offset: usize, all: Rows) {
+        let Rows { registers: batch, chosen: rows, .. } = all;
         let (input, order) = (batch.get(self.cell.register), self.order());
         let present = rows.iter().zip(groups).filter(|(row, _)| input.states[usize::from(**row)] == VALUE);
         let updates = present.clone().map(|(&row, &group)| (group as usize + offset, input.values[usize::from(row)]));
@@ -83,7 +83,7 @@ impl Fold {
             }),
             (Sum | Avg, _) => updates.for_each(|(at, value)| add_int(&mut words[at..at + 3], 1, (value as i64).into())),
             (Min | Max, Type::String) => updates.for_each(|(at, value)| {
-                keep_string(&mut words[at..at + self.words()], order, self.cell.bytes(text, value));
+                keep_string(&mut words[at..at + self.words()], order, self.cell.bytes(all, value));
             }),
             (Min | Max, _) => updates.for_each(|(at, value)| self.keep(&mut words[at..at + 2], order, value)),
             (First | Last, kind) => {
@@ -91,7 +91,7 @@ impl Fold {
                 for ((at, value), (&row, _)) in updates.zip(present) {
                     let (state, row) = (&mut words[at..at + self.words()], usize::from(row));
                     match times.states[row] == VALUE && contends(state, order, times.values[row]) {
-                        true if kind == Type::String => keep_string(state, order, self.cell.bytes(text, value)),
+                        true if kind == Type::String => keep_string(state, order, self.cell.bytes(all, value)),
                         true => self.keep(state, order, value),
                         false => {}
                     }

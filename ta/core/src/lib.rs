@@ -20,6 +20,7 @@ mod band;
 mod codec;
 mod eval;
 mod evidence;
+mod failure;
 mod fold;
 mod frame;
 mod join;

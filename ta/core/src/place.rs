@@ -105,7 +105,7 @@ impl Rows<'_> {
                     row[bit / 64] |= 1 << (bit % 64);
                     row[at] = 0;
                 } else if cell.field.kind == Type::String {
-                    let bytes = cell.bytes(self.text, value);
+                    let bytes = cell.bytes(self, value);
                     let words = bytes.len().div_ceil(8);
                     row[at + words] = 0;
                     row[at] = bytes.len() as u64;

@@ -13,8 +13,8 @@ use crate::{Refusal, Result, limits};
 use alloc::vec::Vec;
 use sha2::{Digest as _, Sha256};
 
-/// Stands where a program of version 1 has its window's size, which is never negative.
-const VERSION_2: [u8; 8] = (-2_i64).to_le_bytes();
+/// The latest version of the program's format that this TA runs.
+const VERSION: u8 = if cfg!(feature = "lua") { 3 } else { 2 };
 
 pub struct Plan {
     /// The version of the program's format.
@@ -39,6 +39,8 @@ pub struct Preamble<'a> {
     pub node: &'a [u8],
     pub text: &'a [u8],
     pub shifts: &'a [u8],
+    #[cfg_attr(not(feature = "lua"), expect(dead_code))]
+    pub scripts: &'a [u8],
 }
 
 pub struct Source {
@@ -139,8 +141,10 @@ impl Plan {
         let program = plan.blob()?;
         let computation = Sha256::new().chain_update(epoch.to_le_bytes()).chain_update(program).finalize().into();
 
-        let (version, program) = program.strip_prefix(&VERSION_2).map_or((1, program), |rest| (2, rest));
-        let mut program = Reader::new(program);
+        // Minus the version stands where a program of version 1 has its window's size, which is never negative.
+        let stated = |version: u8| Some((version, program.strip_prefix(&(-i64::from(version)).to_le_bytes())?));
+        let (version, bytes) = (2..=VERSION).find_map(stated).unwrap_or((1, program));
+        let mut program = Reader::new(bytes);
         let (window, shifts) = Window::read(&mut program, version)?;
         let sources = program.list(limits::SOURCES, |source| {
             let (schema, max_delay) = (source.array()?, duration(source)?);
@@ -148,7 +152,8 @@ impl Plan {
         })?;
         let text = program.blob()?;
         let stages = program.list(limits::STAGES, |stage| read_stage(stage, version))?;
-        program.end()?;
+        let scripts = &bytes[program.position()..];
+        well_formed(scripts.is_empty() == (version < 3))?;
         well_formed(text.len() <= limits::TEXT_BYTES)?;
         check_stages(&stages, &sources, window)?;
 
@@ -168,7 +173,7 @@ impl Plan {
         let digest = keys::digest(signed);
         let plan =
             Self { version, digest, computation, revision, epoch, window, sources, stages, senders, readers, outlets };
-        Ok((plan, Preamble { uid, node, text, shifts }))
+        Ok((plan, Preamble { uid, node, text, shifts, scripts }))
     }
 
     /// The sink whose layout results have.

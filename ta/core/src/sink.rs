@@ -53,8 +53,8 @@ impl Cell {
     }
 
     /// A compiled plan bounds every string by its inputs' bounds, so this cuts nothing from one.
-    pub fn bytes<'a>(&self, text: &'a [u8], string: u64) -> &'a [u8] {
-        let bytes = eval::bytes(text, string);
+    pub fn bytes<'a>(&self, rows: Rows<'a>, string: u64) -> &'a [u8] {
+        let bytes = eval::bytes([rows.text, rows.registers.made], string);
         &bytes[..bytes.len().min(usize::from(self.field.max_bytes))]
     }
 

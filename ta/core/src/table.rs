@@ -2,6 +2,7 @@
 
 use crate::array::Array;
 use crate::codec::{filled, reserve};
+use crate::failure::Failure;
 use crate::limits::ARRAYS;
 use crate::{Platform, Refusal, Result, platform};
 use alloc::vec::Vec;
@@ -18,23 +19,13 @@ pub struct Label {
 pub struct Entry {
     pub label: Label,
     pub array: Array,
-    /// One more than the earliest step in which a value overflowed, or 0. Only readers learn it.
-    pub failure: u16,
+    pub failure: Failure,
 }
 
 impl Entry {
     pub fn new(label: Label) -> Self {
-        Self { label, array: Array::default(), failure: 0 }
+        Self { label, array: Array::default(), failure: Failure::of(0) }
     }
-
-    pub fn fail(&mut self, failure: u16) {
-        self.failure = earliest(self.failure, failure);
-    }
-}
-
-/// Of two failures the earlier step stands, so that the outcome does not depend on the order of frames.
-pub fn earliest(a: u16, b: u16) -> u16 {
-    a.wrapping_sub(1).min(b.wrapping_sub(1)).wrapping_add(1)
 }
 
 /// The audit stream names an array by its slot. The engine names it by a reference: the slot, under random bits.

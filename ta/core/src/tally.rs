@@ -79,7 +79,7 @@ impl Tally {
         for (score, row) in scores.iter_mut().zip(rows.chosen.iter().map(|&row| usize::from(row))) {
             *score = match cell.field.kind {
                 _ if input.states[row] != VALUE => 0,
-                Type::String => flip ^ prefix(cell.bytes(rows.text, input.values[row])),
+                Type::String => flip ^ prefix(cell.bytes(rows, input.values[row])),
                 kind => flip ^ number(kind, cell.word(input.values[row])),
             };
         }

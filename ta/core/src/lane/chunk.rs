@@ -4,6 +4,7 @@ use super::{Lane, OUTGOING, Replies, Step, buffer};
 use crate::array::row_words;
 use crate::audit::{Column, Record};
 use crate::codec::{Kind, Reader, Writer, ensure};
+use crate::failure::Failure;
 use crate::keys::{self, Id, Key};
 use crate::limits::TEXT_BYTES;
 use crate::table::{Entry, Label};
@@ -23,7 +24,7 @@ pub struct Chunk {
     pub last: bool,
     /// Whether the array's rows are in order, and its chunks small.
     pub packed: bool,
-    pub failure: u16,
+    pub failure: Failure,
 }
 
 pub struct Import {
@@ -42,7 +43,14 @@ impl<P: Platform> Lane<P> {
     /// Numbers are used up when an export starts, so an abandoned one repeats no nonce.
     pub(super) fn first_chunk(&mut self, label: Label, packed: bool) -> Chunk {
         self.egress.exports += 1;
-        Chunk { origin: (self.id, self.egress.exports - 1), index: 0, label, last: false, packed, failure: 0 }
+        Chunk {
+            origin: (self.id, self.egress.exports - 1),
+            index: 0,
+            label,
+            last: false,
+            packed,
+            failure: Failure::of(0),
+        }
     }
 
     /// Answers with a chunk of the first `words` outgoing words, and makes `chunk` the next one.
@@ -58,7 +66,7 @@ impl<P: Platform> Lane<P> {
             .put(&label.start.to_le_bytes())?
             .put(&label.end.to_le_bytes())?;
         sealed.put(&(label.stage as u16).to_le_bytes())?.put(&[chunk.last.into(), chunk.packed.into(), 0, 0, 0, 0])?;
-        sealed.put(&u64::from(chunk.failure).to_le_bytes())?.put(cast_slice(&rows[..words]))?;
+        chunk.failure.write(0, &mut sealed)?.put(cast_slice(&rows[..words]))?;
         keys::seal::<P>(&key, number, index, &mut sealed, HEADER_BYTES)?;
         reply.put(sealed.written())
     }
@@ -76,10 +84,8 @@ impl<P: Platform> Lane<P> {
         let plain = keys::open::<P>(&key, origin.1, index, &mut buffer(self.text)[..size], HEADER_BYTES)?;
         ensure(revision <= self.plan.revision, Refusal::Outdated)?;
         let start = (TEXT_BYTES + HEADER_BYTES) / 8;
-        Ok((
-            Chunk { origin, index, label, last, packed, failure: self.text[start] as u16 },
-            start + 1..start + plain / 8,
-        ))
+        let (failure, words) = Failure::read(&self.text[start..]);
+        Ok((Chunk { origin, index, label, last, packed, failure }, start + words..start + plain / 8))
     }
 
     pub(super) fn abandon_import(&mut self) {
@@ -106,7 +112,7 @@ impl<P: Platform> Lane<P> {
         let import = self.import.as_mut().filter(|import| import.next == (chunk.origin, chunk.index));
         let Import { entry, next } = import.ok_or(Refusal::OutOfOrder)?;
         next.1 += 1;
-        entry.fail(chunk.failure);
+        entry.failure.add(chunk.failure);
         let (mut rows, fixed) = (&self.text[rows], self.plan.stages[chunk.label.stage].sink.fixed);
         while let Some(&header) = rows.first() {
             let (size, run) = (row_words(header), if fixed { rows.len() } else { row_words(header) });

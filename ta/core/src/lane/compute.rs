@@ -7,7 +7,7 @@ use super::{BATCH, Lane, Replies, Step};
 use crate::array::Array;
 use crate::audit::{Column, Record};
 use crate::codec::ensure;
-use crate::eval::{Registers, VALUE, VectorMut};
+use crate::eval::{VALUE, VectorMut};
 use crate::join::{Batch, Join};
 use crate::limits::{BATCH_ROWS, PACKED_WORDS};
 use crate::merger::Merger;
@@ -56,7 +56,7 @@ impl<P: Platform> Lane<P> {
         ensure(target.label.stage == label.stage && end - start <= self.plan.window.size, Refusal::NotInPlan)?;
         stage.sink.merge(&mut self.store, &mut target.array, rows)?;
         target.label = Label { start, end, ..label };
-        target.fail(failure);
+        target.failure.add(failure);
         match into {
             0 => self.table.insert::<P>(slot, fresh),
             _ => self.table.close(slot),
@@ -91,6 +91,8 @@ impl<P: Platform> Lane<P> {
         let widest = self.plan.stages[stage].sink.max_words();
         ensure(reference != 0 || Array::fits(&mut self.store.arena, widest), Refusal::Full)?;
         self.begin_scan();
+        #[cfg(feature = "lua")]
+        self.registers.scripts.begin(window);
 
         let output = Entry::new(Label { stage, start, end: start + window.size });
         let exports = self.egress.exports..self.egress.exports;
@@ -114,7 +116,7 @@ impl<P: Platform> Lane<P> {
         let stage = run.output.label.stage;
         // State outlives a window that failed, so that one overflow does not fail all later windows.
         if !matches!(self.plan.stages[stage].from, From::Previous(_)) {
-            run.output.fail(self.inputs.failure);
+            run.output.failure.add(self.inputs.failure);
         }
         while run.spilling.is_none() {
             if !self.store_batch(run) {
@@ -140,7 +142,7 @@ impl<P: Platform> Lane<P> {
         let stage = &self.plan.stages[run.output.label.stage];
         let [left, right] = stage.from.sides();
         let sinks = [self.plan.sink(left), self.plan.sink(if right == 0 { left } else { right })];
-        let (capacity, lefts, rights, ranks) = (Registers::capacity(&stage.ops), [0; _], [0; _], [0; _]);
+        let (capacity, lefts, rights, ranks) = (self.registers.capacity(&stage.ops), [0; _], [0; _], [0; _]);
         let mut batch = Batch { text: self.text, room: BATCH, capacity, count: 0, lefts, rights, ranks };
         let filled = match &mut run.join {
             Some(join) => join.fill(&mut batch, &mut self.store, &mut run.left, sinks),
@@ -148,16 +150,20 @@ impl<P: Platform> Lane<P> {
         };
 
         let (text, count) = (&*batch.text, batch.count);
-        self.registers.begin(count, self.inputs.failure == 0);
+        #[cfg(feature = "lua")]
+        let count = self.registers.scripts.pad(&stage.ops, count, filled == Ok(true) && count < capacity);
+        self.registers.begin(count, self.inputs.failure.step == 0);
         self.registers.evaluate(&stage.ops, cast_slice(text), &|column, out: &mut VectorMut| {
             let (sink, rows, column) = match column.checked_sub(sinks[0].width()) {
                 None => (sinks[0], &batch.lefts, column),
                 Some(column) if column < sinks[1].width() => (sinks[1], &batch.rights, column),
                 Some(_) => return out.set(batch.ranks.iter().map(|&rank| (rank, VALUE))),
             };
-            sink.load(text, &rows[..count], column, out);
+            sink.load(text, &rows[..batch.count], column, out);
         });
-        self.registers.failures[..count].iter().for_each(|&failure| run.output.fail(failure));
+        (0..count)
+            .filter(|_| self.registers.any_failure)
+            .for_each(|row| run.output.failure.add(self.registers.failure(row)));
         (run.batch, run.waiting) = (count, 0..self.registers.live[..count].iter().map(|&live| usize::from(live)).sum());
         filled
     }

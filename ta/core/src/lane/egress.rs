@@ -195,7 +195,7 @@ impl<P: Platform> Lane<P> {
         let (rows, failure) = (cast_slice_mut(&mut rows[..words]), self.inputs.failure);
         // A window that failed has no rows, but it keeps their size. The host can add an array to
         // itself, so if it could see when the total overflowed, it could work the total out.
-        let blank = failure != 0 && self.plan.window.exists();
+        let blank = failure.step != 0 && self.plan.window.exists();
         if blank {
             rows.fill(0);
         }
@@ -207,7 +207,7 @@ impl<P: Platform> Lane<P> {
             part.put(hint)?.put(wrapped)?;
         }
         let clear = part.position();
-        part.put(&(u64::from(failure) | u64::from(blank) << 32).to_le_bytes())?.put(rows)?;
+        failure.write(u64::from(blank) << 32, &mut part)?.put(rows)?;
         keys::seal::<P>(&self.egress.result_key, result.number, result.parts.count, &mut part, clear)?;
         result.parts.add::<P>(part.written())?;
         reply.put(part.written())

@@ -9,6 +9,7 @@ use super::{Lane, Replies, Step, buffer, parcel};
 use crate::audit::{Column, Note, Record};
 use crate::codec::{Kind, Reader, ensure};
 use crate::eval::{Registers, VALUE, VectorMut};
+use crate::failure::Failure;
 use crate::frame::Frame;
 use crate::limits::{ARRAYS, BATCH_ROWS, DUSK, TEXT_BYTES};
 use crate::place::Rows;
@@ -20,7 +21,7 @@ use crate::{Platform, Refusal, Result, kernel, keys};
 use bytemuck::cast_slice;
 
 /// The failure that names no step, as it came in a parcel.
-const UPSTREAM_FAILED: u16 = u16::MAX;
+const UPSTREAM_FAILED: Failure = Failure::of(u16::MAX);
 
 /// How far a frame has got. Lateness is as of `batch`, the first row of the batch that holds `row`.
 #[derive(Clone, Copy)]
@@ -170,16 +171,20 @@ impl Pass<'_> {
         let start = self.window.pane(self.frame.base_time);
         if self.frame.failed && start >= progress.cutoff {
             let Some(slot) = self.open::<P>(start) else { return false };
-            self.table.get(slot).fail(UPSTREAM_FAILED);
+            self.table.get(slot).failure.add(UPSTREAM_FAILED);
         }
+        #[cfg(feature = "lua")]
+        self.registers.scripts.begin(self.window);
         while progress.batch < self.frame.rows {
             let (frame, first) = (self.frame, progress.batch);
-            let times = &mut times[..Registers::capacity(&self.stage.ops).min(frame.rows - first)];
+            let times = &mut times[..self.registers.capacity(&self.stage.ops).min(frame.rows - first)];
             frame.load_times(first, times);
             let bounds = kernel::bounds(times);
             self.registers.begin(times.len(), true);
             let (cutoff, late) = self.drop_late(times, bounds, progress.cutoff);
             self.registers.live[..progress.row - first].fill(0);
+            #[cfg(feature = "lua")]
+            self.registers.scripts.place(self.window, times, bounds);
 
             self.registers.evaluate(&self.stage.ops, self.text, &|column, out: &mut VectorMut| match column {
                 0 => out.set(times.iter().map(|&time| (time as u64, VALUE))),
@@ -241,7 +246,7 @@ impl Pass<'_> {
                 true => rows.len(),
                 false => rows.iter().take_while(|&&row| in_run(usize::from(row))).count(),
             };
-            entry.fail(registers.failures[first]);
+            entry.failure.add(registers.failure(first));
             let added = self.stage.sink.add(
                 self.store,
                 &mut entry.array,

@@ -111,6 +111,10 @@ impl<P: Platform> Lane<P> {
         cast_slice_mut(shifts).copy_from_slice(preamble.shifts);
         plan.window.shifts = bytemuck::cast_slice(shifts);
 
+        let registers = Registers::new(registers);
+        #[cfg(feature = "lua")]
+        let registers = registers.with_scripts::<P>(preamble.scripts, &plan.stages)?;
+
         let id = random::<P, 16>();
         let mut start = Writer::document(Kind::LaneStart, private)?;
         let audit = Audit::start::<P>(id, &plan.digest, &fleet, &instance, cast_slice_mut(records), &mut start)?;
@@ -125,7 +129,7 @@ impl<P: Platform> Lane<P> {
             plan,
             instance,
             array_keys: [None, None],
-            registers: Registers::new(registers),
+            registers,
             text,
             audit,
             suspended: None,

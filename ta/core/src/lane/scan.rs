@@ -9,10 +9,11 @@ use super::{Lane, Replies, Step};
 use crate::arena::GRANULE_WORDS;
 use crate::audit::{Column, Record};
 use crate::codec::{ensure, well_formed};
+use crate::failure::Failure;
 use crate::limits::{ARRAYS, PACKED_WORDS};
 use crate::merger::Merger;
 use crate::plan::Stages;
-use crate::table::{Label, earliest};
+use crate::table::Label;
 use crate::tape::{Flow, Loaded, Place, Room, Tape, Wants};
 use crate::{Platform, Refusal, Result};
 use core::ops::Range;
@@ -25,7 +26,7 @@ pub struct Inputs {
     pub stages: [Stages; 2],
     /// From the first pane to the end of the last.
     pub span: (i64, i64),
-    pub failure: u16,
+    pub failure: Failure,
     /// How records name the inputs: as `SCANNED`, or by the slot of the one array that the command itself named.
     pub name: usize,
     lefts: usize,
@@ -38,7 +39,7 @@ impl Inputs {
     pub const NONE: Self = Self {
         stages: [0; 2],
         span: (i64::MAX, i64::MIN),
-        failure: 0,
+        failure: Failure::of(0),
         name: SCANNED,
         lefts: 0,
         rooms: [Room { start: 0, size: 0 }; 2],
@@ -64,12 +65,12 @@ impl<P: Platform> Lane<P> {
         let inputs = &mut self.inputs;
         inputs.stages[usize::from(right)] |= 1 << label.stage;
         inputs.span = (inputs.span.0.min(label.start), inputs.span.1.max(label.end));
-        inputs.failure = earliest(inputs.failure, failure);
+        inputs.failure.add(failure);
         inputs.lefts += usize::from(!right);
         Ok(Step::Done)
     }
 
-    fn resident_input(&mut self, reference: u64, spent: bool) -> Result<(Label, u16)> {
+    fn resident_input(&mut self, reference: u64, spent: bool) -> Result<(Label, Failure)> {
         let slot = self.table.slot(reference)?;
         let entry = self.table.get(slot);
         // A tape changes the array that it spends, and the tallies that it spells out.
@@ -80,7 +81,7 @@ impl<P: Platform> Lane<P> {
         Ok((entry.label, entry.failure))
     }
 
-    fn sealed_input(&mut self, size: usize) -> Result<(Label, u16)> {
+    fn sealed_input(&mut self, size: usize) -> Result<(Label, Failure)> {
         let (chunk, rows) = self.open_chunk(size)?;
         well_formed(chunk.packed)?;
         ensure(chunk.index == 0, Refusal::OutOfOrder)?;
@@ -110,7 +111,7 @@ impl<P: Platform> Lane<P> {
         let (chunk, rows) = self.open_chunk(size)?;
         let origin = self.store.tapes[wanted.tape].loaded.origin;
         ensure((chunk.origin, chunk.index) == (origin, wanted.chunk), Refusal::OutOfOrder)?;
-        self.inputs.failure = earliest(self.inputs.failure, chunk.failure);
+        self.inputs.failure.add(chunk.failure);
         self.load(wanted.tape, chunk, rows);
         self.next(reply)
     }
