@@ -26,9 +26,13 @@ const (
 
 // A converter gives cells the source's types. The formats fill in cells, and call row.
 type converter struct {
-	paths    []string // those of the time, then one for each field
+	paths    []string // those of the time, then one for each field that does not take the whole row
 	cells    []cell   // one for each path
 	onlyText bool     // there is no time, and every field is a string
+
+	timePaths  int
+	takesWhole bool // some field does
+	whole      cell
 
 	fields  []wire.Field
 	current Row
@@ -42,17 +46,22 @@ type converter struct {
 
 func newConverter(source wire.Source) (*converter, error) {
 	c := &converter{
-		paths:    append([]string(nil), source.Time.From...),
-		onlyText: len(source.Time.From) == 0,
-		fields:   source.Fields,
-		current:  Row{Values: make([]wire.Value, len(source.Fields))},
-		nulls:    source.Text.Nulls,
+		paths:     append([]string(nil), source.Time.From...),
+		onlyText:  len(source.Time.From) == 0,
+		timePaths: len(source.Time.From),
+		fields:    source.Fields,
+		current:   Row{Values: make([]wire.Value, len(source.Fields))},
+		nulls:     source.Text.Nulls,
 	}
 	for _, field := range source.Fields {
 		if field.Type < wire.Bool || field.Type > wire.String {
 			return nil, fmt.Errorf("field %s has type %q, which no input can hold", field.Name, field.Type)
 		}
-		c.paths = append(c.paths, field.From)
+		if field.From == wire.WholeRow {
+			c.takesWhole = true
+		} else {
+			c.paths = append(c.paths, field.From)
+		}
 		c.onlyText = c.onlyText && field.Type == wire.String
 	}
 	c.cells = make([]cell, len(c.paths))
@@ -81,15 +90,19 @@ func (c *converter) isNull(text []byte) bool {
 func (c *converter) row(line int) (*Row, error) {
 	row := &c.current
 	row.Line = line
-	first := len(c.cells) - len(c.fields)
+	next := c.timePaths
 	var err error
-	if first > 0 {
-		if row.Time, err = c.time(c.cells[:first]); err != nil {
+	if next > 0 {
+		if row.Time, err = c.time(c.cells[:next]); err != nil {
 			return nil, err
 		}
 	}
 	for i := range c.fields {
-		field, cell := &c.fields[i], &c.cells[first+i]
+		field, cell := &c.fields[i], &c.whole
+		if !c.takesWhole || field.From != wire.WholeRow {
+			cell = &c.cells[next]
+			next++
+		}
 		switch cell.kind {
 		case absent:
 			row.Values[i] = wire.Value{}

@@ -45,6 +45,9 @@ func detect(in *lines, convert *converter, given delimiter, columns []string) (f
 			continue
 		}
 		in.rewind()
+		if convert.takesWhole && len(convert.paths) == 0 {
+			return wholeLines{in, convert}, nil
+		}
 		if len(columns) > 0 {
 			return table, table.useColumns(columns)
 		}

@@ -113,6 +113,7 @@ func (o *objects) row(text []byte) (*Row, error) {
 	if err != nil {
 		return nil, err
 	}
+	o.convert.whole = cell{plain, bytes.TrimSpace(text)}
 	return o.convert.row(o.in.first)
 }
 

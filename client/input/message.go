@@ -124,6 +124,9 @@ func (m *Messages) parse(message Message) (*fastjson.Value, *Fault) {
 }
 
 func (m *Messages) row(topic string, object *fastjson.Value) (Row, *Fault) {
+	if convert := m.objects.convert; convert.takesWhole {
+		convert.whole = cell{plain, object.MarshalTo(convert.whole.text[:0])}
+	}
 	if err := m.objects.fill(object); err != nil {
 		return Row{}, &Fault{NotObject, err.Error()}
 	}
@@ -141,7 +144,7 @@ func (m *Messages) row(topic string, object *fastjson.Value) (Row, *Fault) {
 	if err == nil {
 		return *row, nil
 	}
-	if times := convert.cells[:len(convert.cells)-len(convert.fields)]; len(times) > 0 {
+	if times := convert.cells[:convert.timePaths]; len(times) > 0 {
 		if _, err := convert.time(times); err != nil {
 			return Row{}, &Fault{BadTime, err.Error()}
 		}

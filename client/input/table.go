@@ -1,6 +1,7 @@
 package input
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -83,6 +84,9 @@ func (t *table) row(d delimiter) (*Row, error) {
 			}
 		}
 		convert.cells[i] = found
+	}
+	if convert.takesWhole {
+		convert.whole = cell{plain, trimLine(bytes.TrimSuffix(t.in.row(), []byte("\n")))}
 	}
 	convert.numbers.delimiter = d
 	return convert.row(t.in.first)
