@@ -26,7 +26,7 @@ linters:
         plan:
           files: ["**/plan/**", "!$test"]
           list-mode: lax
-          allow: [tidelock.dev/tidelock/api, tidelock.dev/tidelock/wire$]
+          allow: [tidelock.dev/tidelock/api, tidelock.dev/tidelock/wire$, tidelock.dev/tidelock/plan]
           deny: *module
         client:
           files: ["**/client/**", "!$test"]

@@ -22,7 +22,7 @@ type Result struct {
 	// Rows are in no particular order within a window, unless it is Ordered. Without a window, they are
 	// in their sender's order. A lazy reader leaves Rows empty.
 	Rows [][]wire.Value
-	// Err says why rows are missing: a value overflowed, or this reader cannot open the result.
+	// Err says why rows are missing: a value overflowed, a script failed (see ScriptError), or this reader cannot open the result.
 	Err error
 
 	lazy []wire.Rows
@@ -96,6 +96,9 @@ func (r *Result) open(parts []*wire.Part, key wire.Key, lazy bool) error {
 	var err error
 	if failed < len(ref.Steps) {
 		err = fmt.Errorf("%w in %s", ErrOverflow, ref.Steps[failed])
+		if script := scriptError(opened, failed, ref.Steps[failed]); script != nil {
+			err = script
+		}
 	} else if failed != math.MaxInt {
 		err = ErrUpstreamFailed // the one failure that names no step
 	}

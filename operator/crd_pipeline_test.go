@@ -29,6 +29,7 @@ func pipelineWith(t *testing.T, keys string) (file []byte, object *unstructured.
 
 func TestTheAPIServerRefusesOnlyPipelinesThatDoNotCompile(t *testing.T) {
 	const window, count = "window: {size: 1m}, ", "aggregate: {values: {c: count()}}"
+	const returned = "fields: [{name: a, type: int64}]"
 	source := func(keys string) string { return "sources: [{name: s, " + keys + "}]" }
 	var fields, steps []string
 	for i := range 127 {
@@ -55,6 +56,16 @@ func TestTheAPIServerRefusesOnlyPipelinesThatDoNotCompile(t *testing.T) {
 		{"steps: [{union: {with: t}}]", "a union's with must name"},
 		{"steps: [{join: {with: s, by: [x]}}]", "without a window"},
 		{window + "steps: [{name: a, distinct: {by: [x]}}, {from: s, join: {with: a, by: [x]}}, {top: {k: 1, orderBy: [x desc]}}]", ""},
+		{"steps: [{lua: {filter: return true}}, {lua: {map: return row, " + returned + "}}]", ""},
+		{window + "steps: [{lua: {reduce: return row, by: [x], " + returned + "}}]", ""},
+		{"steps: [{lua: {reduce: return row, " + returned + "}}]", "without a window"},
+		{"steps: [{lua: {}}]", "exactly one of filter, map and reduce"},
+		{"steps: [{lua: {filter: return true, map: return row}}]", "exactly one of filter, map and reduce"},
+		{"steps: [{lua: {filter: ''}}]", "spec.steps[0].lua.filter"},
+		{"steps: [{lua: {filter: return true, by: [x]}}]", "only a reduce has by"},
+		{"steps: [{lua: {filter: return true, " + returned + "}}]", "a filter has none"},
+		{"steps: [{lua: {map: return row}}]", "needs fields"},
+		{"steps: [{lua: {map: return row, fields: [{name: a, type: bool, maxBytes: 4}]}}]", "only a string has maxBytes"},
 		{window + "steps: [{join: {with: t}}]", "a join's with must name"},
 		{window + "steps: [{distinct: {}}]", "names no columns"},
 		{window + "steps: [{sort: {orderBy: []}}]", "names no columns"},

@@ -163,10 +163,14 @@ func (c *compiler) encode(s *stage) (ops []wire.Op, registers []uint16, _ error)
 			operands[j] = registers[operand]
 		}
 		encoded := wire.Op{Code: op.code, A: operands[0], B: operands[1], C: operands[2], Value: op.immediate}
-		if op.code == wire.OpColumn {
+		switch op.code {
+		case wire.OpColumn:
 			encoded.A, encoded.Value = s.place(int(op.immediate)), 0
-		}
-		if op.code == wire.OpText {
+		case wire.OpArgument, wire.OpResult:
+			encoded.Value = 0
+		case wire.OpCall:
+			encoded.Value = c.internScript(op.immediate)
+		case wire.OpText:
 			encoded.Value = c.intern(op.text)
 			if len(c.Program.Text) > wire.MaxTextBytes {
 				return nil, nil, stepsPath.index(op.step).errorf("this step passes the limit of %d bytes for all of a pipeline's string constants", wire.MaxTextBytes)

@@ -17,6 +17,8 @@ func (c *compiler) byAfter(step *v1alpha1.Step, by []v1alpha1.ColumnName) []v1al
 		return step.Aggregate.By
 	case step.Distinct != nil:
 		return step.Distinct.By
+	case step.Lua != nil && step.Lua.Reduce != "":
+		return step.Lua.By
 	case step.Top != nil:
 		return slices.Concat(by, step.Top.By)
 	case step.Join != nil:

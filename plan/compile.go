@@ -39,9 +39,6 @@ func Compile(namespace, name string, spec *v1alpha1.StreamPipelineSpec) (*Compil
 
 // CompileOver is Compile, given the outputs of the pipelines that the sources read. Whether they may be read is for CheckLinks to say.
 func CompileOver(namespace, name string, spec *v1alpha1.StreamPipelineSpec, upstreams []v1alpha1.PipelineOutput) (*Compiled, error) {
-	if err := refuseUnbuilt(spec); err != nil {
-		return nil, err
-	}
 	if err := checkPlacement(spec.Placement); err != nil {
 		return nil, err
 	}
@@ -97,7 +94,9 @@ type compiler struct {
 	traits trait
 	later  []v1alpha1.Step
 	// expressionBytes and copiedOps bound the time that a spec can take.
-	expressionBytes, copiedOps int
+	expressionBytes, codeBytes, copiedOps int
+	// scripts are those of the Lua steps so far, by step.
+	scripts map[uint64]*wire.Script
 }
 
 func checkPlacement(placement *v1alpha1.Placement) error {

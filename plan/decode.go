@@ -16,6 +16,8 @@ type decoder struct {
 	source []string
 	lines  map[path]int
 	values int
+	// blocks has the line before the first of each value that is written after |, and so keeps its lines.
+	blocks map[path]int
 }
 
 // ignored is the type of a key that may be present, and means nothing to the compiler.
@@ -25,7 +27,9 @@ type ignored struct{}
 func (d *decoder) lineOf(err error) int {
 	var at path
 	if fault := new(fieldError); errors.As(err, &fault) {
-		at = fault.at
+		if at = fault.at; fault.line > 0 && d.blocks[at] > 0 {
+			return d.blocks[at] + fault.line
+		}
 	}
 	for d.lines[at] == 0 && at != "" {
 		at = at[:max(0, strings.LastIndexAny(string(at), ".["))]
@@ -80,6 +84,9 @@ func (d *decoder) decode(at path, node *yaml.Node, into reflect.Value) error {
 	case reflect.Slice:
 		return d.decodeList(at, node, into)
 	case reflect.String:
+		if node.Style&yaml.LiteralStyle != 0 {
+			d.blocks[at] = node.Line
+		}
 		text, err := scalarText(at, node, into.Type())
 		into.SetString(text)
 		return err

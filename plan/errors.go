@@ -39,6 +39,8 @@ func (p path) atMost(count, limit int, units string) error {
 type fieldError struct {
 	at    path
 	cause string
+	// line is that of the fault within a value that holds code, or 0.
+	line int
 }
 
 func (e *fieldError) Error() string {

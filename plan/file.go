@@ -92,7 +92,7 @@ func compileFile(data []byte, limit int) (_ []*Compiled, line int, _ error) {
 	}
 	var pipelines []*entry
 	for _, document := range documents {
-		e := &entry{decoder: decoder{source: lines, lines: map[path]int{"": document.Line}}}
+		e := &entry{decoder: decoder{source: lines, lines: map[path]int{"": document.Line}, blocks: map[path]int{}}}
 		if err := e.decode("", document, reflect.ValueOf(&e.resource).Elem()); err != nil {
 			return nil, e.lineOf(err), err
 		}

@@ -1,6 +1,13 @@
 package plan
 
-import "tidelock.dev/tidelock/wire"
+import (
+	"slices"
+
+	"tidelock.dev/tidelock/wire"
+)
+
+// effective lists the ops that matter even if nothing reads them. A call is kept whole.
+var effective = []wire.OpCode{wire.OpFilter, wire.OpCheck, wire.OpArgument, wire.OpCall, wire.OpResult}
 
 // reach marks a table as part of the program, with all that decides which rows it has.
 func (t *table) reach() {
@@ -15,7 +22,7 @@ func (t *table) reach() {
 		writer.left.reach()
 		writer.right.reach()
 		for register, op := range writer.ops {
-			if op.code == wire.OpFilter || op.code == wire.OpCheck {
+			if slices.Contains(effective, op.code) {
 				writer.need(register)
 			}
 		}

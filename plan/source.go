@@ -105,25 +105,35 @@ func (c *compiler) field(at path, spec *v1alpha1.Field, earlier []column) (wire.
 		return field, at.key("name").errorf("the column time is the row's own time; to read it from the input, write time: {from: [time]} in the source, or else give this field another name")
 	case columnIndex(earlier, spec.Name) >= 0:
 		return field, at.key("name").errorf("there is already a field called %s", quote(spec.Name))
-	case spec.Type == "":
-		return field, at.errorf("a field needs a type; %s", suggest("", fieldTypes))
-	case field.Type.UnmarshalText([]byte(spec.Type)) != nil || field.Type == wire.Time:
-		return field, at.key("type").errorf("unknown type %s; %s", quote(string(spec.Type)), suggest("", fieldTypes))
-	case spec.MaxBytes == nil:
-		if field.Type == wire.String {
-			field.MaxBytes = defaultStringBytes
-		}
-	case field.Type != wire.String:
-		return field, at.key("maxBytes").errorf("only a string has maxBytes, and this field is %v", field.Type)
-	case *spec.MaxBytes < 1 || *spec.MaxBytes > wire.MaxStringBytes:
-		return field, at.key("maxBytes").errorf("must be from 1 to %d, and is %d", wire.MaxStringBytes, *spec.MaxBytes)
-	default:
-		field.MaxBytes = int(*spec.MaxBytes)
 	}
+	layout, err := fieldLayout(at, spec.Type, spec.MaxBytes)
+	field.Type, field.MaxBytes = layout.Type, int(layout.MaxBytes)
 	return field, cmp.Or(
+		err,
 		c.checkColumnName(at.key("name"), field.Name),
 		checkInputName(at.key("from"), field.From),
 	)
+}
+
+// fieldLayout reads the type of a source's field, or a script's.
+func fieldLayout(at path, typ v1alpha1.FieldType, maxBytes *int32) (layout wire.FieldLayout, _ error) {
+	switch {
+	case typ == "":
+		return layout, at.errorf("a field needs a type; %s", suggest("", fieldTypes))
+	case layout.Type.UnmarshalText([]byte(typ)) != nil || layout.Type == wire.Time:
+		return layout, at.key("type").errorf("unknown type %s; %s", quote(string(typ)), suggest("", fieldTypes))
+	case maxBytes == nil:
+		if layout.Type == wire.String {
+			layout.MaxBytes = defaultStringBytes
+		}
+	case layout.Type != wire.String:
+		return layout, at.key("maxBytes").errorf("only a string has maxBytes, and this field is %v", layout.Type)
+	case *maxBytes < 1 || *maxBytes > wire.MaxStringBytes:
+		return layout, at.key("maxBytes").errorf("must be from 1 to %d, and is %d", wire.MaxStringBytes, *maxBytes)
+	default:
+		layout.MaxBytes = uint16(*maxBytes)
+	}
+	return layout, nil
 }
 
 // widen gives the type that a field has in a register.

@@ -76,6 +76,8 @@ type stage struct {
 	step int
 	// aggregated is set if the rows sum up others, and probed if a step then lets their values decide the size of the output.
 	aggregated, probed bool
+	// madeBytes bounds the strings that its scripts give for one row.
+	madeBytes int
 	// live says which ops the program needs.
 	live []bool
 }

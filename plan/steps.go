@@ -48,6 +48,7 @@ func actionsOf(step *v1alpha1.Step) []action {
 		{"join", step.Join != nil, joinTraits, (*compiler).join},
 		{"union", step.Union != nil, 0, (*compiler).union},
 		{"smooth", step.Smooth != nil, needsWindow, (*compiler).smooth},
+		{"lua", step.Lua != nil, luaTraits(step.Lua), (*compiler).lua},
 	}
 }
 
@@ -109,7 +110,7 @@ func (c *compiler) action(at path, step *v1alpha1.Step) (action, error) {
 	actions := slices.DeleteFunc(actionsOf(step), func(a action) bool { return !a.present })
 	switch {
 	case len(actions) == 0:
-		return action{}, at.errorf("a step needs one of filter, map, select, aggregate, distinct, sort, top, join, union and smooth")
+		return action{}, at.errorf("a step needs one of filter, map, select, aggregate, distinct, sort, top, join, union, smooth and lua")
 	case len(actions) > 1:
 		return action{}, at.errorf("a step does one thing, and this has both %s and %s; start each with its own dash", actions[0].name, actions[1].name)
 	case actions[0].traits&needsWindow != 0 && !c.Program.Windowed():

@@ -66,7 +66,7 @@ func (p *Part) ResultKey(reader *Secret) (Key, error) {
 	return Key{}, fmt.Errorf("the result %w: the plan did not list it as a reader", ErrSeal)
 }
 
-// Open returns the part's rows. If a value overflowed, failedStep indexes Manifest.Steps; otherwise it is -1.
+// Open returns the part's rows. If a value overflowed or a script failed, failedStep indexes Manifest.Steps; otherwise it is -1.
 func (p *Part) Open(key Key, columns []Column) (rows [][]Value, failedStep int, err error) {
 	opened, failedStep, err := p.open(nil, key, columns)
 	return opened.Decode(), failedStep, err
@@ -84,8 +84,16 @@ func (p *Part) open(into []byte, key Key, columns []Column) (rows Rows, failedSt
 	}
 	d := &decoder{rest: plain}
 	failedStep = int(d.u32()) - 1
-	if blank := d.u32(); blank != 0 {
+	const blank, detailed = 1, 2
+	var script *ScriptFailure
+	flags := d.u32()
+	if flags&detailed != 0 {
+		script = d.scriptFailure()
+	}
+	if flags&blank != 0 {
 		d.take(len(d.rest)) // a window that failed is padded to the size that its rows would have had
 	}
-	return d.rows(columns), failedStep, d.end(KindPart)
+	rows = d.rows(columns)
+	rows.failedStep, rows.script = failedStep, script
+	return rows, failedStep, d.end(KindPart)
 }

@@ -13,6 +13,17 @@ type Rows struct {
 	bytes   []byte
 	columns []Column
 	count   int
+
+	failedStep int
+	script     *ScriptFailure
+}
+
+// ScriptFailure returns why a step failed, if the part says so and that step runs Lua.
+func (r *Rows) ScriptFailure(step int) *ScriptFailure {
+	if step != r.failedStep {
+		return nil
+	}
+	return r.script
 }
 
 // rows takes all that is left.

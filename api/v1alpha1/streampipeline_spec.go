@@ -12,7 +12,7 @@ import (
 // StreamPipelineSpec is a computation, where it runs, and how fresh its results must be.
 // `tidelock check` validates one without a cluster.
 //
-// +kubebuilder:validation:XValidation:rule="has(self.window) || !has(self.steps) || self.steps.all(s, !has(s.aggregate) && !has(s.distinct) && !has(s.sort) && !has(s.top) && !has(s.join) && !has(s.smooth))",message="without a window, steps can only work row by row, as filter, map, select and union do; add one, such as window: {size: 1m}",fieldPath=".steps"
+// +kubebuilder:validation:XValidation:rule="has(self.window) || !has(self.steps) || self.steps.all(s, !has(s.aggregate) && !has(s.distinct) && !has(s.sort) && !has(s.top) && !has(s.join) && !has(s.smooth) && !(has(s.lua) && has(s.lua.reduce)))",message="without a window, steps can only work row by row, as filter, map, select and union do; add one, such as window: {size: 1m}",fieldPath=".steps"
 // +kubebuilder:validation:XValidation:rule="!has(self.steps) || self.steps.all(s, !has(s.name) || !self.sources.exists(o, o.name == s.name))",message="a step cannot have the name of a source",fieldPath=".steps"
 // +kubebuilder:validation:XValidation:rule="!has(self.steps) || self.steps.all(s, !has(s.from) || size(s.from) == 0 || self.sources.exists(o, o.name == s.from) || self.steps.exists(o, has(o.name) && o.name == s.from))",message="a step's from must name a source or a step",fieldPath=".steps"
 // +kubebuilder:validation:XValidation:rule="!has(self.steps) || self.steps.all(s, !has(s.join) || self.sources.exists(o, o.name == s.join.with) || self.steps.exists(o, has(o.name) && o.name == s.join.with))",message="a join's with must name a source or a step",fieldPath=".steps"
@@ -163,7 +163,7 @@ type Field struct {
 	// Type is what each value must fit, or its row is rejected.
 	Type FieldType `json:"type"`
 
-	// From is the input's column name or dotted JSON path. The default is the field's name.
+	// From is the input's column name or dotted JSON path, or `$` for all of the row's text. The default is the field's name.
 	// +kubebuilder:validation:MaxLength=256
 	// +optional
 	From string `json:"from,omitempty"`
@@ -350,7 +350,7 @@ type Step struct {
 	// +optional
 	Smooth *SmoothStep `json:"smooth,omitempty"`
 
-	// Lua runs Lua 5.4 in the TEE. Not built yet.
+	// Lua runs Lua 5.4 in the TEE.
 	// +optional
 	Lua *LuaStep `json:"lua,omitempty"`
 }
@@ -448,18 +448,25 @@ type SmoothStep struct {
 }
 
 // LuaStep holds exactly one of filter, map and reduce, each the body of a Lua function.
+//
+// +kubebuilder:validation:XValidation:rule="(has(dyn(self).filter) ? 1 : 0) + (has(dyn(self).map) ? 1 : 0) + (has(self.reduce) ? 1 : 0) == 1",message="a lua step needs code in exactly one of filter, map and reduce"
+// +kubebuilder:validation:XValidation:rule="has(self.reduce) || !has(self.by) || size(self.by) == 0",message="only a reduce has by",fieldPath=".by"
+// +kubebuilder:validation:XValidation:rule="has(dyn(self).filter) != (has(self.fields) && size(self.fields) > 0)",message="a map or a reduce needs fields, the columns that it returns, and a filter has none"
 type LuaStep struct {
 	// Filter takes `row`, and returns true to keep it.
+	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=65536
 	// +optional
 	Filter string `json:"filter,omitempty"`
 
 	// Map takes `row`, and returns a table of the fields, or nil to drop the row.
+	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=65536
 	// +optional
 	Map string `json:"map,omitempty"`
 
 	// Reduce takes `acc` and `row`, and returns the next acc.
+	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=65536
 	// +optional
 	Reduce string `json:"reduce,omitempty"`
@@ -476,6 +483,8 @@ type LuaStep struct {
 }
 
 // A LuaField is a column that Lua code returns.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.maxBytes) || self.type == 'string'",message="only a string has maxBytes",fieldPath=".maxBytes"
 type LuaField struct {
 	// Name is the column's name, and its key in the returned table.
 	Name ColumnName `json:"name"`

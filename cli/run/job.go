@@ -40,7 +40,7 @@ type job struct {
 type summary struct {
 	Rows    wire.RowCounts `json:"rows"`
 	Results wire.Counts    `json:"results"`
-	// Failed counts results in which a value overflowed.
+	// Failed counts results in which a value overflowed or a script failed.
 	Failed  int64      `json:"failed"`
 	TEE     string     `json:"tee"`
 	Trust   wire.Trust `json:"trust,omitempty"`
@@ -73,7 +73,7 @@ func (j *job) run(ctx context.Context) error {
 	case !s.Results.AllCorrect():
 		return errors.New("not every result is Verified")
 	case s.Failed > 0:
-		return fmt.Errorf("a value overflowed in %d of the results", s.Failed)
+		return fmt.Errorf("a step failed in %d of the results", s.Failed)
 	}
 	return nil
 }

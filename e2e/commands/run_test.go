@@ -170,8 +170,8 @@ func TestAQuietSensorsLastWindowClosesByTheClock(t *testing.T) {
 func TestWhatIsWrongExitsWith2AndIsNamed(t *testing.T) {
 	for line, phrases := range map[string][]string{
 		"run typo.yaml -i a.csv":                     {"typo.yaml:11:", "valeu", "value"},
-		"run lua.yaml -i a.csv":                      {"lua.yaml:11:", "lua", "not built yet"},
-		"check lua.yaml":                             {"lua.yaml:11:", "lua", "not built yet"},
+		"run lua.yaml -i a.csv":                      {"lua.yaml:11:", "lua", "syntax error at line 1"},
+		"check lua.yaml":                             {"lua.yaml:11:", "lua", "syntax error at line 1"},
 		"run absent.yaml -i a.csv":                   {"absent.yaml", "no such file"},
 		"run p.yaml":                                 {"--input"},
 		"run p.yaml a.csv":                           {"one pipeline file"},
@@ -205,7 +205,7 @@ func TestWhatIsWrongExitsWith2AndIsNamed(t *testing.T) {
 		t.Run(line, func(t *testing.T) {
 			d := newDesk(t, "p.yaml", totals, "a.csv", readings,
 				"typo.yaml", strings.Replace(totals, "sum(value)", "sum(valeu)", 1),
-				"lua.yaml", head+"  window: {size: 1m}\n  steps:\n    - lua: {filter: return true}\n",
+				"lua.yaml", head+"  window: {size: 1m}\n  steps:\n    - lua: {filter: return true true}\n",
 				"other.csv", "at,room,celsius\n1,lab,2\n", "rejected.csv", "at,room,value\n1,lab,warm\n",
 				"future.csv", "at,room,value\n99999999999,lab,1\n", "cut.csv.gz", "\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\x03\x4b")
 			run := d.tidelock(2, line)

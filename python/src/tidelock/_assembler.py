@@ -9,7 +9,13 @@ from dataclasses import dataclass, field, replace
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from ._errors import FormatError, MissedVerdictsError, ResultError, ResultOverflowError
+from ._errors import (
+    FormatError,
+    MissedVerdictsError,
+    ResultError,
+    ResultOverflowError,
+    ScriptError,
+)
 from ._keys import PrivateKey, PublicKey, hint, unwrap, verify
 from ._names import log_subject
 from ._result import Result, decode_verdict
@@ -18,7 +24,16 @@ from ._wire import Kind, nonce
 # Bounds the sealed results of all nodes that wait for their verdicts.
 MAX_HELD_BYTES = 1 << 30
 _HINT_BYTES, _WRAPPED_BYTES, _MAX_READERS = 8, 97, 32
+_BLANK, _DETAILED, _DETAIL_BYTES = 1, 2, 128
 _UPSTREAM_FAILED = 0xFFFE
+_FAULTS = {
+    1: "error",
+    2: "instruction limit",
+    3: "memory limit",
+    4: "recursion limit",
+    5: "wrong result",
+    6: "syntax error",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,12 +67,14 @@ class Part:
                 return AESGCM(unwrap(reader, b"tidelock/1 result" + self.lane, wrapped))
         raise ResultError("the result does not open with this key: the plan did not list it")
 
-    def open(self, key: AESGCM) -> tuple[bytes, int | None]:
-        """Return the rows, and the index of the step in which a value overflowed."""
+    def open(self, key: AESGCM) -> tuple[bytes, tuple[int, bytes] | None]:
+        """Return the rows, and the index of the step that failed with any detail of its script."""
         clear, sealed = self.document[: self.clear_bytes], self.document[self.clear_bytes :]
         plain = key.decrypt(nonce(self.number, self.index), sealed, clear)
-        failure, blank = struct.unpack_from("<II", plain)
-        return b"" if blank else plain[8:], failure - 1 if failure else None
+        failure, flags = struct.unpack_from("<II", plain)
+        start = 8 + (_DETAIL_BYTES if flags & _DETAILED else 0)
+        rows = b"" if flags & _BLANK else plain[start:]
+        return rows, (failure - 1, plain[8:start]) if failure else None
 
 
 @dataclass(frozen=True)
@@ -154,13 +171,16 @@ class Assembler:
         # Every part is opened before any row is handed over, since the last may fail the window.
         opened = [parts.pop(i).open(node.key[1]) for i in range(binding.parts)]
         rows = tuple(rows for rows, _ in opened)
-        failed = min((step for _, step in opened if step is not None), default=None)
-        if failed is None:
+        failure = min((failure for _, failure in opened if failure), default=None)
+        if failure is None:
             return replace(result, _parts=rows)
-        error = ResultError("a result of the pipeline upstream has failed; its readers are told why")
-        if failed != _UPSTREAM_FAILED:
-            step = binding.steps[failed] if failed < len(binding.steps) else f"steps[{failed}]"
-            error = ResultOverflowError(f"a value overflowed in {step}")
+        failed, detail = failure
+        step = binding.steps[failed] if failed < len(binding.steps) else f"steps[{failed}]"
+        error: ResultError = ResultOverflowError(f"a value overflowed in {step}")
+        if detail:
+            error = _script_error(step, detail)
+        elif failed == _UPSTREAM_FAILED:
+            error = ResultError("a result of the pipeline upstream has failed; its readers are told why")
         return replace(result, error=error, _parts=() if result.window else rows)
 
     def _claim(self, node: _Node, binding: _Binding) -> dict[int, Part]:
@@ -180,6 +200,12 @@ class Assembler:
             self._account(node, -part.cost)
         node.parts.extendleft(reversed(others))
         return found
+
+
+def _script_error(step: str, detail: bytes) -> ScriptError:
+    line, kind, size = struct.unpack_from("<8xHBB", detail)
+    message = detail[12 : 12 + size].decode(errors="replace")
+    return ScriptError(step, _FAULTS.get(kind, f"fault {kind}"), line, message)
 
 
 def _documents(bundle: bytes) -> list[bytes]:

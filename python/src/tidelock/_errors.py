@@ -39,3 +39,22 @@ class ResultError(TidelockError):
 
 class ResultOverflowError(ResultError):
     """A value did not fit in 64 bits."""
+
+
+class ScriptError(ResultError):
+    """A Lua step failed. If it did for several rows, this is for one of them."""
+
+    def __init__(self, step: str, kind: str, line: int, message: str) -> None:
+        super().__init__(step, kind, line, message)
+        self.step = step
+        self.kind = kind
+        """error, instruction limit, memory limit, recursion limit, wrong result or syntax error."""
+        self.line = line
+        """From 1 in the step's code, or 0 if the script was at none."""
+        self.message = message
+        """The start of Lua's, which may hold anything that was in a row. A limit has none."""
+
+    def __str__(self) -> str:
+        line = f", line {self.line}" if self.line else ""
+        message = f": {self.message}" if self.message else ""
+        return f"Lua {self.kind} in {self.step}{line}{message}"

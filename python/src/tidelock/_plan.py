@@ -144,7 +144,7 @@ def open_plan(fleet: PublicKey, document: bytes) -> Plan:
 def _program(body: Cursor) -> tuple[Panes, list[bytes]]:
     """Read a program as far as its sources' schemas. The stages that follow are the TA's."""
     size = body.signed()
-    if version_2 := size == -2:
+    if version_2 := size in (-2, -3):  # version 3 adds only scripts, at the end
         size = body.signed()
     if size < 0:
         raise ValueError("the program is of a later version; upgrade tidelock")

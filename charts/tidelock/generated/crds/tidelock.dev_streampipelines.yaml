@@ -194,7 +194,8 @@ spec:
                         properties:
                           from:
                             description: From is the input's column name or dotted
-                              JSON path. The default is the field's name.
+                              JSON path, or `$` for all of the row's text. The default
+                              is the field's name.
                             maxLength: 256
                             type: string
                           maxBytes:
@@ -506,7 +507,7 @@ spec:
                       - with
                       type: object
                     lua:
-                      description: Lua runs Lua 5.4 in the TEE. Not built yet.
+                      description: Lua runs Lua 5.4 in the TEE.
                       properties:
                         by:
                           description: By lists the columns whose values make a group
@@ -550,24 +551,44 @@ spec:
                             - name
                             - type
                             type: object
+                            x-kubernetes-validations:
+                            - fieldPath: .maxBytes
+                              message: only a string has maxBytes
+                              rule: '!has(self.maxBytes) || self.type == ''string'''
                           maxItems: 128
                           type: array
                         filter:
                           description: Filter takes `row`, and returns true to keep
                             it.
                           maxLength: 65536
+                          minLength: 1
                           type: string
                         map:
                           description: Map takes `row`, and returns a table of the
                             fields, or nil to drop the row.
                           maxLength: 65536
+                          minLength: 1
                           type: string
                         reduce:
                           description: Reduce takes `acc` and `row`, and returns the
                             next acc.
                           maxLength: 65536
+                          minLength: 1
                           type: string
                       type: object
+                      x-kubernetes-validations:
+                      - message: a lua step needs code in exactly one of filter, map
+                          and reduce
+                        rule: '(has(dyn(self).filter) ? 1 : 0) + (has(dyn(self).map)
+                          ? 1 : 0) + (has(self.reduce) ? 1 : 0) == 1'
+                      - fieldPath: .by
+                        message: only a reduce has by
+                        rule: has(self.reduce) || !has(self.by) || size(self.by) ==
+                          0
+                      - message: a map or a reduce needs fields, the columns that
+                          it returns, and a filter has none
+                        rule: has(dyn(self).filter) != (has(self.fields) && size(self.fields)
+                          > 0)
                     map:
                       additionalProperties:
                         description: An Expression has CEL's syntax, in up to 16384
@@ -763,7 +784,7 @@ spec:
                 map, select and union do; add one, such as window: {size: 1m}'
               rule: has(self.window) || !has(self.steps) || self.steps.all(s, !has(s.aggregate)
                 && !has(s.distinct) && !has(s.sort) && !has(s.top) && !has(s.join)
-                && !has(s.smooth))
+                && !has(s.smooth) && !(has(s.lua) && has(s.lua.reduce)))
             - fieldPath: .steps
               message: a step cannot have the name of a source
               rule: '!has(self.steps) || self.steps.all(s, !has(s.name) || !self.sources.exists(o,

@@ -1,0 +1,39 @@
+# The job of SecureStreams: the count and the mean delay of each carrier's delayed flights.
+# The sender reads only the time. The rest of each line is parsed in the TEE.
+apiVersion: tidelock.dev/v1alpha1
+kind: StreamPipeline
+metadata:
+  name: flights-lua
+spec:
+  sources:
+    - name: flights
+      time: {from: [time_hour], maxDelay: 400d}
+      fields:
+        - {name: line, type: string, from: $, maxBytes: 160}
+  window: {size: 30d}
+  steps:
+    - name: parse
+      lua:
+        # Only standard Lua, so that a plain interpreter can run the same code.
+        map: |
+          local delay, carrier = row.line:match("^[^,]*,[^,]*,[^,]*,[^,]*,[^,]*,[^,]*,[^,]*,[^,]*,([^,]*),([^,]*)")
+          return {carrier = carrier, delay = tonumber(delay)}
+        fields:
+          - {name: carrier, type: string, maxBytes: 2}
+          - {name: delay, type: int32}
+    - name: delayed
+      lua:
+        filter: |
+          return row.delay ~= nil and row.delay > 0
+    - name: total
+      lua:
+        reduce: |
+          acc = acc or {flights = 0, minutes = 0}
+          acc.flights = acc.flights + 1
+          acc.minutes = acc.minutes + row.delay
+          acc.mean_delay = acc.minutes / acc.flights
+          return acc
+        by: [carrier]
+        fields:
+          - {name: flights, type: int64}
+          - {name: mean_delay, type: float64}
