@@ -11,7 +11,7 @@ export GOFLAGS := -buildvcs=false -trimpath
 
 .PHONY: build services images install demo test lint generate e2e-cases e2e-scale e2e-cluster e2e-optee e2e-optee-quick ta-optee ta tools clean
 .PHONY: demo-attack lint-generated lint-sources bench-fleet bench-verifier tcb ta-reproduce ta-check fuzz fuzz-decoders mutate simulate e2e-faults soak
-.PHONY: bench bench-arm unprotected unprotected-check
+.PHONY: e2e-stages bench bench-arm unprotected unprotected-check
 
 ## bin/tidelock, with the simulated TA inside it
 build: ta
@@ -64,6 +64,11 @@ e2e-cases: build
 ## Windows of ten million rows in 12 MiB, and the limits that they can meet. See docs/performance.md
 e2e-scale: build services
 	go test ./e2e/scale -count 1 -timeout 30m -v -full
+
+## Pipelines that read each other, and Lua, with the slow tests. See docs/stages.md
+e2e-stages: build
+	go test ./e2e/stages -count 1 -timeout 20m
+	go test ./e2e/lua -count 1 -timeout 20m -full
 
 ## Kills each part of a fleet under load, KILLS times in all, at moments that follow from FIRST_SEED. See docs/durability.md
 e2e-faults: build services
