@@ -3,7 +3,6 @@ package subscriber
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"sort"
 	"time"
@@ -143,9 +142,6 @@ func (c *connection) handle(p *mqtt.Packet) error {
 			c.owed = append(c.owed, debt{p.ID, c.number, c.sender.Mark(), c.active})
 			c.window.took(c.active, len(c.owed))
 		}
-		if len(c.owed) > 1<<16 {
-			return errors.New("the broker has sent more messages than MQTT can leave unacknowledged")
-		}
 	case mqtt.Suback:
 		c.subscribed = true
 		if c.config.Subscribed(c.conn.Version); p.QoS == 0 {
@@ -206,6 +202,10 @@ func (c *connection) tick() error {
 
 // settle acknowledges what it can, and has rows made safe if the broker may be waiting for that.
 func (c *connection) settle(ctx context.Context) error {
+	// No broker may leave more unacknowledged, but some do with a backlog. A pong then waits behind all of that.
+	if len(c.owed) >= 1<<16 {
+		return c.payAll(ctx)
+	}
 	now, safe := time.Now(), c.sender.Safe()
 	pressing := len(c.owed) > 0 && (len(c.inbox) == 0 || 2*len(c.owed) >= c.window.size) && c.window.pressing(now, len(c.owed))
 	paid := c.payable(safe)
@@ -240,15 +240,24 @@ func (c *connection) pay(count int, now time.Time) error {
 	return c.conn.Flush()
 }
 
-// leave acknowledges all that it can, as a broker counts what is outstanding against its queue. It takes
-// messages until the broker hangs up, since those at QoS 0 will not come again.
-func (c *connection) leave(grace context.Context) error {
-	c.sender.SetLive(false)
-	if err := c.sender.Flush(grace); err != nil {
+// payAll makes all rows safe, and acknowledges their messages. It reads none meanwhile.
+func (c *connection) payAll(ctx context.Context) error {
+	if err := c.sender.Flush(ctx); err != nil {
 		return fatal{fmt.Errorf("the last rows are not safe: %w", err)}
 	}
 	for _, paid := range c.owed {
 		c.conn.Ack(paid.id)
+	}
+	c.owed, c.heard = nil, time.Now()
+	return c.conn.Flush()
+}
+
+// leave acknowledges all that it can, as a broker counts what is outstanding against its queue. It takes
+// messages until the broker hangs up, since those at QoS 0 will not come again.
+func (c *connection) leave(grace context.Context) error {
+	c.sender.SetLive(false)
+	if err := c.payAll(grace); err != nil {
+		return err
 	}
 	c.conn.Leave()
 	if err := c.conn.Flush(); err != nil {
