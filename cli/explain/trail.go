@@ -87,7 +87,9 @@ func (e *Explanation) trace(v *view.View, from *view.Instance, l lead) {
 	}
 	last := e.Trail[len(e.Trail)-1]
 	e.Blame = blame(from.Subject(), last, first.reason)
-	e.Next = append(e.Next, Action{fmt.Sprintf("Go on from %v.", last.Subject), last.onward().Command()})
+	if v.Pipeline(last.Namespace, last.Pipeline) != nil {
+		e.Next = append(e.Next, Action{fmt.Sprintf("Go on from %v.", last.onward()), last.onward().Command()})
+	}
 	if last.Node != "" && last.Reason != reasonGone && last.Reason != reasonNoRecord && !passedOn(last.Reason) && !last.isSound() {
 		for _, action := range adviceFor(kindInstance, last.Reason, last.Subject).Next {
 			e.Next = append(e.Next, Action{fmt.Sprintf("For %v: %s", last.Subject, action.Text), action.Command})
@@ -113,6 +115,9 @@ func follow(v *view.View, s view.Subject, l lead) (Hop, lead) {
 		return Hop{s, string(p.Verdict), p.Reason, p.Message}, lead{}
 	}
 	i := v.Instance(s)
+	if s.Node == "" {
+		return Hop{s, unknown, "UpstreamMissing", "There is no such pipeline."}, lead{}
+	}
 	if i == nil || i.Object.Spec.PipelineUID != l.peer.PipelineUID {
 		return Hop{s, unknown, reasonGone, "It is not there now. Revoking a node, deselecting it or deleting the pipeline removes an instance with its findings."}, lead{}
 	}

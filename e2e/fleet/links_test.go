@@ -3,7 +3,6 @@ package fleet
 import (
 	"fmt"
 	"io"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -70,12 +69,12 @@ func TestATotalOverTwoSites(t *testing.T) {
 	east("at,room,kw\n1," + marker + ",1\n2," + marker + ",2\n61," + marker + ",10\n")
 	west("at,room,kw\n3," + marker + ",4\n62," + marker + ",20\n")
 	reader, want := r.start("tidelock", "watch", "total", "--key", "board.key", "-o", "csv"), "window_start,window_end,room,kw,sites,node,verdict,trust\n"
-	reads := func(minute, kw int) {
+	reads := func(minute int, row string) {
 		t.Helper()
-		want += fmt.Sprintf("1970-01-01T00:%02d:00Z,1970-01-01T00:%02d:00Z,%s,%d,2,hub,Verified,simulated\n", minute, minute+1, marker, kw)
+		want += fmt.Sprintf("1970-01-01T00:%02d:00Z,1970-01-01T00:%02d:00Z,%s,%s,simulated\n", minute, minute+1, marker, row)
 		program.Eventually(t, "the reader has\n"+want, func() (string, bool) { return reader.Stdout() + reader.Stderr(), reader.Stdout() == want })
 	}
-	reads(0, 7)
+	reads(0, "7,2,hub,Verified")
 	r.shows(r.status, `^total +true +Verified +simulated +1 +sites `, `^total +hub +0 of 1 +Verified`)
 	if found := append(program.Holding(t, r.path("nats"), marker), program.Holding(t, r.path(hub.node), marker)...); len(found) > 0 {
 		t.Fatalf("the marker is in %v", found)
@@ -94,14 +93,37 @@ func TestATotalOverTwoSites(t *testing.T) {
 	r.shows(explain("total@hub"), `1\. sites@edge-2.example is Stale`, `on node edge-2.example\. Node hub is not to blame`, `spec.nodeName=edge-2.example`)
 	r.shows(explain("total@hub", "--window", "1970-01-01T00:01:00Z"), `on node hub is Pending`, `1\. sites@edge-2.example is Stale`)
 	r.startAgent(two)
-	reads(1, 30)
+	reads(1, "30,2,hub,Verified")
 
-	t.Log("without consent, and then without upstream, the total says so and closes nothing")
-	r.kubectl("patch", "streampipeline", "sites", "--type=merge", "-p", `{"spec":{"readBy":null}}`)
-	r.shows(r.status, `^total +false .*NoConsent`, `^total +hub .*NotLinked`)
-	r.kubectl("delete", "streampipeline", "sites")
-	r.shows(explain("total@hub"), `NotLinked`, `Pipeline sites lacks an instance`)
-	if got := reader.Stdout(); got != want || strings.Contains(reader.Stderr(), "Incorrect") {
-		t.Fatalf("the reader printed\n%s%s", got, reader.Stderr())
+	t.Log("without consent the total says so and closes nothing, and with it again, it reports what it has missed")
+	tick := func(minute int, sites ...func(string)) {
+		for _, send := range sites {
+			send(fmt.Sprintf("%d,%s,%d\n", 60*minute, marker, minute))
+		}
 	}
+	r.kubectl("patch", "streampipeline", "sites", "--type=merge", "-p", `{"spec":{"readBy":null}}`)
+	r.shows(r.status, `^total +false .*NoConsent`, `^total +hub .*NotLinked`, `^sites +true `)
+	tick(3, east, west)
+	r.shows(r.status, `^sites +edge-1 .* 3 verified`, `^sites +edge-2.example .* 3 verified`)
+	r.kubectl("patch", "streampipeline", "sites", "--type=merge", "-p", `{"spec":{"readBy":["total"]}}`)
+	r.shows(r.status, `^total +true `)
+	tick(4, east, west)
+	reads(3, "6,2,hub,Partial")
+	r.shows(reader.Stderr, `results of pipeline default/sites on node edge-1 were not sealed`)
+
+	t.Log("a worker that takes another's place lacks its open window, and says so")
+	tick(5, east)
+	r.shows(r.status, `^sites +edge-1 .* 5 verified`)
+	r.kubectl("label", "node", "edge-1", "pool=total")
+	r.kubectl("patch", "streampipeline", "total", "--type=merge", "-p", `{"spec":{"placement":{"nodeSelector":{"site":null,"pool":"total"}}}}`)
+	r.shows(r.status, `^total +true `, `^total +edge-1 `)
+	tick(5, west)
+	reads(4, "4,1,edge-1,Partial")
+	tick(6, east, west)
+	reads(5, "10,2,edge-1,Verified")
+
+	t.Log("without upstream, the total goes on waiting for it")
+	r.kubectl("delete", "streampipeline", "sites")
+	r.shows(explain("total@edge-1"), `NotLinked`, `Pipeline sites lacks an instance`)
+	r.shows(explain("total"), `UpstreamMissing`)
 }
