@@ -194,6 +194,20 @@ func TestWorkersKeepTheirPartitionsAndSpreadAChain(t *testing.T) {
 	r.awaitReadyMessage("climate", "climate reads last reads middle reads climate")
 }
 
+func TestAWorkerGoesToANodeThatCanRunIt(t *testing.T) {
+	r := newRig(t)
+	r.addApprovedNode("a")
+	r.addAttestedNodes("lab", "b", "c")
+	withLua := nodeReport("c", wire.NodeAttested)
+	withLua.Lua = new(nodeReport("c", wire.NodeAttested))
+	r.reportNode(withLua)
+	r.patch(r.addPipeline("climate"), `{"spec":{"readBy":["plain","scripted"]}}`)
+	scripted := r.addReaderOf("climate", "scripted", "lab", 1)
+	r.patch(scripted, `{"spec":{"steps":[{"lua":{"filter":"return true"}}]}}`)
+	r.start().awaitWorkers(scripted, "map[c:0]")
+	r.awaitWorkers(r.addReaderOf("climate", "plain", "lab", 1), "map[b:0]")
+}
+
 func TestAReaderPastALimitIsLeftOutAndStallsNobodyElse(t *testing.T) {
 	r := newRig(t).start()
 	r.addAttestedNodes("lab", "a")

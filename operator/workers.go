@@ -10,6 +10,7 @@ import (
 
 	"tidelock.dev/tidelock/api/v1alpha1"
 	"tidelock.dev/tidelock/wire"
+	"tidelock.dev/tidelock/wire/bus"
 )
 
 // chooseWorkers keeps one target for each partition. A node holds on to its own for as long as it is selected and
@@ -69,13 +70,22 @@ func (r *rollout) rank(ctx context.Context, candidates []*target) error {
 		}
 		if load >= wire.MaxInstances {
 			unfit = 2
-		} else if !r.reachable(t.Node, now) {
+		} else if !r.reachable(t.Node, now) || r.lacksItsTA(t.Node) {
 			unfit = 1
 		}
 		costs[t] = []int{unfit, stages, load}
 	}
 	slices.SortStableFunc(candidates, func(a, b *target) int { return slices.Compare(costs[a], costs[b]) })
 	return nil
+}
+
+// lacksItsTA reports whether the pipeline has Lua steps, and the node no accepted TA for them.
+func (r *rollout) lacksItsTA(node string) bool {
+	if r.newest == nil || r.newest.compiled.Program.Flavour() != wire.Lua {
+		return false
+	}
+	report := r.nodeReports.Get(bus.NodeKey(node))
+	return report == nil || report.Lua == nil || report.Lua.State != wire.NodeAttested
 }
 
 // shortage says so if some partition has no node.
