@@ -100,6 +100,7 @@ func (f *Fleet) prepare(compiled *plan.Compiled, senders []Sender, options Optio
 	if node.Resources, err = options.Resources(); err != nil {
 		return node, err
 	}
+	leaveRoomForLua(&node, compiled, options)
 	if err := f.startNATS(); err != nil {
 		return node, err
 	}

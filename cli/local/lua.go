@@ -3,9 +3,19 @@ package local
 import (
 	"fmt"
 
+	"tidelock.dev/tidelock/engine/tee"
 	agent "tidelock.dev/tidelock/node-agent"
+	"tidelock.dev/tidelock/plan"
 	"tidelock.dev/tidelock/wire"
 )
+
+// leaveRoomForLua has the agent lower a budget that would fit OP-TEE as it is usually built, but not beside the large TA.
+func leaveRoomForLua(node *agent.Config, compiled *plan.Compiled, options Options) {
+	budget := max(node.Resources.SecureBytes, compiled.Manifest.SecureBytes)
+	if wire.Backend(options.Backend) == wire.OPTEE && compiled.Program.Flavour() == wire.Lua && budget < tee.OPTEEBytes {
+		node.NodeSecureBytes = tee.OPTEEBytes
+	}
+}
 
 // admitLua approves the node's large TA if one of the signed plans needs it. Otherwise it is not even loaded.
 func admitLua(node agent.Config, plans ...[]byte) (wire.LuaAdmission, error) {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"tidelock.dev/tidelock/e2e/program"
+	"tidelock.dev/tidelock/wire"
 )
 
 // The freshness outlasts a reboot, so that a result is Verified if it is right.
@@ -39,7 +40,7 @@ type site struct {
 // The steps build on one another, as a boot and a control plane for each would take minutes.
 func TestANodeJoinsTheFleet(t *testing.T) {
 	boot(t)
-	s := &site{centre: newCentre(t), ta: filepath.Base(must(filepath.Glob(folder + "/*.ta"))[0])}
+	s := &site{centre: newCentre(t), ta: wire.Core.UUID() + ".ta"}
 	t.Cleanup(func() { _ = inGuest(t, "kill $(cat /tmp/agent); cp *.ta /lib/optee_armtz/").Run() })
 	for _, step := range []struct {
 		what string

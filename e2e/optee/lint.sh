@@ -6,4 +6,5 @@ set -euo pipefail
 
 "$repository/scripts/ta/setup.sh"
 cross_cargo "$ta_flags" clippy --quiet --release --package tidelock-optee -- -D warnings
+cross_cargo "$ta_flags" clippy --quiet --release --package tidelock-optee-lua -- -D warnings
 cross_cargo "$ta_flags" clippy --quiet --release --package tidelock-core --all-targets -- -D warnings

@@ -23,7 +23,7 @@ var device = tee.OPTEE{}
 
 // The guest's hardware key is all zeros, so its device key can be worked out as OP-TEE and the TA do.
 func TestTheDeviceKeyComesFromTheHardwareKey(t *testing.T) {
-	id := must(hex.DecodeString(strings.ReplaceAll(strings.TrimSuffix(filepath.Base(installedTA(t)), ".ta"), "-", "")))(t)
+	id := must(hex.DecodeString(strings.ReplaceAll(strings.TrimSuffix(filepath.Base(installedTA), ".ta"), "-", "")))(t)
 	for _, number := range [][]byte{id[:4], id[4:6], id[6:8]} {
 		slices.Reverse(number) // as the UUID lies in memory
 	}
@@ -36,10 +36,10 @@ func TestTheDeviceKeyComesFromTheHardwareKey(t *testing.T) {
 	}
 }
 
-func installedTA(t *testing.T) string { return must(filepath.Glob("/lib/optee_armtz/*.ta"))(t)[0] }
+var installedTA = "/lib/optee_armtz/" + wire.Core.UUID() + ".ta"
 
 func TestAFailedStartSaysWhatToDo(t *testing.T) {
-	installed := installedTA(t)
+	installed := installedTA
 	signed := must(os.ReadFile(installed))(t)
 	install := func(ta []byte) error { return os.WriteFile(installed, ta, 0o644) }
 	for name, test := range map[string]struct {

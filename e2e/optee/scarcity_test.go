@@ -60,6 +60,22 @@ func TestAllThatTheAgentWouldAdmitFits(t *testing.T) {
 	}
 }
 
+// If this fails because the large TA has grown, raise tee.LuaLaneOverheadBytes or tee.LuaBytes.
+func TestAllTheLuaThatTheAgentWouldAdmitFits(t *testing.T) {
+	const shared = tee.OPTEEBytes - tee.AttesterBytes - tee.LuaBytes
+	plan := must(luaPlan("return nil").Sign(fleet))(t)
+	for _, lanes := range []int{1, 2, shared / (wire.MinLaneBytes + tee.LuaLaneOverheadBytes)} {
+		t.Run(strconv.Itoa(lanes), func(t *testing.T) {
+			for range lanes {
+				lane := must(tee.Open(luaDevice, fleet.Public(), plan, shared/lanes-tee.LuaLaneOverheadBytes))(t)
+				t.Cleanup(func() { must(0, lane.Close())(t) })
+			}
+			must(0, tryToAttest())(t)
+			attestLua(t)
+		})
+	}
+}
+
 func TestMemoryThatAnotherClientHoldsIsMissedAndThenUsed(t *testing.T) {
 	release := must(fill(t, 1, tee.OPTEEBytes-tee.AttesterBytes))(t)
 	if _, err := fill(t, 1, 2<<20); !errors.Is(err, tee.ErrNoRoom) {

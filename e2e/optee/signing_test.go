@@ -16,18 +16,19 @@ import (
 
 func TestThePrintedValuesAreThoseOfTheTAThatRuns(t *testing.T) {
 	printed := string(must(os.ReadFile("reference-values.yaml"))(t))
-	if want := `builds: ["` + attest(t, wire.Nonce{}).Build.String() + `"]`; !strings.Contains(printed, want) {
+	if want := `builds: ["` + attest(t, wire.Nonce{}).Build.String() + `", "` + attestLua(t).Build.String() + `"]`; !strings.Contains(printed, want) {
 		t.Errorf("the build printed %q, want %s", printed, want)
 	}
 	// Debian's OP-TEE has no attestation pseudo-TA to ask. This shows that the value is of the file that was loaded.
-	predicted := must(quote.Predict(must(os.ReadFile(installedTA(t)))(t)))(t)
-	if want := `measurements: ["` + predicted.String() + `"]`; !strings.Contains(printed, want) {
+	predicted := must(quote.Predict(must(os.ReadFile(installedTA))(t)))(t)
+	large := must(quote.Predict(must(os.ReadFile("/lib/optee_armtz/" + wire.Lua.UUID() + ".ta"))(t)))(t)
+	if want := `measurements: ["` + predicted.String() + `", "` + large.String() + `"]`; !strings.Contains(printed, want) {
 		t.Errorf("the build printed %q, want %s", printed, want)
 	}
 }
 
 func TestTheFirmwareRefusesATASignedWithAnotherKey(t *testing.T) {
-	installed := installedTA(t)
+	installed := installedTA
 	ours, theirs := must(os.ReadFile(installed))(t), must(os.ReadFile("other-key.signed"))(t)
 	if _, elf, found := bytes.Cut(ours, []byte("\x7fELF")); !found || !bytes.HasSuffix(theirs, elf) {
 		t.Fatal("the two files differ in more than their signatures")

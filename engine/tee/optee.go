@@ -28,8 +28,8 @@ const (
 	LaneOverheadBytes = 192 << 10
 	// AttesterBytes is what an instance takes that only attests: the same, and its heap.
 	AttesterBytes = LaneOverheadBytes + 256<<10
-	// LuaLaneOverheadBytes is LaneOverheadBytes for the large TA.
-	LuaLaneOverheadBytes = LaneOverheadBytes + 288<<10
+	// LuaLaneOverheadBytes is LaneOverheadBytes for the large TA, which has more stack and heap, and the interpreter's memory.
+	LuaLaneOverheadBytes = LaneOverheadBytes + (288+928)<<10
 	// LuaBytes is what a node needs once, to use the large TA at all: its code, and what its attester takes beyond AttesterBytes.
 	LuaBytes = 1 << 20
 )

@@ -11,6 +11,7 @@ import tidelock
 from tidelock import _assembler
 from tidelock._keys import sign
 from tidelock._names import log_subject, token
+from tidelock._plan import open_plan
 from tidelock._wire import Kind
 
 LOG = log_subject(PLAN.uid, PLAN.node)
@@ -60,6 +61,16 @@ def test_a_verdict_gives_its_rows_once():
 def test_no_rows_but_the_bound_ones(assembler, why):
     with pytest.raises(tidelock.ResultError, match=why):
         next(assembler.open(verdict()).rows())
+
+
+def test_a_script_that_failed_names_its_step_its_line_and_its_cause():
+    fleet, reader = (tidelock.PrivateKey(bytes([first]) + bytes(31)) for first in (1, 3))
+    assert open_plan(fleet.public, vector("plan-script")).sources[0].name == "rooms"
+    failed = vector("part-script")
+    with pytest.raises(tidelock.ScriptError) as raised:
+        next(holding(failed, key=reader).open(verdict(part=failed)).rows())
+    assert str(raised.value) == "Lua error in second, line 2: Kühlraum is cold"
+    assert (raised.value.kind, raised.value.line) == ("error", 2)
 
 
 def test_an_overflow_names_its_step():

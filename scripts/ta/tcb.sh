@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Prints what the OP-TEE TA is made of, and fails if it has outgrown its aims. See docs/ta.md.
+# Prints what the OP-TEE TAs are made of, and fails if one has outgrown its aims. See docs/ta.md.
 set -euo pipefail
 # shellcheck source-path=SCRIPTDIR source=common.sh
 . "$(dirname "${BASH_SOURCE[0]}")/common.sh"
@@ -7,21 +7,24 @@ cd "$repository"
 
 most_lines=5000
 most_bytes=400000
+most_large_bytes=750000
 
 folder=$(mktemp -d)
 trap 'rm -rf "$folder"' EXIT
 scripts/ta/build.sh "$folder" >"$folder/said" 2>&1 || die "$(<"$folder/said")"
 
-# code prints FILE:LINE for each line that is not blank, a comment or for tests. It relies on rustfmt's indentation.
+# lines_without CONDITION FOLDER... prints FILE:LINE for each line that is not blank, a comment or under that cfg.
+# It relies on rustfmt's indentation.
 # shellcheck disable=SC2016
-code() {
-  find ta/core/src ta/optee/src -name '*.rs' ! -name tests.rs ! -name avx2.rs -print0 | sort -z | xargs -0 awk '
+lines_without() {
+  find "${@:2}" -name '*.rs' ! -name tests.rs ! -name avx2.rs -print0 | sort -z | xargs -0 awk -v left_out="^ *#.cfg.($1).]$" '
     /^ *(\/\/.*)?$/ { next }
     closing { if ($0 == closing) closing = ""; next }
-    /^ *#\[cfg\(test\)\]$/ { for_tests = 1; next }
-    for_tests { if (/{$/) { closing = $0; sub(/[^ ].*/, "}", closing) } for_tests = !/[{;]$/; next }
+    $0 ~ left_out { skipping = 1; next }
+    skipping { if (/{$/) { closing = $0; sub(/[^ ].*/, "}", closing) } skipping = !/[{;,]$/; next }
     { print FILENAME ":" $0 }'
 }
+code() { lines_without 'test|feature = "lua"' ta/core/src ta/optee/src | grep -v '^ta/core/src/eval/script.rs:'; }
 lines=$(code | wc -l)
 echo "Own lines, without tests, comments and blanks: $lines (aim: $most_lines)"
 code | cut -d/ -f1,2 | uniq -c
@@ -57,5 +60,12 @@ aarch64-linux-gnu-nm --demangle --size-sort --print-size --radix=d "$linked_ta" 
     printf "Without cryptography: %d bytes\n", bytes - size["crypto"]
   }'
 
+large_bytes=$(stat -c %s "$folder/$lua_uuid.ta")
+rust=$(($(lines_without test ta/core/src ta/optee/src ta/lua/src | wc -l) - lines))
+c=$(cat ta/lua/c/* | gcc -fpreprocessed -dD -E -P -w -x c - | grep -c '[^ ]')
+echo
+echo "The large TA adds Lua 5.4, $rust lines of Rust and $c of C. Its signed file: $large_bytes bytes (aim: $most_large_bytes)"
+
+((large_bytes <= most_large_bytes)) || die "the large TA has $large_bytes bytes, and may have $most_large_bytes"
 ((lines <= most_lines)) || die "the TA has $lines lines of its own, and may have $most_lines"
 ((bytes <= most_bytes)) || die "the TA has $bytes bytes, and may have $most_bytes"

@@ -22,6 +22,9 @@ fn main() {
     if cfg!(feature = "audited") {
         build.define("AUDITED", None);
     }
+    if env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|arch| arch == "aarch64") {
+        build.flag("-mno-outline-atomics"); // which would ask the C library what the processor has
+    }
     // Optimising is what drops the parts of Lua that need files and clocks. A fused multiply-add would round
     // differently on ARM.
     build.file("c/sandbox.c").include(lua_sources()).opt_level(2).debug(false).warnings(false);

@@ -223,11 +223,17 @@ static void name(lua_State *L, void *argument) {
 
 static void finish(lua_State *L, void *unused) { finish_image(L); }
 
+static _Bool taken;
+
 /* `memory` has MEMORY_BYTES, which are far more than the libraries take. */
-void sandbox_open(char *memory, const struct host *functions) {
+_Bool sandbox_open(char *memory, const struct host *functions) {
+  if (__atomic_test_and_set(&taken, __ATOMIC_ACQUIRE)) return 0;
   host = *functions, steps_left = LONG_MAX, folding = 0;
   begin_image(memory);
+  return 1;
 }
+
+void sandbox_close(void) { __atomic_clear(&taken, __ATOMIC_RELEASE); }
 
 /* The parser's time is bounded by the code's size. */
 enum outcome sandbox_compile(struct request *request) { return guard(compile, request, LONG_MAX); }

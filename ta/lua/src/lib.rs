@@ -11,7 +11,6 @@ mod host;
 
 use alloc::vec::Vec;
 use core::ffi::c_void;
-use core::sync::atomic::{AtomicBool, Ordering};
 use core::{ptr, slice};
 
 /// All that the interpreter has: its image, a snapshot of that, and the heap of a call.
@@ -122,7 +121,8 @@ impl Request {
 
 // SAFETY: these are the declarations in c/sandbox.c.
 unsafe extern "C" {
-    fn sandbox_open(memory: *mut u64, host: &host::Host);
+    fn sandbox_open(memory: *mut u64, host: &host::Host) -> bool;
+    fn sandbox_close();
     fn sandbox_compile(request: &mut Request) -> u32;
     fn sandbox_name(request: &mut Request) -> u32;
     fn sandbox_finish(request: &mut Request) -> u32;
@@ -136,9 +136,7 @@ struct Script {
     inputs: usize,
 }
 
-/// The C side keeps its state in statics, so there is one sandbox at a time.
-static TAKEN: AtomicBool = AtomicBool::new(false);
-
+/// The C side keeps its state in statics, so there is one at a time.
 pub struct Sandbox {
     scripts: Vec<Script>,
     finished: bool,
@@ -165,12 +163,9 @@ impl<'a> Iterator for Fields<'a> {
 impl Sandbox {
     /// Returns none if there is a sandbox already, or the memory has fewer than `MEMORY_WORDS`.
     pub fn new(memory: &'static mut [u64]) -> Option<Self> {
-        if memory.len() < MEMORY_WORDS || TAKEN.swap(true, Ordering::Acquire) {
-            return None;
-        }
-        // SAFETY: the memory is large enough and ours for good, and no other sandbox is using the statics.
-        unsafe { sandbox_open(memory.as_mut_ptr(), &host::HOST) };
-        Some(Self { scripts: Vec::new(), finished: false, broken: None })
+        // SAFETY: the memory is large enough, and ours for good.
+        let opened = memory.len() >= MEMORY_WORDS && unsafe { sandbox_open(memory.as_mut_ptr(), &host::HOST) };
+        opened.then(|| Self { scripts: Vec::new(), finished: false, broken: None })
     }
 
     /// Compiles a script. Returns none if the general heap is short, or after a call.
@@ -232,7 +227,8 @@ impl Sandbox {
 
 impl Drop for Sandbox {
     fn drop(&mut self) {
-        TAKEN.store(false, Ordering::Release);
+        // SAFETY: this is the sandbox that is open, and it makes no further call.
+        unsafe { sandbox_close() };
     }
 }
 
