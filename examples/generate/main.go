@@ -23,6 +23,7 @@ func main() {
 		"typical-fares/readings.csv":    trips,
 		"parcel-weights/labels.csv":     labels,
 		"parcel-weights/scale.jsonl":    scale,
+		"warm-freezers/readings.jsonl":  freezers,
 		"water-use/readings.csv":        water,
 		"hungry-plugs/readings.csv":     plugs(5, 4, 2),
 		"load-forecast/readings.csv":    plugs(2, 2, 5),
@@ -118,6 +119,20 @@ func plugs(houses, each, minutes int) func(*bytes.Buffer, *rand.Rand) {
 					fmt.Fprintf(out, "%d,%d,%d,%.1f\n", at(30*tick).Unix(), house, 1+i%each, float64(20+i*37%5*60)*(0.5+random.Float64()))
 				}
 			}
+		}
+	}
+}
+
+func freezers(out *bytes.Buffer, random *rand.Rand) {
+	for tick := range 20 {
+		for i, unit := range []string{"freezer-1", "freezer-2", "fridge-1"} {
+			probes := make([]string, 2+i%2)
+			for j := range probes {
+				if probes[j] = "null"; random.IntN(8) > 0 {
+					probes[j] = fmt.Sprintf("%.1f", []float64{-18, -18.5 + float64(tick)/5, 4}[i]+2*random.NormFloat64())
+				}
+			}
+			fmt.Fprintf(out, `{"ts":%d,"unit":%q,"probes":[%s]}`+"\n", at(60*tick+i).Unix(), unit, strings.Join(probes, ","))
 		}
 	}
 }
