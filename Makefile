@@ -11,7 +11,7 @@ export GOFLAGS := -buildvcs=false -trimpath
 
 .PHONY: build services images install demo test lint generate e2e-cases e2e-scale e2e-cluster e2e-optee e2e-optee-quick ta-optee ta tools clean
 .PHONY: demo-attack lint-generated lint-sources bench-fleet bench-verifier tcb ta-reproduce ta-check fuzz fuzz-decoders mutate simulate e2e-faults soak
-.PHONY: e2e-stages bench bench-arm unprotected unprotected-check
+.PHONY: e2e-stages bench bench-arm bench-stages unprotected unprotected-check
 
 ## bin/tidelock, with the simulated TA inside it
 build: ta
@@ -41,7 +41,8 @@ test: build services
 	! command -v dpkg >/dev/null || images/compile.sh "$$(go env GOHOSTARCH)"
 	scripts/chromium.sh
 	scripts/destinations.sh
-	cargo test --locked --package tidelock-core
+	command -v lua5.4 >/dev/null || scripts/apt.sh lua5.4
+	cargo test --locked --package tidelock-core --package tidelock-lua
 	scripts/python.sh test-compare
 	assets=$$(scripts/envtest.sh) && KUBEBUILDER_ASSETS=$$assets go test -timeout 20m ./...
 
@@ -109,6 +110,11 @@ bench-fleet: build services
 ## The verifier and NATS under thousands of stand-in nodes, for a quarter of an hour. See docs/verifier.md
 bench-verifier: services
 	go test ./bench/verifier -run '^$$' -bench . -benchtime 1x -timeout 60m
+
+## The delayed-flights job of SecureStreams in Lua, beside a plain interpreter and built-in steps. See docs/lua.md
+bench-stages: build
+	command -v lua5.4 >/dev/null || scripts/apt.sh lua5.4
+	go test ./bench/stages -run '^$$' -bench . -benchtime 3x
 
 ## The instructions that a row takes in the signed TA, under OP-TEE on QEMU. See docs/ta.md
 bench-arm: ta

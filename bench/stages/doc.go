@@ -1,0 +1,2 @@
+// Package stages measures the delayed-flights job of SecureStreams. It needs ../shared. See docs/lua.md.
+package stages
