@@ -20,6 +20,7 @@ import (
 // TestThePage has a real API server, bin/tidelock and Chromium. It writes the statuses itself.
 func TestThePage(t *testing.T) {
 	cluster := viewtest.Start(t)
+	t.Run("an offline site", func(t *testing.T) { testAnOfflineSite(t, cluster) })
 	t.Run("green ends", func(t *testing.T) { testGreenEnds(t, cluster) })
 	t.Run("a finding holds HTML", func(t *testing.T) { testAFindingWithHTML(t, cluster) })
 	t.Run("a thousand nodes", func(t *testing.T) { testAThousandNodes(t, cluster) })
