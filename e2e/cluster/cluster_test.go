@@ -21,6 +21,7 @@ func TestAFleet(t *testing.T) {
 		{"pods", podsHaveLeastRights},
 		{"upgrade", upgradeLosesNothing},
 		{"real rows", realRowsGiveKnownAnswers},
+		{"stages", luaStagesGiveKnownAnswers},
 		{"containment", callersReachOnlyTheirOwn},
 		{"rolling update", updateGoesNodeByNode},
 		{"bad update", badUpdateHalts},

@@ -22,8 +22,8 @@ type knownCase struct {
 	rows                  v1alpha1.RowCounts
 }
 
-// taxiTrips are 10,000 real trips, of which a third come too late. DuckDB computed the answer.
-func (r *rig) taxiTrips(folder string) knownCase {
+// sharedCase reads one of ../shared/cases. DuckDB computed the answer.
+func (r *rig) sharedCase(folder string) knownCase {
 	var about struct {
 		Inputs []string
 		Rows   v1alpha1.RowCounts
@@ -56,7 +56,7 @@ func realRowsGiveKnownAnswers(r *rig) {
 	var known knownCase
 	folder := filepath.Join(program.Root(r), "..", "shared", "cases", "taxi-late")
 	if _, err := os.Stat(folder); err == nil {
-		known = r.taxiTrips(folder)
+		known = r.sharedCase(folder) // 10,000 real trips, of which a third come too late
 	} else {
 		r.Log("there is no ../shared/cases, so these are the made-up rows of examples/room-temperature")
 		known = r.example()
