@@ -34,6 +34,9 @@ func (s *Sender) deliver() {
 	if s.err = errors.Join(err, s.link.Close()); s.err != nil {
 		s.stop(s.err)
 	}
+	if s.err != nil && !errors.Is(s.err, context.Canceled) {
+		s.failed <- s.err
+	}
 }
 
 func (s *Sender) awaitBegun() error {

@@ -82,7 +82,7 @@ func (s *Sender) obsolete(last *spool.Run, grant *link.Grant) string {
 	case s.history.found.Started > last.Hello.Started:
 		return "a run that did not use it came after"
 	case last.Key != grant.Certificate.Key.Fingerprint():
-		return "the node has a new device key, or the pipeline has gained or lost its Lua steps"
+		return "the pipeline has gained or lost its Lua steps, or the node has a new device key"
 	case last.Hello.Schema != s.source.Digest():
 		return "a revision has changed the source"
 	}

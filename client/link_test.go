@@ -54,6 +54,7 @@ func TestAChangeThatFramesCannotOutliveEndsTheSender(t *testing.T) {
 	}{
 		"a revision changes the source": {func(g *terms) { g.plan.Revision, g.plan.Manifest.Sources[0].Fields[0].From = 3, "w" }, "revision 3 changed the source"},
 		"the pipeline is made anew":     {func(g *terms) { g.plan.UID, g.certificate.UID = "new", "new" }, "made anew"},
+		"the plan gains Lua":            {func(g *terms) { g.certificate.Key, g.certificate.Flavour = stranger.Public(), wire.Lua }, "gained or lost its Lua steps"},
 		"the instance key changes":      {func(g *terms) { g.certificate.Key = stranger.Public() }, "new device key"},
 	} {
 		t.Run(name, func(t *testing.T) {

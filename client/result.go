@@ -3,8 +3,8 @@ package client
 import (
 	"errors"
 	"fmt"
-	"math"
 	"iter"
+	"math"
 
 	"tidelock.dev/tidelock/wire"
 )

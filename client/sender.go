@@ -85,6 +85,8 @@ type Sender struct {
 	stop    context.CancelCauseFunc
 	done    chan struct{}
 	err     error
+	// failed holds err, unless the sender was told to stop.
+	failed  chan error
 	workers sync.WaitGroup
 	live    *atomic.Bool
 	taken   atomic.Uint64
@@ -136,7 +138,7 @@ func Dial(ctx context.Context, config SenderConfig) (*Sender, error) {
 	}
 	grant := way.Grant()
 	s := &Sender{
-		config: config, link: way, live: live, source: grant.Source(), begun: make(chan struct{}), done: make(chan struct{}),
+		config: config, link: way, live: live, source: grant.Source(), begun: make(chan struct{}), done: make(chan struct{}), failed: make(chan error, 1),
 		batch: wire.NewBatch(grant.Source().Layout()), latest: wire.Dawn, resumable: config.Resume != nil,
 		progress: wire.Progress{WatermarkBefore: wire.Dawn, WatermarkAfter: wire.Dawn}, sealed: time.Now(),
 		alarm: time.NewTimer(linger), cadence: cadence{interval: linger},
@@ -172,6 +174,9 @@ func (s *Sender) Certificate() wire.Certificate { return s.link.Grant().Certific
 
 // Answered is closed once the node has answered in this run. Only with a spool can that be after Dial.
 func (s *Sender) Answered() <-chan struct{} { return s.link.Answered() }
+
+// Failed gives the error that ends the sender, if one does, to one receiver. Its next use would say so too.
+func (s *Sender) Failed() <-chan error { return s.failed }
 
 // Watermark returns the time that this sender has passed, in microseconds. Before its first row, that is wire.Dawn.
 func (s *Sender) Watermark() int64 {

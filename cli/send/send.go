@@ -170,13 +170,16 @@ func (o *options) deliver(ctx context.Context, sender *client.Sender, regular bo
 			giveUp(fmt.Errorf("no answer from %s in %v; %s", o.config.Endpoint, o.timeout, advice))
 		}
 	}
+	failed := sender.Failed() // a quiet pipe would learn of that only at the cost of its next row
 	if regular {
+		failed = nil
 		go awaitNode("run the same command again to go on")
 	}
 	sent := make(chan error, 1)
 	go func() { sent <- send() }()
 	select {
 	case err = <-sent:
+	case err = <-failed:
 	case <-ctx.Done():
 		say("interrupted; ending the input")
 	case <-patient.Done():
