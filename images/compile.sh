@@ -6,13 +6,13 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 arch=${1:-}
 out=$PWD/dist/$arch
-ta=$out/bin/tidelock-simulated
+tas=(tidelock-simulated tidelock-simulated-lua)
 
-# Nothing differs from `make services` but the TA and the link, so the two share Go's build cache.
+# Nothing differs from `make services` but the TAs and the link, so the two share Go's build cache.
 prepare_native() {
   scripts/apt.sh ca-certificates binutils
   ln -sfn / "$out/sysroot"
-  strip -o "$ta" engine/tee/embedded/tidelock-simulated
+  for ta in "${tas[@]}"; do strip -o "$out/bin/$ta" "engine/tee/embedded/$ta"; done
 }
 
 prepare_arm64() {
@@ -21,8 +21,10 @@ prepare_arm64() {
   if ! command -v aarch64-linux-gnu-gcc >/dev/null || [[ ! -d $(rustc --print target-libdir --target "$rust_target") ]]; then
     scripts/ta/setup.sh
   fi
-  cross_cargo "" build --release --package tidelock-simulated
-  aarch64-linux-gnu-strip -o "$ta" "target/optee/$rust_target/release/tidelock-simulated"
+  for ta in "${tas[@]}"; do # one at a time, or the small one would get the feature lua too
+    cross_cargo "" build --release --package "$ta"
+    aarch64-linux-gnu-strip -o "$out/bin/$ta" "target/optee/$rust_target/release/$ta"
+  done
 
   images/sysroot.sh "$out/sysroot" arm64
   # shellcheck source=images/arm64.sh
@@ -40,8 +42,9 @@ esac
 mkdir -p "$out/bin"
 "$prepare"
 
-# An overlay embeds this architecture's TA, and leaves the file that other builds embed as it is.
-printf '{"Replace": {"engine/tee/embedded/tidelock-simulated": "dist/%s/bin/tidelock-simulated"}}\n' "$arch" >"$out/overlay.json"
+# An overlay embeds this architecture's TAs, and leaves the files that other builds embed as they are.
+replaced=$(for ta in "${tas[@]}"; do echo "\"engine/tee/embedded/$ta\": \"dist/$arch/bin/$ta\""; done | paste -sd,)
+echo "{\"Replace\": {$replaced}}" >"$out/overlay.json"
 # A build ID would depend on where the repository is.
 go build -buildvcs=false -trimpath -overlay "$out/overlay.json" -ldflags="-s -w -buildid= ${find_libzmq:-}" -o "$out/bin/" \
   ./operator/cmd/... ./verifier/cmd/... ./node-agent/cmd/... github.com/nats-io/nats-server/v2

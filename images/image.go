@@ -123,17 +123,26 @@ func (b *builder) trees(r recipe) ([]tree, error) {
 		}
 	}
 	if r.embedsTA {
-		// The agent runs this copy from memory, and it has libraries of its own.
-		ta, err := os.ReadFile(filepath.Join(b.bin, "tidelock-simulated"))
+		if err := b.addSimulatedTAs(libraries, programs); err != nil {
+			return nil, fmt.Errorf("the simulated TAs: %w", err)
+		}
+	}
+	return []tree{base, libraries, programs}, nil
+}
+
+// addSimulatedTAs adds only what they need: the agent runs its own copies from memory.
+func (b *builder) addSimulatedTAs(libraries, programs tree) error {
+	for _, name := range []string{"tidelock-simulated", "tidelock-simulated-lua"} {
+		ta, err := os.ReadFile(filepath.Join(b.bin, name))
 		if err == nil {
 			err = b.system.addLibraries(libraries, ta)
 		}
 		if err == nil {
-			err = addRustLicences(programs, b.repository, b.system.rustTarget)
+			err = addRustLicences(programs, b.repository, name, b.system.rustTarget)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("the simulated TA: %w", err)
+			return err
 		}
 	}
-	return []tree{base, libraries, programs}, nil
+	return addLuaLicence(programs, b.repository)
 }

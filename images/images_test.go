@@ -110,7 +110,7 @@ func TestWhatEachImageHolds(t *testing.T) {
 				runInside(t, root, "/"+program, "--help")
 			}
 			if each.name == "agent" {
-				for _, licence := range []string{"libzmq5/copyright", "crates/ring-*/LICENSE", "tidelock.dev/tidelock/LICENSE", "go/LICENSE"} {
+				for _, licence := range []string{"libzmq5/copyright", "crates/ring-*/LICENSE", "lua/LICENSE", "tidelock.dev/tidelock/LICENSE", "go/LICENSE"} {
 					if must(filepath.Glob(filepath.Join(root, docs, licence))) == nil {
 						t.Errorf("it lacks %s", licence)
 					}

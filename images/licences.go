@@ -18,6 +18,7 @@ const docs = "usr/share/doc"
 var (
 	licenceFile   = regexp.MustCompile(`(?i)^(licen[cs]e|copying|notice|patents|e[dp]l)([-_.][-\w.]*)?$`)
 	commonLicence = regexp.MustCompile(`usr/share/common-licenses/[-\w.]*\w`)
+	luaNotice     = regexp.MustCompile(`(?m)^\* Copyright \(C\) .*Lua\.org.*\n(\*( .*)?\n)+`)
 	packageField  = regexp.MustCompile(`(?m)^(Package|Source|Version|Architecture): .*\n`)
 )
 
@@ -73,29 +74,61 @@ func addGoLicences(files tree, repository string, program []byte) error {
 	return nil
 }
 
-// addRustLicences adds the licences of the crates in the simulated TA.
-func addRustLicences(files tree, repository, target string) error {
-	crates, err := output(repository, "cargo", "tree", "--locked", "--package", "tidelock-simulated",
+// addRustLicences adds the licences of the crates in a simulated TA.
+func addRustLicences(files tree, repository, ta, target string) error {
+	crates, err := output(repository, "cargo", "tree", "--locked", "--package", ta,
 		"--target", target, "--edges", "normal,no-proc-macro", "--prefix", "none", "--no-dedupe")
 	if err != nil {
 		return err
 	}
-	cargoHome := cmp.Or(os.Getenv("CARGO_HOME"), filepath.Join(os.Getenv("HOME"), ".cargo"))
 	for line := range strings.Lines(crates) {
 		fields := strings.Fields(line)
 		if len(fields) != 2 {
 			continue // a third is the folder of a crate of our own
 		}
 		crate := fields[0] + "-" + strings.TrimPrefix(fields[1], "v")
-		folders, _ := filepath.Glob(filepath.Join(cargoHome, "registry/src/*", crate))
-		if len(folders) == 0 {
-			return fmt.Errorf("the source of %s is not in %s: run cargo fetch", crate, cargoHome)
+		folder, err := fetched(crate)
+		if err == nil {
+			err = addLicences(files, "crates/"+crate, folder)
 		}
-		if err := addLicences(files, "crates/"+crate, folders[0]); err != nil {
+		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// addLuaLicence takes it from the end of Lua's header. The licence file of the crate that brings Lua is only the crate's own.
+func addLuaLicence(files tree, repository string) error {
+	id, err := output(repository, "cargo", "pkgid", "--locked", "lua-src")
+	if err != nil {
+		return err
+	}
+	_, version, _ := strings.Cut(strings.TrimSpace(id), "#lua-src@")
+	path, err := fetched("lua-src-" + version + "/lua-5.4.*/lua.h")
+	if err != nil {
+		return err
+	}
+	header, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	notice := luaNotice.Find(header)
+	if notice == nil {
+		return fmt.Errorf("%s has no licence, so Lua cannot be shipped", path)
+	}
+	files.add(docs+"/lua/LICENSE", notice)
+	return nil
+}
+
+// fetched finds a crate's folder, or a file in it, among those that cargo has downloaded.
+func fetched(pattern string) (string, error) {
+	cargoHome := cmp.Or(os.Getenv("CARGO_HOME"), filepath.Join(os.Getenv("HOME"), ".cargo"))
+	found, _ := filepath.Glob(filepath.Join(cargoHome, "registry/src/*", pattern))
+	if len(found) == 0 {
+		return "", fmt.Errorf("the source of %s is not in %s: run cargo fetch", pattern, cargoHome)
+	}
+	return found[0], nil
 }
 
 func addLicences(files tree, name, folder string) error {

@@ -9,6 +9,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"tidelock.dev/tidelock/wire"
 )
 
 const (
@@ -32,6 +34,9 @@ func kubeletHandsOverTheDevice(r *rig) {
 	if installed := r.lab("on", node, "cat", filepath.Join(taFolder, filepath.Base(ta))); installed != r.read(ta) {
 		r.Fatalf("the node's TA has %d bytes, and is not %s", len(installed), ta)
 	}
+	// The large TA can follow later, with no restart. A kubelet that starts renews its volumes at once.
+	lua := filepath.Join(filepath.Dir(ta), wire.Lua.UUID()+".ta")
+	r.run("kubectl", "-n", system, "create", "configmap", "tidelock-ta-lua", "--from-file", lua)
 	if owner := r.lab("on", node, "stat", "--format=%u %a", standIn); owner != "0 600\n" {
 		r.Fatalf("the host's device file now has the owner and mode %s", owner)
 	}
@@ -48,6 +53,10 @@ func kubeletHandsOverTheDevice(r *rig) {
 	if now := r.podOn("host", node); now.UID != host.UID || now.Status.ContainerStatuses[0].RestartCount > 0 {
 		r.Fatal("tidelock-host did not outlast the kubelet")
 	}
+	r.await("the TA with Lua is installed", func() error {
+		installed, err := r.try("", os.Getenv("E2E_LAB"), "on", node, "cat", filepath.Join(taFolder, filepath.Base(lua)))
+		return unless(installed == r.read(lua), "the node's copy has %d bytes (%v)", len(installed), err)
+	})
 }
 
 // awaitAgentWithDevice waits for a new agent to exit, saying what it can learn only from a device that it has opened.
