@@ -12,13 +12,17 @@ import (
 	"tidelock.dev/tidelock/wire/bus"
 )
 
-// attestEvery changes the node's admission, at which it attests.
 func (r *rig) attestEvery(interval time.Duration) {
+	r.readmit(func(admission *wire.Admission) { admission.AttestEvery = interval })
+}
+
+// readmit changes the node's admission, at which it attests.
+func (r *rig) readmit(change func(*wire.Admission)) {
 	entry, err := r.bucket(bus.Admissions).Get(r.Context(), bus.NodeKey(node))
 	r.check(err)
 	admission, err := wire.Open[wire.Admission](fleet.Public(), entry.Value())
 	r.check(err)
-	admission.AttestEvery = interval
+	change(&admission)
 	r.put(bus.Admissions, bus.NodeKey(node), wire.Sign(fleet, admission))
 }
 

@@ -36,14 +36,14 @@ type rig struct {
 	bus                     *bus.Bus
 	config                  Config
 	device                  watchedDevice
-	revisions               map[string]uint64
+	revisions, epochs       map[string]uint64
 	endpoint                string
 	stopAgent, stopVerifier func()
 }
 
 func newRig(t *testing.T, nodeSecureBytes int) *rig {
 	t.Parallel()
-	r := &rig{T: t, revisions: map[string]uint64{}}
+	r := &rig{T: t, revisions: map[string]uint64{}, epochs: map[string]uint64{}}
 	s, err := server.NewServer(&server.Options{DontListen: true, NoSigs: true, JetStream: true, StoreDir: t.TempDir()})
 	r.check(err)
 	t.Cleanup(func() { s.Shutdown(); s.WaitForShutdown() })
@@ -123,11 +123,17 @@ func (r *rig) placeSteps(name string, with wire.Manifest, spec string) {
 	r.check(err)
 	compiled.Manifest.SecureBytes, compiled.Manifest.Suspended = with.SecureBytes, with.Suspended
 	r.revisions[name]++
-	placed := wire.Plan{Instance: wire.Instance{UID: name, Node: node}, Revision: r.revisions[name], Epoch: 1, Program: compiled.Program, Manifest: compiled.Manifest}
+	placed := wire.Plan{Instance: wire.Instance{UID: name, Node: node}, Revision: r.revisions[name], Epoch: max(1, r.epochs[name]), Program: compiled.Program, Manifest: compiled.Manifest}
 	placed.Senders = []wire.Sender{{Name: "gateway", Key: sender.Public()}}
 	signed, err := placed.Sign(fleet)
 	r.check(err)
 	r.put(bus.Plans, keyOf(name), signed)
+}
+
+// placeEpoch begins another computation.
+func (r *rig) placeEpoch(name, spec string) {
+	r.epochs[name] = r.revisions[name] + 1
+	r.placeSteps(name, wire.Manifest{}, spec)
 }
 
 func (r *rig) remove(name string) { r.check(r.bucket(bus.Plans).Delete(r.Context(), keyOf(name))) }
@@ -185,6 +191,8 @@ type watchedDevice struct {
 	tee.Device
 	live, ever atomic.Int64
 	fault      atomic.Pointer[error]
+	// luaFault keeps the large TA from starting at all.
+	luaFault atomic.Pointer[error]
 }
 
 type watchedPort struct {

@@ -23,6 +23,9 @@ type board struct {
 	wire.Admission
 	key     *wire.Secret
 	backend wire.Backend
+	flavour wire.Flavour
+	// also is a second UID to attest to.
+	also    string
 	build   wire.Digest
 	quoting func(nonce []byte) *wire.Quote
 	age     time.Duration
@@ -43,8 +46,11 @@ func newBoard(pseudoTA quotetest.Signer) *board {
 
 func (b *board) evidence(nonce wire.Nonce) []byte {
 	evidence := wire.Evidence{
-		Nonce: nonce, Backend: b.backend, Build: b.build, Device: b.key.Public(), Fleet: fleet.Public(), Node: b.Node,
+		Nonce: nonce, Backend: b.backend, Flavour: b.flavour, Build: b.build, Device: b.key.Public(), Fleet: fleet.Public(), Node: b.Node,
 		Instances: []wire.InstanceKey{{UID: instance.UID, Key: b.key.Public()}},
+	}
+	if b.also != "" {
+		evidence.Instances = append(evidence.Instances, wire.InstanceKey{UID: b.also, Key: b.key.Public()})
 	}
 	return evidence.Sign(b.key, b.quoting)
 }

@@ -37,11 +37,17 @@ type conduct struct {
 	relaysTo *board
 	// spoil changes the end of a plan.
 	spoil func(document []byte)
+	// hasLua says that the large TA is installed, and swaps that each TA is started in the other's place.
+	hasLua, swaps bool
 }
 
 func secretOf(name string) [32]byte { return sha256.Sum256([]byte(name)) }
 
 func fingerprintOf(name string) string { return wire.DeviceKey(secretOf(name)).Public().Fingerprint() }
+
+func luaFingerprintOf(name string) string {
+	return wire.DeviceKey(tee.Simulated{Secret: secretOf(name), Flavour: wire.Lua}.DeviceSecret()).Public().Fingerprint()
+}
 
 func (r *rig) startBoard(nats *bus.Bus, fleet wire.Public, node string, is conduct) *board {
 	router, err := ingress.Listen("tcp://127.0.0.1:*")
@@ -70,10 +76,27 @@ func (b *board) now() conduct {
 	return b.conduct
 }
 
-func (b *board) Start() (tee.Port, error) {
-	is := b.now()
-	port, err := tee.Simulated{Secret: is.secret}.Start()
-	return &boardPort{port, b, is}, err
+func (b *board) Start() (tee.Port, error) { return b.As(wire.Core).Start() }
+
+func (b *board) As(flavour wire.Flavour) tee.Device { return boardTA{b, flavour} }
+
+type boardTA struct {
+	board   *board
+	flavour wire.Flavour
+}
+
+func (t boardTA) Start() (tee.Port, error) {
+	is := t.board.now()
+	if t.flavour == wire.Lua && !is.hasLua {
+		return nil, tee.ErrNotInstalled
+	}
+	device := tee.Simulated{Secret: is.secret, Flavour: t.flavour}
+	if is.swaps {
+		device.Flavour = wire.Lua - t.flavour
+	}
+	port, err := device.Start()
+	is.secret = device.DeviceSecret()
+	return &boardPort{port, t.board, is}, err
 }
 
 type boardPort struct {
