@@ -127,7 +127,7 @@ func (r *rollout) summariseLinks(now time.Time) (s linkSummary) {
 			switch node := instance.Spec.Node; {
 			case !r.reachable(node, now):
 				if offline = append(offline, node); len(offline) <= v1alpha1.MaxOfflineNodes {
-					status.OfflineNodes = append(status.OfflineNodes, v1alpha1.ObjectName(node))
+					status.OfflineNodes = append(status.OfflineNodes, node)
 				}
 			case len(uncertified) > 0 || !r.sealsFor(instance, addresses):
 				lagging = append(lagging, node)

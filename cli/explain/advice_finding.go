@@ -137,6 +137,9 @@ var findingAdvice = map[string]findingKind{
 		"Every result upstream that falls in the window reaches it.",
 		Action{"After a change, wait for the pipeline to be Ready before you send rows.", "kubectl wait --for=condition=Ready streampipeline/{pipeline} -n {namespace}"},
 	).about(upstreamScope),
+	linkRestarted: partial("An instance that this one reads began another computation, or sealed nothing for this one for a time.",
+		"Upstream keeps its computation and its link while a window is open.",
+		do("Look for a change to the pipeline that this one reads, or to its readBy. Later windows are whole again.")).about(upstreamScope),
 	"UpstreamStale": {
 		verdict: v1alpha1.VerdictStale, expected: "Every instance that it reads is on time.", scope: upstreamScope,
 		Advice: advise("An instance that this one reads is offline or late. Windows wait for it, and nothing is lost.",

@@ -1,5 +1,32 @@
 package explain
 
+import (
+	"strings"
+
+	"tidelock.dev/tidelock/api/v1alpha1"
+)
+
+// linkRestarted is SenderRestarted where the sender stands for an upstream instance, and so no process has died.
+const linkRestarted = "SenderRestarted upstream"
+
+// adviceKey is what a finding's advice is listed under. No StreamClient's name has a colon.
+func adviceKey(f v1alpha1.Finding) string {
+	if f.Reason == "SenderRestarted" && strings.Contains(f.Sender, ":") {
+		return linkRestarted
+	}
+	return f.Reason
+}
+
+// adviceKey is that of the newest finding that has the explanation's reason, or else the reason.
+func (e *Explanation) adviceKey() string {
+	for _, f := range e.Findings {
+		if f.Reason == e.Reason {
+			return adviceKey(f.Finding)
+		}
+	}
+	return e.Reason
+}
+
 var (
 	explainPipeline = Action{"The pipeline's status says what the link lacks.", "tidelock explain {pipeline} -n {namespace}"}
 	listPipelines   = "kubectl get streampipelines -n {namespace}"

@@ -60,7 +60,7 @@ func findingsOf(i *view.Instance, steps []Step) (findings []Finding) {
 
 // findingOf takes one that is not open with no number.
 func findingOf(reported v1alpha1.OpenFinding, i *view.Instance, steps []Step) Finding {
-	known := findingAdvice[reported.Reason]
+	known := findingAdvice[adviceKey(reported.Finding)]
 	f := Finding{
 		Finding: reported.Finding, Verdict: cmp.Or(known.verdict, reported.Verdict), Meaning: known.Meaning, Expected: known.expected,
 		Unnamed: known.unnamed(reported.Finding), Number: reported.Number,
@@ -95,7 +95,7 @@ func (e *Explanation) adviseOnFindings(s view.Subject) {
 	findings := slices.DeleteFunc(slices.Clone(e.Findings), func(f Finding) bool { return f.Acknowledged })
 	slices.SortStableFunc(findings, func(a, b Finding) int { return b.Verdict.Severity() - a.Verdict.Severity() })
 	for _, f := range findings {
-		for _, action := range adviceFor(kindResult, f.Reason, s).Next {
+		for _, action := range adviceFor(kindResult, adviceKey(f.Finding), s).Next {
 			if !slices.Contains(e.Next, action) {
 				e.Next = append(e.Next, action)
 			}

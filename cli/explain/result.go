@@ -32,7 +32,7 @@ func OfResult(v *view.View, s view.Subject, at, now time.Time) (*Explanation, er
 	e.fact("Judged up to", view.Stamp(i.Frontier))
 	e.Findings = slices.DeleteFunc(slices.Clone(all), func(f Finding) bool { return f.WindowStart == nil || !f.WindowStart.Time.Equal(start) })
 	e.State, e.Reason, e.Message = judgeResult(i, e.Findings, all, end)
-	e.Advice = adviceFor(kindResult, e.Reason, s)
+	e.Advice = adviceFor(kindResult, e.adviceKey(), s)
 	e.trace(v, i, e.leadOfResult(i))
 	e.adviseOnFindings(s)
 	if i.Wrong && i.Reason != e.Reason {

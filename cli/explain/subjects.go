@@ -114,6 +114,9 @@ func ofInstance(v *view.View, s view.Subject, now time.Time) (*Explanation, erro
 	e.fact("Judged up to", view.Stamp(i.Frontier))
 	e.fact("Counted at", view.Stamp(i.Object.Status.UpdatedAt))
 	e.Findings = findingsOf(i, e.Steps)
+	if key := e.adviceKey(); key != e.Reason {
+		e.Advice = adviceFor(kindInstance, key, s)
+	}
 	e.trace(v, i, leadOf(i, e.Findings))
 	e.adviseOnFindings(s)
 	e.showOpen(i)

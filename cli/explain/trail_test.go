@@ -95,6 +95,10 @@ func TestTheTrailLeadsToTheNodeAtFault(t *testing.T) {
 			stands(c.total, "Stale", "NotLinked", nil)
 			c.total.Status.Peer.Pipeline = "middle"
 		}, "total@top", 0, "[pipeline/middle RolledOut]", "lacks an instance"},
+		"a link that began again is no sender's death": {func(c *chain) {
+			stands(c.total, "Partial", "SenderRestarted", nil)
+			c.total.Status.Findings = []v1alpha1.Finding{{Reason: "SenderRestarted", Sender: "pipeline:in:hub"}}
+		}, "total@top", 0, "[]", "What to do\n  1. Look for a change to the pipeline that this one reads, or to its readBy. Later windows are whole again.\n\n"},
 		"only names get into commands": {func(c *chain) { offline(c); c.total.Status.Peer.Node = "a; rm" }, "total@top", 0, "[]", "UpstreamStale"},
 	} {
 		c, now := newChain(), time.Now()
@@ -108,7 +112,7 @@ func TestTheTrailLeadsToTheNodeAtFault(t *testing.T) {
 		must(t, err)
 		var trail []string
 		for _, hop := range e.Trail {
-			trail = append(trail, hop.Subject.String(), hop.Reason)
+			trail = append(trail, hop.String(), hop.Reason)
 		}
 		if text := e.text(); fmt.Sprint(trail) != test.trail || !strings.Contains(text, test.says) || strings.Contains(text, "revoke "+s.Node) {
 			t.Errorf("%s: the trail is %v:\n%s", sentence, trail, text)
