@@ -5,7 +5,8 @@
  *
  *   | the libraries' strings | the state and all tables | code and its strings | the call's heap |   | snapshot |
  *
- * Strings and code never change, and the collector is kept off them. So mostly only the second part is copied.
+ * Strings and code never change, and the collector is kept off them. So at most the second part is copied, and of that
+ * mostly just the state and the stack. The tests compare the whole image after each reset.
  */
 
 #define NAMES_BYTES (8 << 10)
@@ -100,13 +101,15 @@ static void will_change(void *block, size_t size) {
   if (image.changing_end < (char *)block + size) image.changing_end = (char *)block + size;
 }
 
+static size_t stack_bytes(lua_State *L) { return sizeof(StackValue) * (size_t)(stacksize(L) + EXTRA_STACK); }
+
 static void finish_image(lua_State *L) {
   global_State *g = G(L);
   if (g->strt.size < g->strt.nuse + 128) luaS_resize(L, 2 * g->strt.size); /* so that few calls must */
   freeCI(L);
-  g->frealloc = reallocate;
+  g->frealloc = reallocate, g->GCestimate = 0;
   for (StkId slot = L->top.p; slot < L->stack_last.p + EXTRA_STACK; slot++) setnilvalue(s2v(slot));
-  will_change(L->stack.p, sizeof(StackValue) * (size_t)(stacksize(L) + EXTRA_STACK));
+  will_change(L->stack.p, stack_bytes(L));
   will_change(g->strt.hash, sizeof(TString *) * (size_t)g->strt.size);
 
   find_hole(granules(heap.end), GRANULE); /* which finds none, but marks the hole */
@@ -123,11 +126,20 @@ static void finish_image(lua_State *L) {
 }
 
 static void reset(void) {
+  steps_left = LONG_MAX;
   global_State *g = G(image.L);
   /* The table of strings runs through them, so they change when it grows. */
-  if (image.torn || g->strt.hash != saved(g)->strt.hash) put_back(image.start, (size_t)(image.end - image.start));
-  else put_back(image.changing, (size_t)(image.changing_end - image.changing));
-  image.torn = 0;
+  if (image.torn || g->strt.hash != saved(g)->strt.hash) {
+    put_back(image.start, (size_t)(image.end - image.start));
+  } else if (image_written || g->GCestimate != 0) { /* which the collector sets */
+    put_back(image.changing, (size_t)(image.changing_end - image.changing));
+  } else {
+    for (GCObject *object = g->allgc; !in_image(object); object = object->next)
+      if (object->tt == LUA_VSHRSTR) put_back(&g->strt.hash[lmod(gco2ts(object)->hash, g->strt.size)], sizeof(TString *));
+    put_back(fromstate(image.L), sizeof(LG));
+    put_back(image.L->stack.p, stack_bytes(image.L));
+  }
+  image.torn = image_written = 0;
   empty_heap();
 #ifdef AUDITED
   if (__builtin_memcmp(image.start, saved(image.start), (size_t)(image.end - image.start))) abort();
@@ -136,7 +148,7 @@ static void reset(void) {
 
 /* Between the calls of one group the heap stays, as acc is in it. This undoes all that they did to globals and libraries. */
 static void reset_tables(lua_State *L) {
-  for (int i = 0; i < TABLES; i++) {
+  for (int i = 0; i < TABLES && image_written; i++) {
     Table *table = image.tables[i], *was = saved(table);
     if (table->node != was->node) freehash(L, table);
     if (table->array != was->array) luaM_freearray(L, table->array, luaH_realasize(table));

@@ -55,7 +55,21 @@ __attribute__((noreturn, noinline)) static void throw_to(void **place) { __built
 
 #include "lstate.h"
 #undef BASIC_STACK_SIZE
-#define BASIC_STACK_SIZE 64
+#define BASIC_STACK_SIZE 56
+
+/*
+ * The collector runs whole or not at all, so it needs no barriers. But Lua passes one at each write to a table, and
+ * when it makes one a metatable. They note whether that was a table of the image.
+ */
+static int image_written;
+#include "lgc.h"
+#undef luaC_barrierback
+#undef luaC_objbarrier
+#undef luaC_barrier
+#define in_image(object) ((char *)(object) < heap.start)
+#define luaC_barrierback(L, table, value) ((void)(in_image(table) && (image_written = 1)))
+#define luaC_objbarrier(L, object, other) (luaC_barrierback(L, object, 0), luaC_barrierback(L, other, 0))
+#define luaC_barrier(L, upvalue, value) ((void)0)
 
 #include "lzio.c"
 #include "lctype.c"
@@ -66,7 +80,6 @@ __attribute__((noreturn, noinline)) static void throw_to(void **place) { __built
 #include "lstate.c"
 #include "lgc.c"
 
-/* The collector runs whole or not at all, so between its runs no object is marked. */
 static void pace_collector(lua_State *L);
 #define luaC_step(L) (luaC_fullgc(L, 0), pace_collector(L))
 
