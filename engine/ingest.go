@@ -211,6 +211,8 @@ func (l *lane) ingest(jobs []*job, pieces int) (rest []*job, err error) {
 		for _, reply := range replies[:min(len(replies), len(jobs))] {
 			if pieces -= l.note(jobs[0], reply); jobs[0].done {
 				jobs = jobs[1:]
+			} else if reply.Status == wire.StatusPaused {
+				continue
 			} else if err := l.relieve(); err != nil {
 				return nil, fmt.Errorf("making room for a frame: %w", err)
 			}
@@ -237,7 +239,7 @@ func (l *lane) relieve() error {
 // note books an ingest's reply, and returns how many pieces it began.
 func (l *lane) note(job *job, reply wire.Reply) (made int) {
 	var outputs []wire.PaneReference
-	job.status, job.done = reply.Status, reply.Status != wire.StatusMore
+	job.status, job.done = reply.Status, reply.Status != wire.StatusMore && reply.Status != wire.StatusPaused
 	job.watermark, outputs = reply.IngestedUnder(l.version)
 	job.fed = append(job.fed, outputs...)
 	for _, output := range outputs {

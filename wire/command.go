@@ -165,6 +165,8 @@ const (
 	StatusPlatform
 	// StatusWants means that a scan needs a chunk. See Reply.Wanted.
 	StatusWants
+	// StatusPaused means that an ingest has run scripts for long. It lacks nothing, and goes on when it is repeated.
+	StatusPaused
 
 	statusTaken   Status = 0xfe
 	statusSegment Status = 0xff
@@ -189,7 +191,7 @@ func (s Status) Error() string {
 }
 
 // Refused reports whether the status is a refusal.
-func (s Status) Refused() bool { return s > StatusMore && s != StatusWants }
+func (s Status) Refused() bool { return s > StatusMore && s != StatusWants && s != StatusPaused }
 
 // A Reply is the outcome of one command.
 type Reply struct {
@@ -204,7 +206,7 @@ type replyFormat struct{}
 func (replyFormat) String() string { return "reply of the TA" }
 
 // DecodeReplies splits the output of EntryCall. A call stops after a refusal, a StatusWants or an ingest's
-// StatusMore, and when its output is nearly full, so there may be fewer replies than commands.
+// StatusMore or StatusPaused, and when its output is nearly full, so there may be fewer replies than commands.
 func DecodeReplies(output []byte) (replies []Reply, segments [][]byte, err error) {
 	d := &decoder{rest: output}
 	var taken []Want

@@ -165,6 +165,19 @@ func TestWithoutAWindowOnlyTheRowThatFailsIsLeftOut(t *testing.T) {
 	})
 }
 
+// The lane pauses such a frame several times. No row may then be lost or counted twice, even if all so far were dropped.
+func TestAFrameOfSlowRowsIsIngestedInTurns(t *testing.T) {
+	t.Parallel()
+	var rows strings.Builder
+	for i := range 3000 {
+		fmt.Fprintf(&rows, "0,%d,\n", i)
+	}
+	slow := Step("filter", "for i = 1, 70000 do end return row.n >= 1500 and row.n % 500 == 0")
+	expectRows(t, runner(t, "--lanes 1").Run(t, 0, Pipeline("slow", "", slow, "{select: ['n']}"), rows.String()), []string{"1500", "2000", "2500"})
+	sum := "{aggregate: {values: {total: 'sum(n)'}}}"
+	expectRows(t, runner(t, "--lanes 1").Run(t, 0, Pipeline("slow", "1h", slow, sum), rows.String()), []string{firstHour + "6000"})
+}
+
 // Were each row to run to its limit, this would take the run past its patience.
 func TestAWindowOfEndlessLoopsRunsFewOfThem(t *testing.T) {
 	var rows strings.Builder

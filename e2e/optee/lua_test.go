@@ -88,6 +88,22 @@ func runScript(t *testing.T, code string) []byte {
 	return do(t, lanes[1], wire.Command{Kind: wire.CommandEmit, Time: window, Array: array, Last: true}).Answer
 }
 
+// OP-TEE has two threads for all pipelines, so no call may keep one for a whole frame of slow rows.
+func TestAnIngestOfSlowRowsGivesItsThreadBack(t *testing.T) {
+	signed, session := must(luaPlan("for i = 1, 135000 do end").Sign(fleet))(t), newSession(t, attestLua(t).Instances[0].Key)
+	lane, batch := must(tee.Open(luaDevice, fleet.Public(), signed, 2<<20))(t), wire.NewBatch(layout)
+	defer func() { must(0, lane.Close())(t) }()
+	do(t, lane, wire.Command{Kind: wire.CommandSession, Time: wire.Dawn, Document: session.Hello})
+	for range 520 {
+		batch.Add(window, make([]wire.Value, len(layout.Fields)))
+	}
+	frame := wire.Command{Kind: wire.CommandIngest, Document: session.Seal(wire.Progress{WatermarkBefore: window - 1, WatermarkAfter: window - 1, Revision: 1}, batch)}
+	if replies := must(lane.Call(frame, frame))(t); len(replies) != 1 || replies[0].Status != wire.StatusPaused {
+		t.Errorf("got %+v", replies)
+	}
+	do(t, lane, frame)
+}
+
 // The compiler lets none of these through, but a host can sign plans of its own. The deepest try the TA's stack.
 func TestCodeThatDoesNotCompileFailsItsRows(t *testing.T) {
 	for code, want := range map[string]string{

@@ -18,7 +18,6 @@ static void *escape[5];
 
 __attribute__((noreturn, noinline, cold)) static void stop(enum outcome why) {
   stopped = why;
-  steps_left = LONG_MAX;
   __builtin_longjmp(escape, 1);
 }
 

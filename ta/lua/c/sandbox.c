@@ -54,7 +54,7 @@ struct request {
   void *handle;
   const struct cell *inputs;
   struct cell *outputs;
-  uint32_t input_count, output_count, task, kept, line;
+  uint32_t input_count, output_count, task, kept, line, steps;
 };
 
 /* Whether the stack holds an acc, and where the call that gave it returned. */
@@ -95,8 +95,7 @@ static enum outcome guard(Pfunc work, struct request *request, long steps) {
   } else {
     request->size = 0;
   }
-  steps_left = LONG_MAX, image.torn = 1, folding = 0;
-  if (request->line == 0) request->line = line_of(place);
+  image.torn = 1, folding = 0;
   return stopped;
 }
 
@@ -246,5 +245,8 @@ enum outcome sandbox_call(struct request *request) {
     if (request->task >= FIRST) lua_pushnil(image.L);
   }
   folding = request->task == FIRST || request->task == NEXT;
-  return guard(call, request, CALL_STEPS);
+  enum outcome outcome = guard(call, request, CALL_STEPS);
+  request->steps = (uint32_t)(CALL_STEPS - steps_left), steps_left = LONG_MAX;
+  if (outcome != FINE && request->line == 0) request->line = line_of(place);
+  return outcome;
 }

@@ -109,13 +109,14 @@ struct Request {
     task: Task,
     kept: u32,
     line: u32,
+    steps: u32,
 }
 
 impl Request {
     fn new(text: &[u8], task: Task) -> Self {
         let (size, text, handle, inputs, outputs) =
             (text.len(), text.as_ptr(), ptr::null_mut(), ptr::null(), ptr::null_mut());
-        Self { text, size, handle, inputs, outputs, input_count: 0, output_count: 0, task, kept: 0, line: 0 }
+        Self { text, size, handle, inputs, outputs, input_count: 0, output_count: 0, task, kept: 0, line: 0, steps: 0 }
     }
 }
 
@@ -140,6 +141,8 @@ struct Script {
 pub struct Sandbox {
     scripts: Vec<Script>,
     finished: bool,
+    /// What its calls have taken, for whoever wants to count.
+    pub steps: u64,
     /// If a script does not compile or fit, every call fails as that did.
     broken: Option<Failure>,
 }
@@ -165,7 +168,7 @@ impl Sandbox {
     pub fn new(memory: &'static mut [u64]) -> Option<Self> {
         // SAFETY: the memory is large enough, and ours for good.
         let opened = memory.len() >= MEMORY_WORDS && unsafe { sandbox_open(memory.as_mut_ptr(), &host::HOST) };
-        opened.then(|| Self { scripts: Vec::new(), finished: false, broken: None })
+        opened.then(|| Self { scripts: Vec::new(), finished: false, steps: 0, broken: None })
     }
 
     /// Compiles a script. Returns none if the general heap is short, or after a call.
@@ -216,7 +219,9 @@ impl Sandbox {
         (request.handle, request.inputs, request.outputs) = (script.code, inputs.as_ptr(), outputs.as_mut_ptr());
         (request.input_count, request.output_count) = (inputs.len() as u32, outputs.len() as u32);
         // SAFETY: the image is finished, the handles are its own, and the cells and their strings outlive the call.
-        unsafe { outcome(sandbox_call(&mut request), &request, index) }?;
+        let outcome = unsafe { outcome(sandbox_call(&mut request), &request, index) };
+        self.steps += u64::from(request.steps);
+        outcome?;
         Ok(match task {
             Task::Filter | Task::Map if request.kept == 0 => None,
             Task::Map | Task::Finish => Some(Fields(outputs.iter())),

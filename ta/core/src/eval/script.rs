@@ -21,6 +21,8 @@ const SCRIPTS: usize = 64;
 const CODE_BYTES: usize = 64 << 10;
 /// The strings that the scripts give for one batch.
 const MADE_BYTES: usize = 64 << 10;
+/// An ingest gives its thread back after so many steps, as OP-TEE has few for all pipelines.
+const TURN_STEPS: u64 = 1 << 26;
 /// The panes whose failures are known at once.
 const PANES: usize = 256;
 
@@ -111,6 +113,11 @@ impl Scripts {
     pub fn place(&mut self, window: Window, times: &[i64], (earliest, latest): (i64, i64)) {
         let one = Some(window.pane(earliest)).filter(|&pane| pane == window.pane(latest));
         self.panes.iter_mut().zip(times).for_each(|(pane, &time)| *pane = one.unwrap_or_else(|| window.pane(time)));
+    }
+
+    /// Whether the scripts have had their turn. If so, the next one begins.
+    pub fn end_turn(&mut self) -> bool {
+        self.sandbox.as_mut().filter(|sandbox| sandbox.steps >= TURN_STEPS).map(|sandbox| sandbox.steps = 0).is_some()
     }
 
     /// A reduce gives a group's row in place of the row after its last. Returns a batch's size with one for the last group.

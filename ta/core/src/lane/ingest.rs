@@ -89,8 +89,8 @@ impl<P: Platform> Lane<P> {
                 store: &mut self.store,
                 touched: [0; ARRAYS / 64],
             };
-            let finished = pass.run::<P>(&mut progress);
-            let touched = pass.touched;
+            let step = pass.run::<P>(&mut progress);
+            let (finished, touched) = (step == Step::Done, pass.touched);
 
             let mut outputs = slots(touched).map(|slot| {
                 let lead = self.table.get(slot).label.start.wrapping_sub(watermark);
@@ -133,7 +133,7 @@ impl<P: Platform> Lane<P> {
             }
             if !finished {
                 self.suspended = Some(Suspended { sender: index, sequence, stage: stage_index, progress });
-                return Ok(Step::More);
+                return Ok(step);
             }
             (progress, resumed) = (fresh, false);
         }
@@ -164,13 +164,13 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    /// Returns whether it reached the end of the frame.
-    fn run<P: Platform>(&mut self, progress: &mut Progress) -> bool {
+    /// Returns `Done` if it reached the end of the frame.
+    fn run<P: Platform>(&mut self, progress: &mut Progress) -> Step {
         let (mut times, mut rows) = ([0; BATCH_ROWS], [0; BATCH_ROWS]);
         // What an upstream window that failed would have given is unknown, so its pane fails here even with no row.
         let start = self.window.pane(self.frame.base_time);
         if self.frame.failed && start >= progress.cutoff {
-            let Some(slot) = self.open::<P>(start) else { return false };
+            let Some(slot) = self.open::<P>(start) else { return Step::More };
             self.table.get(slot).failure.add(UPSTREAM_FAILED);
         }
         #[cfg(feature = "lua")]
@@ -194,12 +194,16 @@ impl Pass<'_> {
             let one_pane = self.window.pane(bounds.0) == self.window.pane(bounds.1);
             if let Err(row) = self.deliver::<P>(&rows[..count], times, one_pane) {
                 progress.row = first + row;
-                return false;
+                return Step::More;
             }
             let next = first + times.len();
             *progress = Progress { row: next, batch: next, cutoff, late: progress.late + late };
+            #[cfg(feature = "lua")]
+            if next < frame.rows && self.registers.scripts.end_turn() {
+                return Step::Paused;
+            }
         }
-        true
+        Step::Done
     }
 
     /// Returns the cutoff after these rows, and how many of them were late.

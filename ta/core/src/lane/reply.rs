@@ -16,6 +16,9 @@ pub enum Step {
     More = 1,
     /// A scan needs a chunk.
     Wants = 10,
+    /// An ingest has run scripts for long, and goes on when it is repeated.
+    #[cfg(feature = "lua")]
+    Paused = 11,
 }
 
 pub struct Replies<'a> {
