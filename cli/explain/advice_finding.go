@@ -129,7 +129,7 @@ var findingAdvice = map[string]findingKind{
 	"UpstreamIncorrect": {
 		verdict: v1alpha1.VerdictIncorrect, expected: "Every result that it rests on is correct.", scope: upstreamScope,
 		Advice: advise("An instance that this one reads has an Incorrect verdict, and a result is no better than its inputs.",
-			do("Do not use the result. Do not revoke this node for it: deal with the one where the fault arose.")),
+			do("Do not use the result. Do not revoke this node for it: deal with the one where the fault arose."), exportEvidence),
 	},
 	"UpstreamPartial": partial("It rests on a result that is Partial.", "Every result that it rests on is complete.",
 		do("The finding upstream names what is missing.")).about(upstreamScope),
