@@ -42,7 +42,7 @@ func flights(b *testing.B) (string, int64) {
 	year, err := io.ReadAll(unpacked)
 	check(b, err)
 	_, rows, _ := bytes.Cut(year, []byte("\n"))
-	path, input := filepath.Join(b.TempDir(), "flights.csv"), append(year, bytes.Repeat(rows, copies-1)...)
+	path, input := filepath.Join(b.TempDir(), "flights.csv"), slices.Concat(year, bytes.Repeat(rows, copies-1))
 	check(b, os.WriteFile(path, input, 0o600))
 	return path, int64(len(input))
 }

@@ -98,6 +98,16 @@ func (r Runner) Bombs(t *testing.T) {
 	}
 }
 
+// Libraries returns the CSV that testdata/libraries.lua gives for the rows from 1 to count.
+func (r Runner) Libraries(t *testing.T, count int) string {
+	var rows strings.Builder
+	for n := range count {
+		fmt.Fprintf(&rows, "0,%d,\n", n+1)
+	}
+	step := Step("map", read(t, "e2e", "lua", "testdata", "libraries.lua"), "fields: [{name: out, type: string, maxBytes: 4096}]")
+	return r.Run(t, 0, Pipeline("libraries", "", step, "{select: [out]}"), rows.String()).Stdout()
+}
+
 // Flights holds the job of bench/stages to the answers of the case flights-delayed: all, or those of its first window.
 func (r Runner) Flights(t *testing.T, pipeline string, all bool) {
 	checker := program.Root(t, "..", "shared", "cases", "check")

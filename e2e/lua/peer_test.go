@@ -29,12 +29,7 @@ func TestTheLibrariesAgreeWithPlainLua(t *testing.T) {
 	code := read(t, "e2e", "lua", "testdata", "libraries.lua")
 	const count = 3000
 	want := plain(t, fmt.Sprintf("local function step(row) %s end for n = 1, %d do print(step({n = n}).out) end", code, count), "")
-	var rows strings.Builder
-	for n := range count {
-		fmt.Fprintf(&rows, "0,%d,\n", n+1)
-	}
-	run := runner(t, "--lanes 1").Run(t, 0, Pipeline("peer", "", Step("map", code, "fields: [{name: out, type: string, maxBytes: 4096}]"), "{select: [out]}"), rows.String())
-	got, err := csv.NewReader(strings.NewReader(run.Stdout())).ReadAll()
+	got, err := csv.NewReader(strings.NewReader(runner(t, "--lanes 1").Libraries(t, count))).ReadAll()
 	if check(t, err); len(got) != count+1 {
 		t.Fatalf("got %d lines", len(got))
 	}

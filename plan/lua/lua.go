@@ -146,7 +146,7 @@ func (p *parser) statement() {
 	case p.accept("function"):
 		p.namedFunction(open)
 	case p.accept("local"):
-		p.local(open)
+		p.local()
 	case p.accept("::"):
 		p.label(open)
 	case p.accept("goto"):
@@ -200,8 +200,9 @@ func (p *parser) namedFunction(open token) {
 	p.assign(target, open)
 }
 
-func (p *parser) local(open token) {
-	if open = p.token; p.accept("function") {
+func (p *parser) local() {
+	open := p.token
+	if p.accept("function") {
 		p.declare(p.name())
 		p.functionBody(open, nil)
 		return
