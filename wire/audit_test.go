@@ -100,7 +100,8 @@ func TestRecordsThatBreakCodec1(t *testing.T) {
 		{"cut short", spell(beginRelease, "0 0 00000000")},
 		{"cut short", spell(beginScan, changed, "0001 110 000000000 0")}, // with none of its 256 inputs
 		{"an unknown record", spell(sameAgain)},
-		{"an unknown record", spell("1 1111 1 0")},
+		{"cut short", spell("1 1111 1 0")},                                                   // a dispatch with no digest
+		{"an index is out of range", spell("1 1111 1", changed, "001 00 00 0")},              // a third kind of note
 		{"an index is out of range", spell(beginRelease, changed, "010 0")},                  // slot -1
 		{"an index is out of range", spell(beginRelease, changed, "0001 101 00000000000 0")}, // slot 1024
 		{"an index is out of range", spell(beginCite, "0 011 0")},                            // an id that was never written

@@ -38,6 +38,8 @@ type Join struct {
 	Offer []byte `json:"offer"`
 	// Live says that the sender's watermark follows its clock, so that it is not idle while its frames come.
 	Live bool `json:"live,omitempty"`
+	// Followed says that a later incarnation has begun, and will join once this one has ended.
+	Followed bool `json:"followed,omitempty"`
 }
 
 // An Offer is of an incarnation's frames from First on: the node has acknowledged those before it.

@@ -34,6 +34,8 @@ func formats() map[Kind]format {
 		KindSegment:   {"segment-0", instanceKey, decoding(DecodeSegment)},
 		KindFrame:     {"frame-narrow", nil, decoding(DecodeFrameHeader)},
 		KindPart:      {"part-folds", nil, decoding(DecodePart)},
+		KindParcel:    {"parcel-0", nil, decoding(DecodeParcel)},
+		KindFetch:     {"fetch", nil, decoding(DecodeFetch)},
 		KindChunk:     {"chunk", nil, decoding(ChunkOrigin)},
 		KindControl:   {"control-join", nil, decoding(DecodeControl)},
 		KindFailure:   {"failure", nil, decoding(DecodeFailure)},
@@ -122,8 +124,8 @@ func TestNoDocumentPassesAsAnotherKindOrVersion(t *testing.T) {
 		}
 		refused(0, 'X', "it is something else")
 		newest := byte(1)
-		if kind == KindEvidence {
-			newest = quotedVersion
+		if kind == KindEvidence || kind == KindPlan || kind == KindFrame {
+			newest = 2
 		}
 		for _, unknown := range []byte{0, newest + 1} {
 			refused(3, unknown, fmt.Sprintf("it has format version %d, and this release reads version %d", unknown, newest))

@@ -31,6 +31,7 @@ func FuzzDocuments(f *testing.F) {
 	for kind, format := range all {
 		f.Add(byte(kind), format.content(f))
 	}
+	f.Add(byte(KindPlan), signedPart(vector(f, "plan-outlets")))
 	f.Fuzz(func(t *testing.T, kind byte, content []byte) {
 		format, ok := all[Kind(kind)]
 		if !ok {
@@ -62,6 +63,8 @@ func FuzzRecords(f *testing.F) {
 		f.Add(plainOf(f, start, name+".codec-1"))
 	}
 	f.Add(plainOf(f, "lane-start-extremes.codec-1", "segment-extremes.codec-1"))
+	f.Add(plainOf(f, "lane-start-outlets", "segment-dispatch"))
+	f.Add(plainOf(f, "lane-start-linked", "segment-origin"))
 	f.Fuzz(func(t *testing.T, plain []byte) {
 		records, err := boundedRecords(t, plain)
 		onlyMalformed(t, err)

@@ -37,6 +37,8 @@ type Run struct {
 	Started  int64 `json:"started"`
 	Previous int64 `json:"previous,omitempty"`
 	Since    int64 `json:"since"`
+	// Horizon is later than all that the runs before it were about. It is left out unless that is ahead of the centre's clock.
+	Horizon int64 `json:"horizon,omitempty"`
 	// The verdict gives it so many Frames, from First on.
 	First  uint64 `json:"first"`
 	Frames uint64 `json:"frames"`
@@ -53,8 +55,7 @@ func (r Run) Hello(upstream Instance, sender string, schema Digest) Hello {
 		digest := sha256.Sum256(e)
 		return ID(digest[:])
 	}
-	// The run before has given its end frame, unless retention took that first. Only the clock then bounds its rows.
-	hello := Hello{Sender: sender, Schema: schema, Incarnation: incarnation(r.Started), Started: r.Started, Horizon: r.Started}
+	hello := Hello{Sender: sender, Schema: schema, Incarnation: incarnation(r.Started), Started: r.Started, Horizon: max(r.Started, r.Horizon)}
 	if r.Previous != 0 {
 		hello.Previous = incarnation(r.Previous)
 	}

@@ -1,6 +1,7 @@
 """The bytes that Go and Rust froze."""
 
 import base64
+import hashlib
 import json
 import math
 from dataclasses import replace
@@ -29,7 +30,7 @@ from tidelock._assembler import Assembler, Part, _documents
 from tidelock._bus import Access
 from tidelock._frame import Hello, Progress, Session, encode_rows
 from tidelock._grant import TryAgainError
-from tidelock._keys import verify
+from tidelock._keys import sign, verify
 from tidelock._plan import Panes, open_certificate, open_plan
 from tidelock._result import decode_rows
 from tidelock._rows import to_cells
@@ -209,6 +210,29 @@ def test_verdict():
         columns=tuple(map(Column, "abcde", ["bool", "int64", "float64", "string", "time"])),
         ordered=False,
     )
+
+
+def test_a_plan_with_outlets_reads_as_the_one_without():
+    plan = open_plan(FLEET.public, vector("plan-outlets"))
+    assert plan.digest == hashlib.sha256(vector("plan-outlets")[:-64]).digest()
+    assert replace(plan, digest=PLAN.digest) == PLAN
+
+
+def test_a_plan_that_reads_a_pipeline():
+    [sender] = open_plan(FLEET.public, vector("plan-linked")).senders
+    assert (sender.name, sender.key, sender.source.schema) == (
+        "pipeline:rooms:edge-1.lab",
+        FLEET.public,
+        vector("schema"),
+    )
+
+
+def test_a_passed_verdict_is_counted_and_is_no_result():
+    assembler = Assembler(FLEET.public, READER)
+    assert assembler.open(vector("verdict")).number == 17
+    assert assembler.open(vector("verdict-passed")) is None
+    following = json.loads(vector("verdict")[4:-64]) | {"number": 19}
+    assert assembler.open(sign(FLEET, Kind.VERDICT.encode(following))).number == 19
 
 
 def test_bundle():

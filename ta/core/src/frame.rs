@@ -12,6 +12,8 @@ use core::ops::Range;
 pub const PARCEL_AT: usize = 4 * 8 + ORIGIN_BYTES + 1 + NODE_BYTES;
 const ORIGIN_BYTES: usize = 48;
 const NODE_BYTES: usize = 255;
+/// A parcel's failure is 1 if it only lacks some rows. Those of a window that failed may be wrong.
+const WINDOW_FAILED: u8 = 2;
 
 /// Where a field's parts start in the lane's text. `nulls` is 0 if no row is null.
 #[derive(Clone, Copy, Default)]
@@ -90,8 +92,11 @@ impl<'a> Frame<'a> {
         }
         let mut reader = Reader::new(&self.text[..parcel.end]);
         reader.take(parcel.start)?;
-        (self.failed, self.rows) = (reader.flag()?, reader.count(limits::FRAME_ROWS)?);
-        self.read_columns(reader)
+        let failure = reader.u8()?;
+        (self.failed, self.rows) = (failure != 0, reader.count(limits::FRAME_ROWS)?);
+        self.read_columns(reader)?;
+        self.rows = if failure == WINDOW_FAILED { 0 } else { self.rows };
+        well_formed(failure <= WINDOW_FAILED)
     }
 
     fn read_columns(&mut self, mut reader: Reader) -> Result<()> {

@@ -31,6 +31,6 @@ static SEEN: [[AtomicU8; 16]; 19] = [const { [const { AtomicU8::new(0) }; 16] };
 libfuzzer_sys::fuzz_target!(|script: &[u8]| HOST.with_borrow_mut(|host| {
     host.play(script);
     for (kind, status) in std::mem::take(&mut host.tally).into_keys() {
-        SEEN[usize::from(kind.min(18))][usize::from(status)].store(1, Relaxed);
+        SEEN[usize::from(kind.min(18))][usize::from(status.min(15))].store(1, Relaxed);
     }
 }));

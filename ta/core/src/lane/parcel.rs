@@ -26,7 +26,8 @@ impl<P: Platform> Lane<P> {
         let mut parcel = Writer::document(Kind::Parcel, &mut cast_slice_mut(document)[TEXT_BYTES..])?;
         parcel.put(&self.id)?.put(&of.number.to_le_bytes())?.put(&of.parcels.count.to_le_bytes())?;
         let clear = parcel.put(&outlet.address)?.put(wrapped)?.position();
-        parcel.put(&[u8::from(self.inputs.failure.step != 0)])?;
+        // As in a part, a window that failed keeps the size of its rows. The TA that opens it drops them.
+        parcel.put(&[u8::from(self.inputs.failure.step != 0) << u8::from(self.plan.window.exists())])?;
         outlet.write(self.plan.output(), &rows[..words], cast_slice_mut(self.store.row), &mut parcel)?;
         keys::seal::<P>(key, of.number, of.parcels.count, &mut parcel, clear)?;
         of.parcels.add::<P>(parcel.written())?;

@@ -114,17 +114,22 @@ pub fn hello(sender: &str, schema: &[u8; 32], instance: &Key) -> Vec<u8> {
 
 pub fn hello_to(sender: &str, schema: &[u8; 32], instance: &[u8]) -> Vec<u8> {
     let clear = bytes![b"TLH\x01", blob(sender), schema, INCARNATION, [0; 16], le!(0 => i64), le!(DAWN => i64)];
+    bytes![clear, wrap(instance, &bytes![b"tidelock/1 session", Sha256::digest(&clear)])]
+}
+
+/// Seals the one key of these tests to an instance.
+fn wrap(instance: &[u8], info: &[u8]) -> Vec<u8> {
     let mut key = SESSION_KEY;
     let (point, tag) = hpke::single_shot_seal_inout_detached_with_rng::<AesGcm128, HkdfSha256, DhP256HkdfSha256>(
         &OpModeS::Base,
         &Deserializable::from_bytes(&instance[65..]).unwrap(),
-        &bytes![b"tidelock/1 session", Sha256::digest(&clear)],
+        info,
         (&mut key[..]).into(),
         &[],
         &mut Fixed,
     )
     .unwrap();
-    bytes![clear, point.to_bytes(), key, tag.to_bytes()]
+    bytes![point.to_bytes(), key, tag.to_bytes()]
 }
 
 /// A row of the source in `plans`.
@@ -156,12 +161,16 @@ pub fn columns(rows: &[Row]) -> Vec<u8> {
 }
 
 pub fn seal_frame(sequence: u64, revision: u64, plain: Vec<u8>) -> Vec<u8> {
-    seal_frame_or_end(sequence, revision, false, plain)
+    seal_frame_of_version(1, sequence, revision, false, plain)
 }
 
-pub fn seal_frame_or_end(sequence: u64, revision: u64, end: bool, mut plain: Vec<u8>) -> Vec<u8> {
-    let header = bytes![b"TLF\x01", INCARNATION, sequence.to_le_bytes(), revision.to_le_bytes(), [u8::from(end)]];
-    let nonce: [u8; 12] = bytes![sequence.to_le_bytes(), [0; 4]].try_into().unwrap();
+pub fn seal_frame_of_version(version: u8, sequence: u64, revision: u64, end: bool, plain: Vec<u8>) -> Vec<u8> {
+    let progress = bytes![sequence.to_le_bytes(), revision.to_le_bytes(), [u8::from(end)]];
+    seal(bytes![b"TLF", [version], INCARNATION, progress], sequence, plain)
+}
+
+fn seal(header: Vec<u8>, number: u64, mut plain: Vec<u8>) -> Vec<u8> {
+    let nonce: [u8; 12] = bytes![number.to_le_bytes(), [0; 4]].try_into().unwrap();
     let cipher = Aes128Gcm::new(&SESSION_KEY.into());
     let tag = cipher.encrypt_inout_detached(&nonce.into(), &header, (&mut plain[..]).into()).unwrap();
     bytes![header, plain, tag]
@@ -169,4 +178,19 @@ pub fn seal_frame_or_end(sequence: u64, revision: u64, end: bool, mut plain: Vec
 
 pub fn frame(sequence: u64, rows: &[Row]) -> Vec<u8> {
     seal_frame(sequence, 1, columns(rows))
+}
+
+/// The clear header of a parcel from an upstream lane to an instance.
+pub fn parcel_header(lane: u8, instance: &[u8]) -> Vec<u8> {
+    bytes![b"TLT\x01", [lane; 16], [0; 8 + 4 + 16], wrap(instance, &bytes![b"tidelock/1 parcel", [lane; 16]])]
+}
+
+pub fn parcel(header: &[u8], plain: Vec<u8>) -> Vec<u8> {
+    seal(header.into(), 0, plain)
+}
+
+/// The plaintext of a frame from the centre. Its `times` are the two watermarks, the stamp and that of its rows.
+pub fn cargo(times: [i64; 4], origin: &[u8], node: &str, parcel: &[u8]) -> Vec<u8> {
+    let name = bytes![le!(node.len() => u8), node, vec![0; 255 - node.len()]];
+    bytes![times.map(i64::to_le_bytes).concat(), origin, name, parcel]
 }

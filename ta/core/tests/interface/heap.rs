@@ -1,8 +1,8 @@
 //! Holds the TA to the heap that its shells provide. `Lane::enter` runs every entry of every test under this limit.
 
-use crate::documents::{DAWN, FLEET, HELLO, blob, bytes, frame, list, open_request, rows};
+use crate::documents::{DAWN, FLEET, HELLO, SENDER, blob, bytes, frame, list, open_request, rows};
 use crate::lane::*;
-use crate::plans::{CONST, COUNT, INTEGER, LAST, Plan, Stage, UID};
+use crate::plans::{CONST, COUNT, INTEGER, LAST, Outlet, Plan, Stage, UID};
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -127,9 +127,26 @@ fn the_largest_plan_of_version_2_scans_at_least_64_inputs_in_the_smallest_lane()
     lane.done(Emit { window: 0, array, last: true });
 }
 
+fn widest_outlet() -> Outlet {
+    Outlet {
+        to: SENDER.points.clone(),
+        partition: 0,
+        partitions: 1,
+        by: (0..128).collect(),
+        columns: (0..128).collect(),
+    }
+}
+
+#[test]
+fn the_most_outlets_fit_the_largest_plan_in_place_of_half_of_its_senders() {
+    let plan = Plan { outlets: vec![widest_outlet(); 32], ..largest() };
+    assert_eq!(Lane::open(&plan.signed(), *LANE_BYTES.start()).err(), Some(Refusal::Full));
+    Lane::ready_in(&Plan { senders: 128, ..plan }, *LANE_BYTES.start());
+}
+
 #[test]
 fn a_heap_that_runs_out_at_any_point_is_a_refusal_that_leaves_nothing_behind() {
-    let request = open_request(1 << 20, &Plan { readers: 1, ..largest() }.signed());
+    let request = open_request(1 << 20, &Plan { readers: 1, outlets: vec![widest_outlet()], ..largest() }.signed());
     for heap_limit_bytes in (0..220 << 10).step_by(11 << 10) {
         let mut lane = Lane::unopened();
         lane.heap_limit_bytes = heap_limit_bytes;

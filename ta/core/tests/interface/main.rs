@@ -8,6 +8,7 @@ mod engine;
 mod heap;
 mod lane;
 mod offers;
+mod parcels;
 mod plans;
 mod platform;
 mod quotes;

@@ -50,6 +50,16 @@ pub struct Stage {
     pub keys: u16,
 }
 
+#[derive(Clone, Debug, Default)]
+pub struct Outlet {
+    /// The points of the instance that it is for.
+    pub to: Vec<u8>,
+    pub partition: u16,
+    pub partitions: u16,
+    pub by: Vec<u16>,
+    pub columns: Vec<u16>,
+}
+
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub version: u8,
@@ -67,7 +77,10 @@ pub struct Plan {
     pub senders: usize,
     /// The senders take turns at this many of the sources.
     pub fed_sources: usize,
+    /// Whether the senders have the fleet's key.
+    pub from_centre: bool,
     pub readers: usize,
+    pub outlets: Vec<Outlet>,
 }
 
 pub fn load(column: u16) -> Op {
@@ -105,7 +118,9 @@ impl Default for Plan {
             stages: vec![aggregate, output],
             senders: 1,
             fed_sources: 1,
+            from_centre: false,
             readers: 1,
+            outlets: vec![],
         }
     }
 }
@@ -139,6 +154,12 @@ fn stage_of_version_2(this: &Stage) -> Vec<u8> {
     bytes![stage(this), order, [u8::from(this.previous)], sets]
 }
 
+fn outlet(this: &Outlet) -> Vec<u8> {
+    let [by, columns] = [&this.by, &this.columns].map(|columns| list(columns, |column| column.to_le_bytes().into()));
+    let share = bytes![this.partition.to_le_bytes(), this.partitions.to_le_bytes(), by, columns];
+    bytes![[this.partition as u8; 16], this.to, share, blob(UID), blob(NODE), blob("lab/total")]
+}
+
 impl Plan {
     fn program(&self) -> Vec<u8> {
         let source = |fields: &Vec<Field>| bytes![SCHEMA, self.max_delay.to_le_bytes(), list(fields, field)];
@@ -157,16 +178,19 @@ impl Plan {
 
     pub fn unsigned(&self) -> Vec<u8> {
         let sources: Vec<usize> = (0..self.senders).map(|sender| sender % self.fed_sources).collect();
+        let (sender, has_outlets) = (if self.from_centre { &FLEET } else { &SENDER }, !self.outlets.is_empty());
         bytes![
-            b"TLP\x01",
+            b"TLP",
+            [1 + u8::from(has_outlets)],
             blob(self.uid),
             blob(NODE),
             self.revision.to_le_bytes(),
             self.epoch.to_le_bytes(),
             blob(self.program()),
-            list(&sources, |source| bytes![blob("gateway"), le!(*source => u16), SENDER.points]),
+            list(&sources, |source| bytes![blob("gateway"), le!(*source => u16), sender.points]),
             list(&vec![(); self.readers], |()| bytes![blob("dashboard"), SENDER.points]),
             blob("{}"),
+            if has_outlets { list(&self.outlets, outlet) } else { vec![] },
         ]
     }
 }

@@ -47,7 +47,7 @@ fn a_plan_that_the_fleet_key_did_not_sign() {
 #[test]
 fn a_signed_document_of_another_kind_or_version() {
     let plan = Plan::default().signed();
-    for header in [b"TLC\x01", b"TLP\x02"] {
+    for header in [b"TLC\x01", b"TLP\x00", b"TLP\x02", b"TLP\x03"] {
         assert_eq!(opening(&FLEET.sign(&bytes![header, unsigned(&plan)[4..]])), Some(Malformed));
     }
 }

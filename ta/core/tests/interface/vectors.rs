@@ -1,8 +1,8 @@
 //! The TA's half of the frozen vectors. `wire/testdata/README.md` describes them, and Go reads what these answers mean.
 
-use crate::documents::{HELLO, INSTANCE, Key, blob, columns, frame, open_request, rows, seal_frame, unsigned};
+use crate::documents::*;
 use crate::lane::*;
-use crate::plans::{PANE, Plan};
+use crate::plans::{NODE, PANE, Plan};
 use crate::platform::{Fixed, counting};
 use std::collections::BTreeMap;
 use std::{env, fs};
@@ -150,6 +150,45 @@ fn transcript_of_extremes() -> Vec<(String, Vec<u8>)> {
     t.lines
 }
 
+/// A window goes out in three parcels, and each comes into a lane of the pipeline that reads it.
+fn transcript_of_links() -> Vec<(String, Vec<u8>)> {
+    Fixed::restart(0);
+    let (inputs, linked) = (frozen("inputs.txt"), frozen("../v2/links.txt"));
+    let mut t = Transcript { lane: Lane::unopened(), lines: Vec::new() };
+    t.start("lane-start-outlets", OPEN, &open_request(1 << 20, &linked["plan-outlets"]));
+    t.lane.done(Session { sender: GATEWAY, floor: NEW_YEAR - 1, hello: &inputs["hello"] });
+    let from = t.lane.done(Ingest { sender: GATEWAY, frame: &inputs["frame-narrow"] }).arrays()[0];
+    let array = t.lane.done(Run { stage: 1, window: NEW_YEAR, from }).reference();
+    let sealed = t.lane.transfer(Emit { window: NEW_YEAR, array, last: true });
+    let segment = t.call("dispatch", &[Flush]).remove(0).answer;
+    t.keep("segment-dispatch", &segment);
+
+    t.start("lane-start-linked", OPEN, &open_request(1 << 20, &linked["plan-linked"]));
+    let hello = FLEET.sign(&hello("pipeline:rooms:edge-1.lab", linked["schema"][..].try_into().unwrap(), &INSTANCE));
+    t.keep("hello-centre", &hello);
+    for (index, parcel) in (0..).zip(&sealed[..3]) {
+        t.lane.done(Session { sender: 0, floor: DAWN, hello: &hello }); // as one session has the key of one outlet
+        let times = [NEW_YEAR, NEW_YEAR + HOUR, NEW_YEAR + 2 * HOUR, NEW_YEAR + 1];
+        let frame = seal_frame_of_version(2, index, 3, false, cargo(times, &linked["origin"], NODE, parcel));
+        t.keep(&format!("parcel-{index}"), parcel);
+        t.keep(&format!("frame-cargo-{index}"), &frame);
+        // The last partition has no rows.
+        if let Some(&array) = t.lane.ingest(&frame).first() {
+            let part = t.lane.done(Emit { window: 0, array, last: true }).answer;
+            t.keep(&format!("part-linked-{index}"), &part);
+        }
+    }
+    let segment = t.call("origin", &[Flush]).remove(0).answer;
+    t.keep("segment-origin", &segment);
+    t.lines.retain(|(name, _)| !name.contains('.'));
+    t.lines
+}
+
+#[test]
+fn parcels_are_the_frozen_ones() {
+    assert_frozen("../v2/parcels.txt", "", &transcript_of_links());
+}
+
 /// The segments of all transcripts, as they are written now.
 const CODEC_1: &str = "../v2/codec-1.txt";
 
@@ -157,8 +196,12 @@ const CODEC_1: &str = "../v2/codec-1.txt";
 fn segments_are_the_frozen_ones() {
     let mut lines = [transcript(), transcript_of_scans(), transcript_of_extremes()].concat();
     lines.retain(|(name, _)| name.starts_with("segment-") || name == "lane-start-extremes");
-    let text: String = lines.iter().map(|(name, bytes)| format!("{name}.codec-1 {}\n", hex::encode(bytes))).collect();
-    let (path, text) = (format!("{FOLDER}/{CODEC_1}"), format!("# Frozen. See ../README.md.\n{text}"));
+    assert_frozen(CODEC_1, ".codec-1", &lines);
+}
+
+fn assert_frozen(file: &str, suffix: &str, lines: &[(String, Vec<u8>)]) {
+    let text: String = lines.iter().map(|(name, bytes)| format!("{name}{suffix} {}\n", hex::encode(bytes))).collect();
+    let (path, text) = (format!("{FOLDER}/{file}"), format!("# Frozen. See ../README.md.\n{text}"));
     if env::var("TIDELOCK_VECTORS").is_ok_and(|value| value == "write") {
         fs::write(&path, &text).unwrap();
     }

@@ -6,6 +6,7 @@
 pub mod dice;
 mod frame;
 mod graph;
+mod links;
 pub mod local;
 mod moves;
 mod plan;
@@ -16,6 +17,7 @@ use crate::lane::*;
 use crate::plans::{NODE, Plan, SCHEMA, UID};
 use crate::platform::Fixed;
 use dice::{Damage, Dice};
+use links::Links;
 use std::collections::{BTreeMap, BTreeSet};
 use tidelock_core::limits::LANE_BYTES;
 
@@ -38,9 +40,11 @@ pub type Tally = BTreeMap<(u8, u8), usize>;
 
 pub struct Host<T> {
     tee: T,
-    /// The key that the TA attests to for our pipeline, and a hello sealed to it.
+    /// The key that the TA attests to for our pipeline, a hello sealed to it by a sender and by the centre, and
+    /// how the parcels of two upstream lanes begin.
     instance: Vec<u8>,
-    hello: Vec<u8>,
+    hellos: [Vec<u8>; 2],
+    parcel_headers: [Vec<u8>; 2],
     pub tally: Tally,
 }
 
@@ -53,18 +57,21 @@ impl<T: Tee> Host<T> {
         let evidence = tee.enter(ATTEST, attest_request(1), &vec![], OUTPUT_BYTES).unwrap();
         let key = evidence.windows(UID.len()).position(|text| text == UID.as_bytes()).unwrap() + UID.len();
         let instance = evidence[key..][..130].to_vec();
-        let hello = SENDER.sign(&hello_to("gateway", &SCHEMA, &instance));
-        Self { tee, instance, hello, tally: Tally::new() }
+        let hellos = [&SENDER, &FLEET].map(|sender| sender.sign(&hello_to("gateway", &SCHEMA, &instance)));
+        let parcel_headers = [1, 2].map(|lane| parcel_header(lane, &instance));
+        Self { tee, instance, hellos, parcel_headers, tally: Tally::new() }
     }
 
     pub fn play(&mut self, script: &[u8]) {
         Fixed::restart(0);
         let mut dice = Dice(script);
-        let plan = plan::plan(&mut dice);
+        let mut plan = plan::plan(&mut dice);
+        let links = Links::new(script, &mut plan);
         let (arrays, chunks, ingest, waiting, references, running, free_bytes, frames, work_bytes) = Default::default();
         let mut game = Game {
             host: self,
             dice,
+            links,
             plan,
             arrays,
             chunks,
@@ -99,6 +106,7 @@ impl<T: Tee> Host<T> {
 struct Game<'a, T> {
     host: &'a mut Host<T>,
     dice: Dice<'a>,
+    links: Links<'a>,
     plan: Plan,
     /// Those of earlier lanes, and released ones, stay.
     arrays: Vec<Made>,
@@ -131,6 +139,10 @@ impl<T: Tee> Game<'_, T> {
         Ok(output)
     }
 
+    fn hello(&self) -> Vec<u8> {
+        self.host.hellos[usize::from(self.plan.from_centre)].clone()
+    }
+
     /// Gives a command with no mischief.
     fn plainly(&mut self, command: Command) -> Reply {
         Reply::all(&self.host.tee.enter(CALL, command.encode(), &vec![], OUTPUT_BYTES).unwrap()).pop().unwrap()
@@ -157,7 +169,7 @@ impl<T: Tee> Game<'_, T> {
         *self.host.tally.entry((0, refusal.unwrap_or(DONE))).or_default() += 1;
         if refusal.is_none() {
             self.free_bytes = Some(word(&self.plainly(Usage).answer, 8));
-            let hello = self.host.hello.clone();
+            let hello = self.hello();
             for sender in 0..self.dice.mostly(self.plan.fed_sources, &[0]) as u16 {
                 self.call(Session { sender, floor: DAWN, hello: &hello }.encode());
             }
@@ -184,7 +196,7 @@ impl<T: Tee> Game<'_, T> {
             let known = self.arrays.len();
             match answer.len() {
                 _ if answer.starts_with(b"TLA\x01") => file_chunk(&mut self.chunks, answer.clone()),
-                _ if answer.starts_with(b"TLR\x01") => {}
+                _ if answer.starts_with(b"TLR\x01") || answer.starts_with(b"TLT\x01") => {}
                 8 if kind == 2 || reply.reference() == 0 => _ = self.references.insert(reply.reference()),
                 8 => self.arrays.push(Made { array: reply.reference(), ..self.running }),
                 24.. => self.arrays.extend(reply.ingested(self.plan.version)),

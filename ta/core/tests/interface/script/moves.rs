@@ -69,20 +69,24 @@ impl<T: Tee> Game<'_, T> {
     fn frame(&mut self) -> Vec<u8> {
         let dice = &mut self.dice;
         let source = dice.below(self.plan.sources.len());
-        let plain = frame::columns(dice, &self.plan.sources[source]);
+        let fields = &self.plan.sources[source];
+        let (version, plain) = match self.links.brings_cargo() {
+            true => (2, self.links.cargo(dice, fields, &self.host.parcel_headers)),
+            false => (1, frame::columns(dice, fields)),
+        };
         self.frames += 1;
         let (sequence, revision) = (dice.mostly(self.frames, &[0, 1, 1 << 63, u64::MAX]), dice.mostly(1, &[0, 2]));
         // With the sequence of a frame that ran out of memory, other rows take its place half way.
         let sequence = dice.mostly(sequence, &[self.frames - 1]);
-        let frame = seal_frame_or_end(sequence, revision, dice.rarely(), dice.spoil(plain));
+        let frame = seal_frame_of_version(version, sequence, revision, dice.rarely(), dice.spoil(plain));
         self.ingest = Ingest { sender: dice.mostly(source as u16, &[1, 255, 256]), frame: &frame }.encode();
         self.ingest.clone()
     }
 
     fn session(&mut self, floor: i64) -> Vec<u8> {
         let hello = match self.dice.below(4) {
-            0 | 1 => self.host.hello.clone(),
-            2 => SENDER.sign(&self.dice.spoil(unsigned(&self.host.hello).into())),
+            0 | 1 => self.hello(),
+            2 => SENDER.sign(&self.dice.spoil(unsigned(&self.host.hellos[0]).into())),
             _ => SENDER.sign(&hello_to(self.dice.pick(&["stranger", ""]), &SCHEMA, &self.host.instance)),
         };
         Session { sender: self.dice.pick(&[0, 1, 255]), floor, hello: &hello }.encode()
