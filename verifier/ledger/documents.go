@@ -147,6 +147,7 @@ func (l *Ledger) adopt(plan *wire.Plan) bool {
 			l.notice(wire.Partial, b.plan, wire.Finding{Reason: "ComputationChanged", Message: fmt.Sprintf(
 				"revision %d computes something else, so some frames with rows have no result under revision %d", plan.Revision, b.plan.Revision)})
 		}
+		l.handChange(plan)
 		l.retire(len(l.live))
 		l.book, l.latest, l.overloaded = newBook(plan, l.now), nil, ""
 	}

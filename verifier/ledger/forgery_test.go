@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"encoding/json"
 	"math"
 	"math/rand/v2"
@@ -64,7 +65,7 @@ func (f *forger) arrayOrScanned() int {
 }
 
 func (f *forger) record() wire.Record {
-	r := wire.Record{Kind: wire.RecordKind(1 + f.choose(int(wire.RecordSettle))), SharedClock: f.flag(), UptimeMillis: f.time()}
+	r := wire.Record{Kind: wire.RecordKind(1 + f.choose(int(wire.RecordOrigin))), SharedClock: f.flag(), UptimeMillis: f.time()}
 	switch r.Kind {
 	case wire.RecordSession:
 		r.Sender, r.ID = f.choose(3), f.id()
@@ -93,8 +94,20 @@ func (f *forger) record() wire.Record {
 		r.Number, r.Parts = f.number(), uint32(f.choose(4)) // TestARunThatSpillsWithoutEndIsLetGo has the slow extreme
 	case wire.RecordSettle:
 		r.Window = f.time()
+	case wire.RecordDispatch:
+		r.Number, r.Parts = f.number(), uint32(f.mostly(4, 1, -1))
+	default:
+		r.Kind, r.Sender, r.Number, r.Origin = wire.RecordOrigin, f.choose(3), f.number(), f.origin()
 	}
 	return r
+}
+
+func (f *forger) origin() *wire.Origin {
+	return &wire.Origin{
+		From: f.time(), Until: f.time(), Sealed: f.flag(), Opens: f.flag(), Verdict: f.number(), Results: f.number(), Bytes: f.number(),
+		State: []wire.State{wire.Verified, wire.Stale, wire.Partial, wire.Incorrect}[f.choose(4)],
+		Trust: []wire.Trust{wire.TrustHardware, wire.TrustDevelopment, wire.TrustSimulated}[f.choose(3)],
+	}
 }
 
 func (f *forger) ingest() *wire.IngestRecord {
@@ -123,15 +136,27 @@ func (f *forger) step() {
 		f.parts.hold(part)
 		record.Digest = wire.ResultDigest([]wire.Digest{part.Digest()})
 	}
+	if record.Kind == wire.RecordDispatch {
+		id := wire.ResultID{Lane: lane.id, Number: record.Number}
+		for index := range uint32(f.choose(4)) {
+			f.parts.holdParcel(&wire.Parcel{ResultID: id, Index: index}, 100, f.number())
+		}
+		record.Digest, _ = f.parts.parcels(id).digest(record.Parts)
+	}
 	lane.backlog, f.backlog = append(lane.backlog, heldSegment{records: []wire.Record{record}}), f.backlog+1
 	if f.replay(); len(lane.backlog) > 0 && f.choose(16) < 15 {
 		lane.backlog, f.backlog = lane.backlog[:len(lane.backlog)-1], f.backlog-1
 	}
+	f.handOn()
 }
 
 func forgeryPlans(t testing.TB) []*wire.Plan {
 	key := fleet.Public()
 	a, b, right := wire.Sender{Name: "a", Key: key}, wire.Sender{Name: "b", Key: key}, wire.Sender{Name: "b", Source: 1, Key: key}
+	withOutlets := func(p *wire.Plan) *wire.Plan {
+		p.Outlets = []wire.Outlet{toHub, toOther}
+		return p
+	}
 	return []*wire.Plan{
 		planOf(t, "{size: 10s}", sums, a),
 		planOf(t, "{size: 30s, every: 10s}", sums, a, b),
@@ -139,6 +164,10 @@ func forgeryPlans(t testing.TB) []*wire.Plan {
 		planOf(t, "{size: 10s}", trend, a),
 		planOf(t, "{size: 10s}", "[{join: {with: other, by: [v]}}]", a, right),
 		planOf(t, "null", "[{union: {with: other}}]", a, right),
+		withOutlets(linkedPlan(t, "{size: 30s, every: 10s}", sums, "east", "west")),
+		withOutlets(linkedPlan(t, "{size: 1d, zone: Europe/Berlin}", sums, "east")),
+		withOutlets(linkedPlan(t, tens, trend, "east")),
+		withOutlets(linkedPlan(t, "null", "[]", "east")),
 	}
 }
 
@@ -160,6 +189,17 @@ func forge(t *testing.T, plans []*wire.Plan, script []byte) {
 	if len(verdicts) > len(script) || f.stateBytes() > 8192*(1+len(script)) {
 		t.Fatalf("%d bytes of script gave %d verdicts and %d bytes of state", len(script), len(verdicts), f.stateBytes())
 	}
+	// Whatever the node says, a frame's number has one meaning.
+	next := map[wire.Run]uint64{}
+	for _, verdict := range verdicts {
+		for _, run := range cmp.Or(verdict.Handover, &wire.Handover{}).Runs {
+			name := wire.Run{Address: run.Address, Started: run.Started}
+			if run.First != next[name] {
+				t.Fatalf("%+v does not go on from frame %d", run, next[name])
+			}
+			next[name] += run.Frames
+		}
+	}
 	f.heard = f.now.Add(time.Hour) // so that no report stops at the node's silence
 	f.Append(nil, f.now)
 	for _, statement := range []any{verdicts, f.Report(f.now), f.Report(f.heard)} {
@@ -177,7 +217,7 @@ func FuzzForgedRecords(f *testing.F) {
 
 func TestForgedRecordsDoTheLedgerNoHarm(t *testing.T) {
 	plans, random := forgeryPlans(t), rand.NewChaCha8([32]byte{})
-	for i := range 2000 {
+	for i := range 2500 {
 		script := make([]byte, 20+i%1000)
 		if _, err := random.Read(script); err != nil {
 			t.Fatal(err)

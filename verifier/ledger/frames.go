@@ -34,14 +34,14 @@ func (l *Ledger) session(plan *wire.Plan, sender wire.Sender, id wire.ID, hello 
 	b := l.book
 	in := b.incarnation(sender, id)
 	if !in.joined {
-		source := plan.Manifest.Sources[sender.Source].Time
+		source := &plan.Manifest.Sources[sender.Source]
 		in.joined, in.previous, in.started, in.stamp = true, hello.Previous, hello.Started, l.now.UnixMicro()
-		in.stages, in.maxDelay = b.program.Fed(sender.Source), source.MaxDelay.Microseconds()
+		in.stages, in.maxDelay = b.program.Fed(sender.Source), source.Time.MaxDelay.Microseconds()
 		b.drained = false
 		if in.previous != (wire.ID{}) {
 			b.incarnation(sender, in.previous)
 		}
-		l.succeed(plan, in, hello.Horizon, source.MaxAhead.Microseconds())
+		l.succeed(plan, in, hello.Horizon, source)
 	}
 	b.admitted(hello.Floor)
 	// Rows may count as late only for windows that really have closed.
@@ -59,7 +59,8 @@ func (b *book) falseFloor(in *incarnation) wire.Finding {
 
 // succeed puts a new incarnation in its place among its sender's others. The sender itself signed
 // that it started again, so the engine need not declare what that cost.
-func (l *Ledger) succeed(plan *wire.Plan, in *incarnation, horizon, maxAhead int64) {
+func (l *Ledger) succeed(plan *wire.Plan, in *incarnation, horizon int64, source *wire.Source) {
+	maxAhead, linked := source.Time.MaxAhead.Microseconds(), source.Upstream != nil
 	for _, other := range slices.Clone(l.book.active[in.sender]) {
 		// With no link between two, only the clock bounds the rows of the earlier.
 		earlier, bound := other, in.started+maxAhead+1
@@ -70,6 +71,10 @@ func (l *Ledger) succeed(plan *wire.Plan, in *incarnation, horizon, maxAhead int
 			bound = horizon
 		case other.previous == in.id:
 			continue // which bounded this one when it joined
+		case other.started > in.started && linked:
+			earlier, bound = in, wire.Dusk // only a cheat takes the centre's runs out of order
+		case linked:
+			bound = max(bound, horizon) // upstream's rows may be ahead of the centre's clock
 		case other.started > in.started:
 			earlier, bound = in, other.started+maxAhead+1
 		}

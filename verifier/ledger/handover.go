@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -18,8 +19,10 @@ type dispatcher struct {
 	// Watermark is the instant that they have reached.
 	Watermark      int64
 	Results, Bytes uint64
-	// Judged is later than the time of every result so far.
-	Judged int64
+	// Judged is later than the time of every result so far, and Horizon than all that frames have been about but the end.
+	Judged, Horizon int64
+	// Changed says that the computation has, since the runs ended.
+	Changed bool
 	// Started is when the latest run did.
 	Started int64
 	// Given has Bytes as of a few recent times, oldest first.
@@ -28,8 +31,8 @@ type dispatcher struct {
 
 type outletRun struct {
 	wire.Run
-	// Opened is Bytes as of the outlet's first run.
-	Opened uint64
+	// Opened is Bytes as of the outlet's first run, and Latest as of its latest frame.
+	Opened, Latest uint64
 }
 
 type given struct {
@@ -100,7 +103,7 @@ func (b *book) pastDoubts() int64 {
 				last = max(last, in.horizon)
 			}
 			for _, h := range in.holes {
-				last = max(last, h.until)
+				last = max(last, min(h.until, in.horizon))
 			}
 			last = max(last, b.program.Grid(in.lastFlaw()))
 		}
@@ -122,7 +125,10 @@ func (l *Ledger) openRuns(moreToCome bool) {
 	d.Runs = nil
 	var fresh, again []wire.ID
 	for _, outlet := range outlets {
-		run := outletRun{wire.Run{Address: outlet.Address, Started: started, Since: started}, d.Bytes}
+		run := outletRun{Run: wire.Run{Address: outlet.Address, Started: started, Since: started}, Opened: d.Bytes}
+		if d.Horizon > started {
+			run.Horizon = d.Horizon
+		}
 		switch i := slices.IndexFunc(earlier, func(run outletRun) bool { return same(run, outlet) }); {
 		case i < 0:
 			fresh = append(fresh, run.Address)
@@ -137,27 +143,65 @@ func (l *Ledger) openRuns(moreToCome bool) {
 		d.Ended, d.Watermark = false, wire.Dawn
 	}
 	opening := wire.Handover{From: wire.Dawn, Until: wire.Dawn, After: d.Watermark}
-	l.passOn(wire.Verified, nil, opening, again)
+	if d.Changed {
+		l.passOn(wire.Partial, ruling{}, d.lastResult(), again)
+	} else {
+		l.passOn(wire.Verified, ruling{}, opening, again)
+	}
+	d.Changed = false
 	// A new outlet lacks the results so far, and nothing has been said to it of the time that the others have passed.
 	state := wire.Verified
 	if b := l.book; d.Results > 0 || b.skippedFrom(d.Watermark) > wire.Dawn {
 		state, opening.Until = wire.Partial, max(b.skippedFrom(d.Watermark), d.Judged)
 	}
-	l.passOn(state, nil, opening, fresh)
+	l.passOn(state, ruling{}, opening, fresh)
+}
+
+// lastResult is about the time of the latest result, and leaves the watermark where it is.
+func (d *dispatcher) lastResult() wire.Handover {
+	return wire.Handover{From: d.Judged - 1, Until: d.Judged, After: d.Watermark}
+}
+
+// handChange tells the outlets that the book's computation is over. Its open windows will have no result. And the next one may give
+// any window again, so one downstream must not be Verified with results of both. If it is still open, it then holds the last of this one's.
+func (l *Ledger) handChange(next *wire.Plan) {
+	b, d := l.book, &l.dispatcher
+	start, open := b.nextWindow()
+	if len(d.Runs) == 0 || !open && d.Judged == wire.Dawn {
+		return
+	}
+	if l.openRuns(open); d.Ended {
+		d.Changed = true // the frame that opens their next runs says so
+		return
+	}
+	h := d.lastResult()
+	if open {
+		first, last := b.program.Instant(start), b.program.Instant(b.panes.times[len(b.panes.times)-1])
+		if h.From, h.Until = min(h.From, first), max(h.Until, last+1); d.Judged == wire.Dawn {
+			h.From = first
+		}
+	}
+	why := wire.Finding{Reason: "ComputationChanged", Message: fmt.Sprintf(
+		"revision %d computes something else, and its results do not go on from those of revision %d", next.Revision, b.plan.Revision)}
+	l.passOn(wire.Partial, ruling{partial: []wire.Finding{why}}, h, d.addresses())
 }
 
 // skipTo moves the watermark to the start of a window, over windows that have no verdict.
 func (l *Ledger) skipTo(start int64) {
 	b, d := l.book, &l.dispatcher
-	if until := b.program.Instant(start); until > d.Watermark {
-		findings := b.doubts(d.Watermark, start)
-		state := wire.Verified
-		if len(findings) > 0 {
-			state = wire.Partial
-		}
-		l.passOn(state, findings, wire.Handover{From: b.skippedFrom(d.Watermark), Until: until, After: until}, d.addresses())
-		d.Ended = start == wire.Dusk
+	until := b.program.Instant(start)
+	if until <= d.Watermark {
+		return
 	}
+	r, state := b.doubts(d.Watermark, start), wire.Verified
+	// What is this node's own fault, its next result will say.
+	if slices.ContainsFunc(r.incorrect, func(f wire.Finding) bool { return f.Upstream != nil }) {
+		state = wire.Incorrect
+	} else if r.faulted() {
+		state = wire.Partial
+	}
+	l.passOn(state, r, wire.Handover{From: b.skippedFrom(d.Watermark), Until: until, After: until}, d.addresses())
+	d.Ended = start == wire.Dusk
 }
 
 // skippedFrom returns the instant from which windows have had no verdict, and the outlets no word.
@@ -169,20 +213,21 @@ func (b *book) skippedFrom(watermark int64) int64 {
 }
 
 // doubts says why the windows from a watermark up to the one at start may have had rows after all.
-func (b *book) doubts(watermark, start int64) []wire.Finding {
+func (b *book) doubts(watermark, start int64) ruling {
+	r := ruling{noResult: true}
 	from := max(b.program.Floor(b.program.Grid(b.skippedFrom(watermark))), wire.MinTime-wire.MaxDuration)
-	if !b.program.Windowed() || from >= start {
-		return nil
+	if b.program.Windowed() && from < start {
+		b.checkClosed(b.plan, from, min(start-b.program.Every+b.program.Size, wire.Dusk), &r)
 	}
-	var r ruling
-	b.checkClosed(b.plan, from, min(start-b.program.Every+b.program.Size, wire.Dusk), &r)
-	found := slices.Concat(r.incorrect, r.partial)
-	return found[:min(len(found), maxVerdictFindings)]
+	return r
 }
 
-// beforeResult sees to it that the outlets have runs, and know of any doubt about the windows before this one.
+// beforeResult sees to it that the outlets have runs, and know of any doubt about the windows before this one, or lesser trust in them.
 func (l *Ledger) beforeResult(start int64) {
-	if l.openRuns(true); len(l.dispatcher.Runs) > 0 && len(l.book.doubts(l.dispatcher.Watermark, start)) > 0 {
+	if l.openRuns(true); len(l.dispatcher.Runs) == 0 {
+		return
+	}
+	if r := l.book.doubts(l.dispatcher.Watermark, start); r.faulted() || r.grade != (grade{}) {
 		l.skipTo(start)
 	}
 }
@@ -217,12 +262,14 @@ func (d *dispatcher) addresses() (all []wire.ID) {
 }
 
 // passOn issues a verdict that is for the outlets alone, and gives one frame to those at these addresses.
-func (l *Ledger) passOn(state wire.State, findings []wire.Finding, h wire.Handover, to []wire.ID) {
+func (l *Ledger) passOn(state wire.State, r ruling, h wire.Handover, to []wire.ID) {
 	if len(to) == 0 {
 		return
 	}
 	h.Before = l.dispatcher.Watermark
-	l.issue(wire.Verdict{State: state, Passed: true, Findings: findings, Handover: l.hand(h, 1, to)}, l.book.plan)
+	findings := slices.Concat(r.incorrect, r.partial)
+	verdict := wire.Verdict{State: state, Passed: true, Findings: findings[:min(len(findings), maxVerdictFindings)], Handover: l.hand(h, 1, to)}
+	l.issueGraded(verdict, l.book.plan, r.and(l.book.standing()))
 }
 
 func (l *Ledger) hand(h wire.Handover, frames uint64, to []wire.ID) *wire.Handover {
@@ -231,10 +278,13 @@ func (l *Ledger) hand(h wire.Handover, frames uint64, to []wire.ID) *wire.Handov
 	if h.Results, h.Bytes = d.Results, d.Bytes; h.Stamp == wire.Dawn || h.Stamp == 0 {
 		h.Stamp = l.now.UnixMicro()
 	}
+	if h.Until < wire.Dusk {
+		d.Horizon = max(d.Horizon, h.Until)
+	}
 	for i := range d.Runs {
 		run := d.Runs[i].Run
 		if slices.Contains(to, run.Address) {
-			run.Frames = frames
+			run.Frames, d.Runs[i].Latest = frames, d.Bytes
 		}
 		h.Runs, d.Runs[i].First = append(h.Runs, run), run.First+run.Frames
 	}

@@ -29,7 +29,11 @@ type claim struct {
 type ruling struct {
 	incorrect, partial, stale []wire.Finding
 	grade
+	// noResult says that it is on windows that have none, and beforeAll that they come before the computation's first.
+	noResult, beforeAll bool
 }
+
+func (r *ruling) faulted() bool { return len(r.incorrect)+len(r.partial) > 0 }
 
 // add files a finding. One that is excused makes the result Partial, and any other Incorrect.
 func (r *ruling) add(excused bool, finding wire.Finding) {
@@ -217,7 +221,8 @@ func (b *book) checkIncarnation(plan *wire.Plan, in *incarnation, start, end int
 			Message: fmt.Sprintf("the window was closed before the watermark of %q had reached its end", in.sender)})
 	}
 	for _, h := range in.holes {
-		if h.from < end && start < h.until {
+		// A hole that no frame follows has no end. A result ends it, by taking the frontier past the horizon.
+		if h.from < end && start < h.until && (start < in.horizon || !r.noResult) {
 			r.add(h.declared, h.finding(plan, in))
 		}
 	}

@@ -38,7 +38,7 @@ func (l *Ledger) gave(now time.Time) (flows []wire.Flow) {
 	for _, run := range d.Runs {
 		flow := wire.Flow{Address: run.Address, Bytes: d.Bytes}
 		if due := d.givenBy(now.Add(-l.certificate.QuietAfter)); due > run.Opened {
-			flow.Due = due
+			flow.Due = min(due, run.Latest)
 		}
 		flows = append(flows, flow)
 	}

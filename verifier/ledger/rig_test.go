@@ -52,11 +52,17 @@ spec:
 }
 
 func rigOf(p *wire.Plan) *rig {
+	r := emptyRig(p)
+	r.play(wire.Record{Kind: wire.RecordSession, ID: wire.ID{2}, Session: &wire.SessionRecord{Horizon: wire.Dawn, Floor: wire.Dawn}})
+	return r
+}
+
+// emptyRig has admitted no sender.
+func emptyRig(p *wire.Plan) *rig {
 	r := &rig{Ledger: New(wire.Public{}, p.Instance, nil), lane: newLane(wire.ID{1}, 0, p, wire.Key{}, nil)}
 	r.now = time.Unix(20, 0).UTC()
 	r.book, r.certificate = newBook(p, r.now), &wire.Certificate{Key: fleet.Public(), Revision: 1, Issued: r.now, Timing: wire.DefaultTiming}
 	r.lanes[r.lane.id], r.live = r.lane, []*lane{r.lane}
-	r.play(wire.Record{Kind: wire.RecordSession, ID: wire.ID{2}, Session: &wire.SessionRecord{Horizon: wire.Dawn, Floor: wire.Dawn}})
 	return r
 }
 

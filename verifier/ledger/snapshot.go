@@ -213,6 +213,9 @@ func (s *snapshot) book(b *book) {
 	} else {
 		b.absent = map[string]absence{}
 	}
+	if s.version >= 3 {
+		s.flags(&b.stateGrade.simulated, &b.stateGrade.development, &b.stateGrade.unsealed)
+	}
 }
 
 func walkTimeline[T any](s *snapshot, t *timeline[T], walk func(*T)) {

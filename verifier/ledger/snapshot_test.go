@@ -3,6 +3,7 @@ package ledger
 import (
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -15,7 +16,7 @@ import (
 )
 
 // unsaved are the fields that say nothing between two bundles, or that Restore is given.
-var unsaved = []string{"Ledger.fleet", "Ledger.instance", "Ledger.keys", "Ledger.verdicts", "load.issued"}
+var unsaved = []string{"Ledger.fleet", "Ledger.instance", "Ledger.keys", "Ledger.verdicts", "Ledger.sequence", "load.issued"}
 
 // A portrait spells out every field of a ledger by reflection, so it knows of those that a snapshot forgets.
 type portrait struct {
@@ -117,6 +118,7 @@ func TestASnapshotHoldsEveryField(t *testing.T) {
 	f := newForger(plans, []byte{3})
 	f.book.exports.find(f.smoothWindow(nil)[0].Export).job.state.flaw = newFlaw(true, f.lane.plan, 1, "it is a test")
 	f.book.drained, f.lane.sessions[0].maxDelay = true, second
+	f.book.stateGrade = grade{true, true, true}
 	f.book.absent["meter"] = absence{until: 2 * second, lateUntil: second}
 	forged(f)
 
@@ -125,6 +127,34 @@ func TestASnapshotHoldsEveryField(t *testing.T) {
 			t.Errorf("no ledger here has a value in %s, so a snapshot could lack it", field)
 		}
 	}
+}
+
+// The frozen one is of a hub in the middle of a window, with a parcel in hand and an origin that waits for evidence.
+func TestASnapshotOfVersion3GoesOnWithItsRunsAndInputs(t *testing.T) {
+	const frozen = "testdata/snapshot-3"
+	s := newHub(t, tens, trend, "east", "west")
+	s.keys = func(wire.LaneStart) (wire.Key, error) { return wire.Key{1}, nil }
+	s.result(0, 0, unsealed)
+	s.result(1, 0, sound)
+	s.close(0)
+	s.result(0, 10, wire.Origin{State: wire.Stale})
+	s.result(1, 10, development)
+	if os.Getenv("TIDELOCK_VECTORS") == "write" {
+		s.dispatch()
+		waiting := newLane(wire.ID{5}, 1, s.lane.plan, wire.Key{}, newNotary(t).begin())
+		waiting.backlog = []heldSegment{{records: []wire.Record{{Kind: wire.RecordCite, ID: wire.ID{6}}, {Kind: wire.RecordOrigin, Origin: &development}}}}
+		s.lane.start, s.lanes[waiting.id], s.live, s.backlog = waiting.start, waiting, append(s.live, waiting), 1
+		if err := os.WriteFile(frozen, s.Snapshot(), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	s.Ledger = must(Restore(s.fleet, s.instance, s.keys, must(os.ReadFile(frozen))))
+	s.lane, s.issued = s.live[0], nil
+	if origin := s.live[1].backlog[0].records[1].Origin; *origin != development || len(s.parts.results) != 1 || s.intakes["pipeline:in:west"].Started != 1 {
+		t.Errorf("it has the origin %+v, the parcels %+v and the intakes %+v", origin, s.parts.results, s.intakes)
+	}
+	s.close(10)
+	s.expectFrames("3: 10-11, 20: Stale UpstreamStale east development unsealed")
 }
 
 func TestASnapshotThatIsCutOrFromALaterReleaseIsRefused(t *testing.T) {

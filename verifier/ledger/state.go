@@ -45,6 +45,8 @@ type descent struct {
 	lost bool
 	// spoiled says why no state can be whole any more. From then on none is followed.
 	spoiled string
+	// stateGrade is that of all the inputs so far.
+	stateGrade grade
 }
 
 // followsState reports whether a state can still get into a Verified result.
@@ -174,6 +176,8 @@ func (b *book) checkDescent(c claim, r *ruling) {
 	}
 	b.checkSkipped(c)
 	b.checkStates(c.start)
+	b.stateGrade = b.stateGrade.and(r.grade)
+	r.grade = b.stateGrade
 	switch {
 	case c.result == nil:
 	case b.spoiled != "":
@@ -199,8 +203,10 @@ func (b *book) checkSkipped(c claim) {
 	if from >= c.start {
 		return
 	}
-	var r ruling
+	// A state begins with its computation, and owes nothing to what upstream gave before that.
+	r := ruling{beforeAll: b.frontier == wire.Dawn}
 	b.checkClosed(c.plan, from, c.start-b.program.Every+b.program.Size, &r)
+	b.stateGrade = b.stateGrade.and(r.grade)
 	if found := slices.Concat(r.incorrect, r.partial); len(found) > 0 {
 		b.spoil(fmt.Sprintf("rows from before %s may be missing: %s", b.paneText(c.start), found[0].Message))
 	}

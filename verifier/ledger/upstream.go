@@ -30,7 +30,7 @@ type flawCause string
 
 const (
 	byVerdict flawCause = ""
-	// byLink is for the time before upstream sealed its results for this computation.
+	// byLink is for the time before upstream sealed its results for this computation, or before it began one of its own.
 	byLink flawCause = "link"
 	// byLateness is for rows that came when their pane had closed.
 	byLateness flawCause = "late"
@@ -140,7 +140,7 @@ func (p *provenance) finding(in *incarnation, flaw upstreamFlaw) wire.Finding {
 	finding := wire.Finding{Reason: "UpstreamMissed", Sender: in.sender, Upstream: &upstream}
 	switch flaw.Cause {
 	case byLink:
-		finding.Message = fmt.Sprintf("%v had begun before it sealed its results for this computation", upstream)
+		finding.Message = fmt.Sprintf("%v had begun before it sealed its results for this computation, or has changed its own", upstream)
 	case byLateness:
 		finding.Message = fmt.Sprintf("rows of verdict %d of %v came when their window here had closed", flaw.Verdict, upstream)
 	case byVerdict:
@@ -158,14 +158,14 @@ func (in *incarnation) checkProvenance(from, until int64, r *ruling) {
 	}
 	for _, flaw := range p.Flaws {
 		switch {
-		case flaw.Until <= from || until <= flaw.From:
+		case flaw.Until <= from || until <= flaw.From || flaw.Cause == byLink && r.beforeAll:
 		case flaw.State == wire.Stale:
 			r.stale = append(r.stale, p.finding(in, flaw))
 		default:
 			r.add(flaw.State == wire.Partial, p.finding(in, flaw))
 		}
 	}
-	r.simulated, r.development, r.unsealed = r.simulated || from < p.Simulated, r.development || from < p.Development, r.unsealed || from < p.Unsealed
+	r.grade = r.and(grade{from < p.Simulated, from < p.Development, from < p.Unsealed})
 }
 
 // lastFlaw returns when the last of them ends.
@@ -189,6 +189,10 @@ func (in *incarnation) forgetFlaws(before int64) {
 // A grade is what lowers the trust of a verdict below that of its own node.
 type grade struct{ simulated, development, unsealed bool }
 
+func (g grade) and(other grade) grade {
+	return grade{g.simulated || other.simulated, g.development || other.development, g.unsealed || other.unsealed}
+}
+
 func (g grade) lower(trust wire.Trust) wire.Trust {
 	switch {
 	case g.simulated:
@@ -199,13 +203,13 @@ func (g grade) lower(trust wire.Trust) wire.Trust {
 	return trust
 }
 
-// standing is the grade of what is about no one result: that of the latest frame of each upstream instance.
-func (b *book) standing() (g grade) {
+// standing is the grade of what is about no one result: that of the latest frame of each upstream instance, and of any state.
+func (b *book) standing() grade {
+	g := b.stateGrade
 	for _, sender := range b.plan.Senders {
 		for _, in := range b.active[sender.Name] {
 			if p := in.provenance; p != nil && !in.superseded {
-				g.simulated, g.development = g.simulated || p.Latest.Trust == wire.TrustSimulated, g.development || p.Latest.Trust == wire.TrustDevelopment
-				g.unsealed = g.unsealed || !p.Latest.Sealed
+				g = g.and(grade{p.Latest.Trust == wire.TrustSimulated, p.Latest.Trust == wire.TrustDevelopment, !p.Latest.Sealed})
 			}
 		}
 	}
