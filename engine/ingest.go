@@ -191,6 +191,10 @@ func (e *Engine) settle(job *job) bool {
 	if hasRows || job.watermark > s.Watermark {
 		s.moves++
 	}
+	if s.followed && !hasRows {
+		// The next run may have rows for any window after this one's last result, and the verifier may have seen them already.
+		job.watermark = wire.Dawn
+	}
 	s.Ahead[job.sequence] = job.watermark
 	s.advance()
 	return due

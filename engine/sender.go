@@ -49,7 +49,9 @@ type sender struct {
 	hello []byte
 	// overtaken says that windows have closed without it since then.
 	overtaken bool
-	moves     uint64
+	// followed says that the centre has a later run of this upstream instance to give.
+	followed bool
+	moves    uint64
 }
 
 // Join admits a sender's incarnation. It returns the sender's index in the plan.
@@ -92,7 +94,8 @@ func (e *Engine) Join(join *wire.Join) (int, error) {
 		}
 		s.moves++
 	}
-	if first > s.Next {
+	_, linked := e.plan.Behind(e.plan.Senders[index])
+	if s.followed = join.Followed && linked; first > s.Next {
 		// An earlier engine acknowledged these, and its checkpoint is gone.
 		e.lanes[0].queue(wire.Command{Kind: wire.CommandGap, Sender: index, ID: s.Incarnation, Number: first})
 		// What came ahead of them is in the panes already, and must not be taken again.

@@ -9,8 +9,12 @@ import (
 	"tidelock.dev/tidelock/wire/bus"
 )
 
-// keptBytes bounds the parcels of a result that a route holds. It reads the others again when their turn comes.
-const keptBytes = 1 << 20
+const (
+	// keptBytes bounds the parcels of a result that a route holds. It reads the others again when their turn comes.
+	keptBytes = 1 << 20
+	// A route searches bundles a second time at so many bytes a second, and a small one counts for leastSearchBytes.
+	searchAgainBytes, leastSearchBytes = 16 << 20, 16 << 10
+)
 
 // A consignment is the frames that one verdict gives to one outlet.
 type consignment struct {
@@ -69,7 +73,7 @@ func (r *route) take(message bus.Message) (err error) {
 func (r *route) find(result wire.ResultID, dispatch *wire.Dispatch) ([]parcel, error) {
 	all, kept := make([]parcel, dispatch.Count), 0
 	for sequence := dispatch.First - 1; sequence < dispatch.Last; sequence = r.bundles.sequence {
-		if err := r.readAfter(sequence); err != nil {
+		if err := r.search(sequence); err != nil {
 			return nil, err
 		}
 		for _, found := range r.bundles.parcels {
@@ -91,6 +95,20 @@ func (r *route) find(result wire.ResultID, dispatch *wire.Dispatch) ([]parcel, e
 		return nil, errGone
 	}
 	return slices.DeleteFunc(all, func(p parcel) bool { return !p.ours }), nil
+}
+
+// search is readAfter, paced where it has been before. An upstream node could spread every result over all of its log,
+// and a downstream one could ask for a large result again and again.
+func (r *route) search(after uint64) error {
+	cached := r.bundles.sequence == after+1
+	if err := r.readAfter(after); err != nil || cached {
+		return err
+	}
+	if r.bundles.sequence > r.searched {
+		r.searched = r.bundles.sequence
+		return nil
+	}
+	return r.searchAgain.WaitN(r.ctx, max(r.bundles.bytes, leastSearchBytes))
 }
 
 // next returns what the consignment's next frame holds, and moves past it.
@@ -136,6 +154,7 @@ func (r *route) bytesOf(p *parcel) ([]byte, error) {
 // A bundleCache holds the parcels of the bundle that was read last. Small results share one.
 type bundleCache struct {
 	sequence uint64
+	bytes    int
 	parcels  []foundParcel
 }
 
@@ -156,7 +175,7 @@ func (r *route) readAfter(sequence uint64) error {
 	if message.Sequence == 0 {
 		return errGone
 	}
-	r.bundles = bundleCache{sequence: message.Sequence}
+	r.bundles = bundleCache{sequence: message.Sequence, bytes: len(message.Data)}
 	documents, _ := wire.DecodeBundle(message.Data) // what is malformed, the ledger has reported
 	for _, document := range documents {
 		if found, err := wire.DecodeParcel(document); err == nil {

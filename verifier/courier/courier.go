@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"tidelock.dev/tidelock/wire"
 	"tidelock.dev/tidelock/wire/bus"
 )
@@ -64,7 +66,7 @@ func (c *Courier) Fetch(plan *wire.Plan, key wire.Public, fetch wire.Fetch, answ
 	defer c.lock.Unlock()
 	r := c.routes[sender.Name]
 	if r == nil {
-		r = &route{Courier: c, requests: make(chan request, 1)}
+		r = &route{Courier: c, requests: make(chan request, 1), searchAgain: rate.NewLimiter(searchAgainBytes, searchAgainBytes)}
 		c.routes[sender.Name] = r
 		c.running.Go(func() { r.serve(sender.Name) })
 	}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"tidelock.dev/tidelock/wire"
 	"tidelock.dev/tidelock/wire/bus"
 )
@@ -49,6 +51,9 @@ type route struct {
 	inHand  *consignment
 	bundles bundleCache
 	session *wire.Session
+	// searched is the furthest bundle that find has read.
+	searched    uint64
+	searchAgain *rate.Limiter
 }
 
 func (r *route) serve(sender string) {
@@ -150,15 +155,15 @@ func (r *route) leave() {
 func (r *route) load() (documents [][]byte, err error) {
 	for bytes := 0; r.inHand != nil && len(documents) < maxFrames && bytes < maxBytes; {
 		c := r.inHand
-		if next := c.place(); r.session == nil || next != r.at {
+		if r.session == nil || c.place() != r.at {
 			if len(documents) > 0 {
 				break
 			}
-			// If frames are missing before this one, the offer has the engine declare them lost.
-			if r.session, err = wire.ContinueSession(c.run.Hello(r.upstream, r.sender, r.schema), r.fleet, r.key, next.frame); err != nil {
+			join, err := r.join(c)
+			if err != nil {
 				return nil, err
 			}
-			documents = append(documents, wire.Control{Join: r.session.Join(r.downstream, next.frame)}.Encode())
+			documents = append(documents, wire.Control{Join: join}.Encode())
 		}
 		progress, cargo, err := r.next(c)
 		if err != nil {
@@ -176,4 +181,19 @@ func (r *route) load() (documents [][]byte, err error) {
 		}
 	}
 	return documents, nil
+}
+
+// join begins a session at a consignment's next frame. If some are missing before that, the offer has the engine declare them lost.
+func (r *route) join(c *consignment) (*wire.Join, error) {
+	newest, err := r.bus.Newest(r.ctx, bus.VerdictSubject(r.upstream))
+	if err == nil {
+		r.session, err = wire.ContinueSession(c.run.Hello(r.upstream, r.sender, r.schema), r.fleet, r.key, c.place().frame)
+	}
+	if err != nil {
+		return nil, err
+	}
+	join := r.session.Join(r.downstream, c.place().frame)
+	_, latest, ok := r.open(newest)
+	join.Followed = ok && latest.Started > c.run.Started
+	return join, nil
 }

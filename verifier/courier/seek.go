@@ -55,9 +55,9 @@ func (r *route) seek(wanted place) (uint64, error) {
 		if err != nil {
 			return 0, err
 		}
-		// A verdict is stored after the bundle that caused it, by whose arrival a run is named.
+		// One with no run for this outlet is placed by its time: it is stored after the bundle that caused it, by whose arrival a run is named.
 		_, run, ok := r.open(message)
-		if message.Sequence > 0 && (message.Arrived.UnixMicro() < wanted.started-maxStartLead || ok && !end(run).after(wanted)) {
+		if ok && !end(run).after(wanted) || !ok && message.Sequence > 0 && message.Arrived.UnixMicro() < wanted.started-maxStartLead {
 			low = message.Sequence
 		} else {
 			high = middle
