@@ -22,6 +22,9 @@ func (c *Compiled) Describe(w io.Writer) {
 	if c.Manifest.SecureBytes > 0 {
 		lines = append(lines, "  secure memory:\t"+wire.SizeText(c.Manifest.SecureBytes))
 	}
+	if c.Program.Flavour() == wire.Lua {
+		lines = append(lines, "  needs:\tthe TA with Lua")
+	}
 	for i := range c.Manifest.Sources {
 		lines = append(lines, c.describeSource(&c.Manifest.Sources[i])...)
 	}

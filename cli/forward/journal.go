@@ -21,7 +21,7 @@ type journal struct {
 	unit              string
 	accepted, dropped int
 	heldBackRows      int
-	// failed counts the results that overflowed, or did not open.
+	// failed counts the results in which a step failed, or that did not open.
 	failed int
 }
 
@@ -65,7 +65,7 @@ func (j *journal) drop(where string, count int, why string) {
 
 func (j *journal) sumUp() {
 	if j.failed > 0 {
-		j.say("%s lacked rows, through an overflow or for not opening", counted(j.failed, "result"))
+		j.say("%s lacked rows, as a step failed or they did not open", counted(j.failed, "result"))
 	}
 	j.say("passed on %s and dropped %d; held back %s", counted(j.accepted, j.unit), j.dropped, counted(j.heldBackRows, "row"))
 }
