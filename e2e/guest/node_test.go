@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -48,6 +49,7 @@ func TestANodeJoinsTheFleet(t *testing.T) {
 	}{
 		{"an agent that cannot reach its TEE says why, and does not make do without", s.withoutTA},
 		{"the node waits, is approved, and gives a verified result", s.enrol},
+		{"its TA with Lua waits for an approval of its own, and then runs a pipeline beside the other", s.script},
 		{"a pipeline that does not fit is refused, and a smaller one runs", s.overfill},
 		{"after a power cut, offline and in 1970, it runs the same pipelines and finishes its open window", s.reboot},
 		{"the refused pipeline starts when there is room", s.makeRoom},
@@ -76,8 +78,8 @@ func (s *site) enrol() {
 	shell(s.T, "date -s 1970-01-02") // as on a board that has no clock
 	s.agent = s.startAgent()
 	s.apply(fmt.Sprintf(pipeline, "rooms", "6Mi"))
-	s.apply(s.tidelock("client", "new", "gateway", "--send", "rooms@"+node, "--send", "cellar@"+node))
-	s.apply(s.tidelock("client", "new", "dashboard", "--read", "rooms", "--read", "cellar"))
+	s.apply(s.tidelock("client", "new", "gateway", "--send", "rooms@"+node, "--send", "cellar@"+node, "--send", "attic@"+node))
+	s.apply(s.tidelock("client", "new", "dashboard", "--read", "rooms", "--read", "cellar", "--read", "attic"))
 	s.shows(s.get("securenodes"), `^board .*Waiting`)
 	s.tidelock("node", "approve", node, "--fingerprint", s.fingerprint)
 
@@ -88,6 +90,24 @@ func (s *site) enrol() {
 	s.reads(0, 21, 2)
 	s.shows(s.get("securenodes"), `^board .*Attested`, `^board .*optee`, `^board .*development`)
 	s.Log("\n" + s.tidelock("status"))
+}
+
+func (s *site) script() {
+	s.apply(strings.Replace(fmt.Sprintf(pipeline, "attic", "1Mi"), "steps: [", "steps: [{lua: {filter: return row.celsius < 60}}, ", 1))
+	s.shows(s.conditions("streampipelines"), `^attic Ready=False LuaNotApproved`)
+	logged := regexp.MustCompile(`luaFingerprint=(\S+)`).FindStringSubmatch(s.log())
+	if logged == nil {
+		s.Fatal("the agent has not logged the key of its TA with Lua")
+	}
+	s.tidelock("node", "approve", node, "--lua-fingerprint", logged[1])
+	s.send("attic")("at,celsius\n1,30\n2,99\n61,8\n")
+	reader := s.start("tidelock", "watch", "attic", "--key", "dashboard.key", "-o", "csv")
+	s.shows(reader.Stdout, `,30.0,1,board,Verified,development$`)
+	s.kubectl("delete", "streampipeline", "attic")
+	s.shows(s.log, "instance stopped pipeline=default/attic")
+	if strings.Contains(s.log(), "instance failed") {
+		s.Fatal("a pipeline was disturbed")
+	}
 }
 
 func (s *site) overfill() {
