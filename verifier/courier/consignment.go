@@ -150,37 +150,3 @@ func (r *route) bytesOf(p *parcel) ([]byte, error) {
 	}
 	return nil, errGone
 }
-
-// A bundleCache holds the parcels of the bundle that was read last. Small results share one.
-type bundleCache struct {
-	sequence uint64
-	bytes    int
-	parcels  []foundParcel
-}
-
-type foundParcel struct {
-	*wire.Parcel
-	document []byte
-}
-
-// readAfter has the cache hold upstream's first bundle after a sequence.
-func (r *route) readAfter(sequence uint64) error {
-	if r.bundles.sequence == sequence+1 {
-		return nil
-	}
-	message, err := r.bus.Next(r.ctx, bus.LogSubject(r.upstream), sequence)
-	if err != nil {
-		return err
-	}
-	if message.Sequence == 0 {
-		return errGone
-	}
-	r.bundles = bundleCache{sequence: message.Sequence, bytes: len(message.Data)}
-	documents, _ := wire.DecodeBundle(message.Data) // what is malformed, the ledger has reported
-	for _, document := range documents {
-		if found, err := wire.DecodeParcel(document); err == nil {
-			r.bundles.parcels = append(r.bundles.parcels, foundParcel{found, document})
-		}
-	}
-	return nil
-}

@@ -50,6 +50,7 @@ type route struct {
 	// inHand is the verdict whose frames are going out.
 	inHand  *consignment
 	bundles bundleCache
+	cursor  *bus.Cursor
 	session *wire.Session
 	// searched is the furthest bundle that find has read.
 	searched    uint64
@@ -85,7 +86,7 @@ func (r *route) answer(asked request) *request {
 		case next := <-r.requests:
 			return &next
 		case <-patience:
-			r.bundles = bundleCache{}
+			r.rest()
 			asked.answer(bundleOf(nil))
 			return nil
 		case <-r.ctx.Done():
@@ -148,7 +149,8 @@ func (r *route) leave() {
 	if r.stop != nil {
 		r.stop()
 	}
-	r.verdicts, r.stop, r.inHand, r.session, r.bundles = nil, nil, nil, nil, bundleCache{}
+	r.rest()
+	r.verdicts, r.stop, r.inHand, r.session = nil, nil, nil, nil
 }
 
 // load seals the frames that are at hand, as far as one session and one answer can take them.

@@ -6,10 +6,14 @@ import (
 	"time"
 )
 
-// cursorPatience is how long a cursor waits for a message before it asks whether there is one.
-const cursorPatience = time.Second
+const (
+	// cursorPatience is how long a cursor waits for a message before it asks whether there is one.
+	cursorPatience = time.Second
+	// Within so many sequences, reading on is quicker than a new consumer.
+	cursorReach = 256
+)
 
-// A Cursor gives what Bus.Next does, for one caller that mostly reads on. It takes a tenth of the time
+// A Cursor gives what Bus.Next does, for one caller that mostly reads on. It is far quicker
 // for large messages, which Next gets as base64 in JSON, but holds a consumer and what that has pulled.
 type Cursor struct {
 	bus     *Bus
@@ -26,18 +30,22 @@ func (b *Bus) Cursor(subject string) *Cursor { return &Cursor{bus: b, subject: s
 
 // Next returns the first message after a sequence. If there is none, its Sequence is 0.
 func (c *Cursor) Next(ctx context.Context, after uint64) (Message, error) {
-	if c.messages == nil || after != c.at {
+	if c.messages == nil || after < c.at || after > c.at+cursorReach {
 		c.follow(ctx, after)
 	}
-	select {
-	case message := <-c.messages:
-		c.at = message.Sequence
-		return message, nil
-	case <-time.After(cursorPatience):
-	case <-ctx.Done():
+	for {
+		select {
+		case message := <-c.messages:
+			if c.at = message.Sequence; c.at > after {
+				return message, nil
+			}
+		case <-time.After(cursorPatience):
+			c.Close()
+			return c.bus.Next(ctx, c.subject, after)
+		case <-ctx.Done():
+			return Message{}, ctx.Err()
+		}
 	}
-	c.Close()
-	return c.bus.Next(ctx, c.subject, after)
 }
 
 func (c *Cursor) follow(ctx context.Context, after uint64) {

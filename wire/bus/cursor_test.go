@@ -9,7 +9,7 @@ func TestACursorGivesWhatNextDoesInAnyOrder(t *testing.T) {
 	put(ctx, t, b, log1, "c", "d")
 	cursor := b.Cursor(log1)
 	defer cursor.Close()
-	for _, after := range []uint64{0, 1, 2, 4, 5, 1, 1, 0, 3} {
+	for _, after := range []uint64{0, 1, 2, 4, 5, 1, 1, 0, 4, 3} {
 		want, err := b.Next(ctx, log1, after)
 		check(t, err)
 		got, err := cursor.Next(ctx, after)
