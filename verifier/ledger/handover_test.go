@@ -90,6 +90,17 @@ func TestAnIncorrectResultKeepsItsParcels(t *testing.T) {
 	}
 }
 
+func TestAResultWhoseParcelsAreNotTheLanesIsAltered(t *testing.T) {
+	s := newSite(t, "east", toHub)
+	s.send(10*second, 1*second)
+	records := s.dispatch()
+	records[0].Digest[0] ^= 1
+	s.play(run(1, slot(0), 1, 0), records[0], emit(1, 0))
+	if got := told(s.verdicts[0]); got != "Incorrect ResultAltered" {
+		t.Errorf("it is %s", got)
+	}
+}
+
 func TestWindowsThatANodeJumpsOverAreInDoubt(t *testing.T) {
 	s := newSite(t, "east", toHub)
 	s.send(wire.Dawn, 51*second)
