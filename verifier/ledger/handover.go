@@ -118,7 +118,7 @@ func (b *book) pastDoubts() int64 {
 func (l *Ledger) openRuns(moreToCome bool) {
 	d, outlets := &l.dispatcher, l.book.plan.Outlets
 	same := func(run outletRun, outlet wire.Outlet) bool { return run.Address == outlet.Address }
-	if slices.EqualFunc(d.Runs, outlets, same) && !(d.Ended && moreToCome) {
+	if slices.EqualFunc(d.Runs, outlets, same) && (!d.Ended || !moreToCome) {
 		return
 	}
 	earlier, started := d.Runs, max(l.now.UnixMicro(), d.Started+1)

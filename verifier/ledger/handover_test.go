@@ -11,7 +11,7 @@ var toHub, toOther = wire.Outlet{Address: wire.ID{1}, Key: fleet.Public()}, wire
 const opening = "0: dawn-dawn, dawn: Verified"
 
 func TestEveryStretchOfTimeHasOneFrame(t *testing.T) {
-	s := newSite(t, "east", toHub)
+	s := newSite(t, toHub)
 	s.send(5*second, 1*second)
 	s.send(35*second, 31*second)
 	s.expectFrames(opening, "1: dawn-0, 0: Verified")
@@ -43,7 +43,7 @@ func TestASlidingWindowIsPassedOnlyOnceItHasEnded(t *testing.T) {
 }
 
 func TestNoTimePassesUnderAnOutdatedRevisionOrARevokedCertificate(t *testing.T) {
-	s := newSite(t, "east", toHub)
+	s := newSite(t, toHub)
 	s.certificate.Revision = 2
 	s.send(50 * second)
 	s.send(wire.Dusk)
@@ -68,7 +68,7 @@ func TestNoTimePassesWhileASenderHasYetToComeOrEvidenceWaits(t *testing.T) {
 }
 
 func TestANewOutletIsToldWhatItLacks(t *testing.T) {
-	s := newSite(t, "east", toHub)
+	s := newSite(t, toHub)
 	s.send(35*second, 1*second)
 	s.close(0)
 	s.issued = nil
@@ -80,7 +80,7 @@ func TestANewOutletIsToldWhatItLacks(t *testing.T) {
 }
 
 func TestAnIncorrectResultKeepsItsParcels(t *testing.T) {
-	s := newSite(t, "east", toHub, toOther)
+	s := newSite(t, toHub, toOther)
 	s.send(15*second, 1*second, 11*second)
 	if h := s.close(0).Handover; h.Parcels == nil || h.Parcels.Count != 2 || h.Parcels.First != 7 || h.Runs[1].Frames != 1 {
 		t.Errorf("a Verified result gives %+v", h)
@@ -91,7 +91,7 @@ func TestAnIncorrectResultKeepsItsParcels(t *testing.T) {
 }
 
 func TestAResultWhoseParcelsAreNotTheLanesIsAltered(t *testing.T) {
-	s := newSite(t, "east", toHub)
+	s := newSite(t, toHub)
 	s.send(10*second, 1*second)
 	records := s.dispatch()
 	records[0].Digest[0] ^= 1
@@ -102,14 +102,14 @@ func TestAResultWhoseParcelsAreNotTheLanesIsAltered(t *testing.T) {
 }
 
 func TestWindowsThatANodeJumpsOverAreInDoubt(t *testing.T) {
-	s := newSite(t, "east", toHub)
+	s := newSite(t, toHub)
 	s.send(wire.Dawn, 51*second)
 	s.close(50)
 	s.expectFrames(opening, "1: dawn-50, 50: Partial ClosedEarly", "2: 50-51, 60: Incorrect ClosedEarly")
 }
 
 func TestALossIsNoDoubtPastTheHorizonOfItsSender(t *testing.T) {
-	s := newSite(t, "east", toHub)
+	s := newSite(t, toHub)
 	s.send(10 * second)
 	// The node declares frames lost, and their sender starts again before it has sent one that would bound them.
 	s.play(wire.Record{Kind: wire.RecordGap, ID: wire.ID{1}, Number: 5})
@@ -146,7 +146,7 @@ func TestNoWindowMixesTwoComputationsUpstreamAndIsVerified(t *testing.T) {
 		"once its sender has ended": {wire.Dusk, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
-			east, hub := newSite(t, "east", toHub), stageOf(t, linkedPlan(t, "{size: 60s}", sums, "east"))
+			east, hub := newSite(t, toHub), stageOf(t, linkedPlan(t, "{size: 60s}", sums, "east"))
 			east.send(test.watermark, 1*second)
 			east.close(0)
 			east.revise(func(p *wire.Plan) { p.Epoch = p.Revision })
@@ -155,7 +155,7 @@ func TestNoWindowMixesTwoComputationsUpstreamAndIsVerified(t *testing.T) {
 			east.send(wire.Dusk, 1*second, 61*second)
 			east.expectWindow(0, "Verified")
 			east.expectWindow(60, "Verified")
-			hub.carry(0, east)
+			hub.carry(east)
 			if got := hub.close(0); got.State != wire.Partial {
 				t.Errorf("the window that has both is %s", told(got))
 			}
@@ -166,14 +166,14 @@ func TestNoWindowMixesTwoComputationsUpstreamAndIsVerified(t *testing.T) {
 }
 
 func TestAWindowThatUpstreamGaveUpForANewComputationIsPartial(t *testing.T) {
-	east, hub := newSite(t, "east", toHub), stageOf(t, linkedPlan(t, "{size: 60s}", sums, "east"))
+	east, hub := newSite(t, toHub), stageOf(t, linkedPlan(t, "{size: 60s}", sums, "east"))
 	east.send(0, 1*second, 61*second)
 	east.revise(func(p *wire.Plan) { p.Epoch = p.Revision })
 	east.join(0, wire.Hello{Incarnation: wire.ID{2}, Horizon: wire.Dawn})
 	east.send(wire.Dusk, 71*second, 121*second)
 	east.close(70)
 	east.close(120)
-	hub.carry(0, east)
+	hub.carry(east)
 	hub.expectWindow(60, "Partial UpstreamPartial east")
 	hub.expectWindow(120, "Verified")
 }

@@ -50,10 +50,10 @@ func stageOf(t testing.TB, p *wire.Plan, outlets ...wire.Outlet) *stage {
 	return s
 }
 
-// newSite has one sender, which has joined, and these outlets.
-func newSite(t testing.TB, node string, outlets ...wire.Outlet) *stage {
+// newSite is "east". It has one sender, which has joined, and these outlets.
+func newSite(t testing.TB, outlets ...wire.Outlet) *stage {
 	p := planOf(t, tens, sums, wire.Sender{Name: "meter", Key: fleet.Public()})
-	p.Instance, p.Manifest.Name, p.Manifest.Freshness = wire.Instance{UID: "sites", Node: node}, "sites", time.Hour
+	p.Instance, p.Manifest.Name, p.Manifest.Freshness = wire.Instance{UID: "sites", Node: "east"}, "sites", time.Hour
 	s := stageOf(t, p, outlets...)
 	s.join(0, wire.Hello{Incarnation: wire.ID{1}, Horizon: wire.Dawn})
 	return s
@@ -123,7 +123,7 @@ func (s *stage) result(site int, seconds int64, origin wire.Origin) {
 }
 
 // carry does the courier's part, for all frames that a site's first outlet has yet to get.
-func (s *stage) carry(site int, from *stage) {
+func (s *stage) carry(from *stage) {
 	for _, v := range from.issued {
 		h := v.Handover
 		if h == nil || h.Runs[0].Frames == 0 {
@@ -131,13 +131,13 @@ func (s *stage) carry(site int, from *stage) {
 		}
 		run := h.Runs[0]
 		if run.First == 0 {
-			s.join(site, run.Hello(v.Instance, "", wire.Digest{}))
+			s.join(0, run.Hello(v.Instance, "", wire.Digest{}))
 		}
 		var times []int64
 		if h.Parcels != nil {
 			times = []int64{h.From}
 		}
-		s.bring(site, wire.Origin{
+		s.bring(0, wire.Origin{
 			From: h.From, Until: h.Until, State: v.State, Trust: v.Trust, Sealed: v.Sealed, Opens: run.First == 0, Verdict: v.Number, Results: h.Results, Bytes: h.Bytes,
 		}, h.After, times...)
 	}

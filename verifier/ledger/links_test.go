@@ -11,7 +11,7 @@ import (
 // linked returns a site with one result, and the hub that it seals its results for. That has taken no frame.
 func linked(t *testing.T) (east, hub *stage) {
 	hub = stageOf(t, linkedPlan(t, tens, sums, "east"))
-	east = newSite(t, "east", wire.Outlet{Address: hub.book.plan.Address(0, hub.certificate.Key), To: wire.Peer{Instance: hub.instance}})
+	east = newSite(t, wire.Outlet{Address: hub.book.plan.Address(0, hub.certificate.Key), To: wire.Peer{Instance: hub.instance}})
 	east.send(10*second, 1*second)
 	east.close(0)
 	return east, hub
@@ -54,12 +54,12 @@ func TestAnInstanceThatUpstreamDoesNotSealForIsNotLinked(t *testing.T) {
 	_, hub := linked(t)
 	expectReport(t, hub.reportAfter(0, roomy), "Pending NotLinked east")
 	expectReport(t, hub.reportAfter(quiet, roomy), "Stale NotLinked east")
-	expectReport(t, hub.reportAfter(0, roomy, newSite(t, "east", toOther).reportAfter(0, roomy)), "Pending NotLinked east")
+	expectReport(t, hub.reportAfter(0, roomy, newSite(t, toOther).reportAfter(0, roomy)), "Pending NotLinked east")
 }
 
 func TestAnUpstreamReportExpires(t *testing.T) {
 	east, hub := linked(t)
-	hub.carry(0, east)
+	hub.carry(east)
 	hub.close(0)
 	expectReport(t, hub.reportAfter(0, roomy, east.reportAfter(0, roomy)), "Verified ")
 	expectReport(t, hub.reportAfter(quiet, roomy, east.reportAfter(0, roomy)), "Stale UpstreamStale east")
@@ -78,7 +78,7 @@ func TestAnInstanceThatLeavesResultsAtTheCentreIsFallingBehind(t *testing.T) {
 	east, hub := linked(t)
 	expectReport(t, hub.reportAfter(0, roomy, east.reportAfter(0, roomy)), "Pending NoResults")
 	expectReport(t, hub.reportAfter(quiet, roomy, east.reportAfter(quiet, roomy)), "Stale FallingBehind east")
-	hub.carry(0, east)
+	hub.carry(east)
 	hub.close(0)
 	expectReport(t, hub.reportAfter(quiet, roomy, east.reportAfter(quiet, roomy)), "Verified ")
 
@@ -92,7 +92,7 @@ func TestAnInstanceWaitsForAnOutletThatIsFarBehind(t *testing.T) {
 	held := east.reportAfter(0, frameBytes, hub.reportAfter(0, roomy))
 	expectReport(t, held, "Stale HeldBack hub")
 	expectReport(t, hub.reportAfter(0, roomy, held), "Stale FallingBehind east")
-	hub.carry(0, east)
+	hub.carry(east)
 	caughtUp := hub.reportAfter(0, roomy)
 	expectReport(t, east.reportAfter(0, frameBytes, caughtUp), "Verified ")
 	caughtUp.Took[0].Node = "west"

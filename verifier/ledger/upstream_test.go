@@ -139,7 +139,7 @@ func TestResultsThatFellBetweenTwoLinksAreReported(t *testing.T) {
 }
 
 func TestTheOriginOfAFrameThatNoUpstreamSentIsRejected(t *testing.T) {
-	for _, s := range []*stage{newSite(t, "east"), stageOf(t, linkedPlan(t, tens, sums, "east"))} {
+	for _, s := range []*stage{newSite(t), stageOf(t, linkedPlan(t, tens, sums, "east"))} {
 		s.play(wire.Record{Kind: wire.RecordOrigin, Origin: &wire.Origin{State: wire.Incorrect}})
 		if len(s.findings) != 1 || s.findings[0].Reason != "EvidenceRejected" {
 			t.Errorf("the findings are %+v", s.findings)
@@ -149,7 +149,7 @@ func TestTheOriginOfAFrameThatNoUpstreamSentIsRejected(t *testing.T) {
 
 // aheadOfTheClock is a site whose first run has windows at 100 s and 110 s, the second of them Partial, and that then runs twice more.
 func aheadOfTheClock(t *testing.T) *stage {
-	east := newSite(t, "east", toHub)
+	east := newSite(t, toHub)
 	east.send(110*second, 101*second, 111*second)
 	east.close(100)
 	for run := range byte(3) {
@@ -163,7 +163,7 @@ func aheadOfTheClock(t *testing.T) *stage {
 
 func TestAFlawAheadOfTheCentresClockOutlastsItsRun(t *testing.T) {
 	hub := stageOf(t, linkedPlan(t, tens, sums, "east"))
-	hub.carry(0, aheadOfTheClock(t))
+	hub.carry(aheadOfTheClock(t))
 	hub.expectWindow(100, "Verified")
 	hub.expectWindow(110, "Partial UpstreamPartial east")
 }
