@@ -263,11 +263,11 @@ def test_the_part_with_every_fold(reader):
 
 
 def test_the_other_parts():
-    assert open_part("part-failed", "plan-folds") == ([], 1)
+    assert open_part("part-failed", "plan-folds") == ([], (1, b""))
     [row], failed = open_part("part-ops", "plan-ops")  # whose header has two words
     assert (row[:8], row[-5:], failed) == (
         (-4, -10, -21, -2, -1, 7, None, -5.5),
         (True, None, True, "a", "b"),
-        1,
+        (1, b""),
     )
     assert open_part("part-graph", "plan-graph")[0][2] == ("lab", 21.5, 20.5, 18.0, math.sqrt(3.25), 0, True)
