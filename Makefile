@@ -68,7 +68,7 @@ e2e-scale: build services
 
 ## Pipelines that read each other, and Lua, with the slow tests. See docs/stages.md
 e2e-stages: build
-	go test ./e2e/stages -count 1 -timeout 20m
+	go test ./e2e/stages -count 1 -timeout 20m -seeds 10
 	go test ./e2e/lua -count 1 -timeout 20m -full
 
 ## Kills each part of a fleet under load, KILLS times in all, at moments that follow from FIRST_SEED. See docs/durability.md

@@ -16,7 +16,7 @@ import (
 const (
 	// The centre waits five seconds for a verdict. Patience grows with the time that the last request took, for a slow uplink.
 	minFetchPatience, maxFetchPatience = 7 * time.Second, time.Minute
-	maxFetchPause = 2 * time.Second
+	maxFetchPause                      = 2 * time.Second
 	// holdEvery is how often an instance with outlets asks whether it is to wait for them.
 	holdEvery = time.Second
 )
@@ -57,7 +57,7 @@ func (in *instance) heedOutlets(ctx context.Context, feeding *ingress.Instance) 
 func (in *instance) ask(ctx context.Context, fetch wire.Fetch, patience time.Duration) ([][]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	bundle, err := in.centre.request(ctx, bus.FetchPrefix+bus.NodeKey(in.Config.Node), fetch.Encode())
+	bundle, err := in.centre.request(ctx, bus.FetchPrefix+bus.NodeKey(in.Node), fetch.Encode())
 	if err != nil {
 		return nil, err
 	}

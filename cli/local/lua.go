@@ -11,7 +11,7 @@ import (
 
 // leaveRoomForLua has the agent lower a budget that would fit OP-TEE as it is usually built, but not beside the large TA.
 func leaveRoomForLua(node *agent.Config, compiled *plan.Compiled, options Options) {
-	budget := max(node.Resources.SecureBytes, compiled.Manifest.SecureBytes)
+	budget := max(node.SecureBytes, compiled.Manifest.SecureBytes)
 	if wire.Backend(options.Backend) == wire.OPTEE && compiled.Program.Flavour() == wire.Lua && budget < tee.OPTEEBytes {
 		node.NodeSecureBytes = tee.OPTEEBytes
 	}

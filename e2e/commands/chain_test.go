@@ -7,9 +7,9 @@ import (
 	"testing"
 )
 
-func reading(name, upstream, rest string) string {
+func reading(name, rest string) string {
 	return fmt.Sprintf("\n---\n{apiVersion: tidelock.dev/v1alpha1, kind: StreamPipeline, metadata: {name: %s}, spec: {window: {size: 1m}, "+
-		"sources: [{name: in, pipeline: {name: %s}}], %s}}", name, upstream, rest)
+		"sources: [{name: in, pipeline: {name: %s}}], %s}}", name, rest)
 }
 
 // upstream doubles each value.
@@ -21,7 +21,7 @@ func TestRunPrintsTheLastOfSeveralPipelinesInWindowOrder(t *testing.T) {
 	for i := range 200 {
 		input, want = input+fmt.Sprintf("%d,%d\n", 20*i, i), append(want, fmt.Sprint(2*i))
 	}
-	d := newDesk(t, "p.yaml", upstream+reading("a", "first", "placement: {workers: 3}, steps: [{select: [value]}]"), "in.csv", input+"soon,1\n")
+	d := newDesk(t, "p.yaml", upstream+reading("a", "placement: {workers: 3}, steps: [{select: [value]}]"), "in.csv", input+"soon,1\n")
 	run := d.tidelock(0, "run p.yaml -i in.csv -o csv --evidence evidence")
 	var starts, values []string
 	for _, line := range strings.Fields(run.Stdout())[1:] {
@@ -36,13 +36,13 @@ func TestRunPrintsTheLastOfSeveralPipelinesInWindowOrder(t *testing.T) {
 }
 
 func TestRunSaysWhyAnEarlierPipelineFailed(t *testing.T) {
-	d := newDesk(t, "p.yaml", upstream+reading("a", "first", ""), "in.csv", "at,value\n1,9223372036854775807\n")
+	d := newDesk(t, "p.yaml", upstream+reading("a", ""), "in.csv", "at,value\n1,9223372036854775807\n")
 	d.says(d.tidelock(1, "run p.yaml -i in.csv").Stderr(), "default/first: ", "a value overflowed in steps[0] (map)", "default/a: ", "upstream has failed")
 }
 
 func TestRunTakesOneChainOfPipelines(t *testing.T) {
-	mixed := strings.Replace(reading("a", "first", ""), "sources: [", "sources: [{name: own}, ", 1)
-	d := newDesk(t, "fork.yaml", upstream+reading("a", "first", "")+reading("b", "first", ""), "mixed.yaml", upstream+mixed, "in.csv", "at,value\n")
+	mixed := strings.Replace(reading("a", ""), "sources: [", "sources: [{name: own}, ", 1)
+	d := newDesk(t, "fork.yaml", upstream+reading("a", "")+reading("b", ""), "mixed.yaml", upstream+mixed, "in.csv", "at,value\n")
 	d.says(d.tidelock(2, "run fork.yaml -i in.csv").Stderr(), "nothing reads a or b")
 	d.says(d.tidelock(2, "run mixed.yaml -i in.csv").Stderr(), "first and a both need input")
 }

@@ -17,7 +17,7 @@ func cheated(t *testing.T, cheat func(h *host)) *rig {
 	r.apply(sites("east"),
 		stage{"middle", "w0 w1", "readBy: [total], " + shares("sites", 2) + tens + sumByKey},
 		stage{"total", "t0 t1", shares("middle", 2) + tens + "steps: [{aggregate: {values: {v: sum(v)}}}]"})
-	east := r.dial("sites", "east")
+	east := r.dial("east")
 	for second := range int64(30) {
 		east.send(second, string(rune('a'+second%10)), 1)
 	}
@@ -50,15 +50,19 @@ func (r *rig) blamed(reason string) {
 	}
 }
 
+// These are places in a parcel.
+const addressAt, sealedAt = 32, 48
+
 // Frame 0 of a run has no rows, and frame 2 has those of the second window.
 
 func TestAStageThatDropsItsInputIsBlamed(t *testing.T) {
 	var empty []byte
 	cheated(t, func(h *host) {
 		h.onFrame = func(header wire.FrameHeader, frame []byte) [][]byte {
-			if header.Sequence == 0 {
+			switch header.Sequence {
+			case 0:
 				empty = bytes.Clone(frame)
-			} else if header.Sequence == 2 {
+			case 2:
 				frame = empty
 			}
 			return [][]byte{frame}
@@ -83,14 +87,13 @@ func TestAStageThatMisroutesItsOutputIsBlamed(t *testing.T) {
 		h.onParcel = func(parcel *wire.Parcel, document []byte) {
 			if addresses = append(addresses, parcel.Address); parcel.Number == 1 {
 				other := addresses[1-parcel.Index]
-				copy(document[bytes.Index(document, parcel.Address[:]):], other[:])
+				copy(document[addressAt:], other[:])
 			}
 		}
 	}).blamed("ResultAltered")
 }
 
 func TestAStageThatRepeatsItsOutputIsBlamed(t *testing.T) {
-	const sealedAt = 48
 	var first []byte
 	cheated(t, func(h *host) {
 		h.onParcel = func(parcel *wire.Parcel, document []byte) {

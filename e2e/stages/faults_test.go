@@ -35,7 +35,7 @@ func TestNoCrashLosesOrRepeatsARow(t *testing.T) {
 		restart("w0", func(*node) {}), restart("w1", (*node).wipe), restart("east", func(*node) {}), restart("hub", (*node).wipe),
 		func() { r.stopVerifier(); r.startVerifier() },
 	}
-	east, want := r.dial("sites", "east"), []string{}
+	east, want := r.dial("east"), []string{}
 	for minute, crash := range crashes {
 		for second := range int64(60) {
 			// By now the middle has given one result of this minute, and has taken part of the next.
@@ -59,7 +59,7 @@ func TestNoCrashLosesOrRepeatsARow(t *testing.T) {
 func TestAnOfflineSiteIsNamedAndCatchesUp(t *testing.T) {
 	r := newRig(t, func(r *rig) { r.timing.QuietAfter = 3 * time.Second })
 	r.apply(sites("east west"), total)
-	r.dial("sites", "east").send(1, "a", 1).end()
+	r.dial("east").send(1, "a", 1).end()
 	r.nodes["west"].stop()
 	r.awaitReport("total", "hub", "names the site", func(report wire.InstanceReport) bool {
 		return report.State == wire.Stale && report.Reason == "UpstreamStale" && report.Peer.Node == "west" &&
@@ -67,7 +67,7 @@ func TestAnOfflineSiteIsNamedAndCatchesUp(t *testing.T) {
 	})
 	r.expect("total")
 	r.nodes["west"].start()
-	r.dial("sites", "west").send(2, "a", 2).end()
+	r.dial("west").send(2, "a", 2).end()
 	r.expect("total", "0 Verified [a 3]")
 	r.awaitReport("total", "hub", "is Verified", func(report wire.InstanceReport) bool { return report.State == wire.Verified })
 }
@@ -75,9 +75,9 @@ func TestAnOfflineSiteIsNamedAndCatchesUp(t *testing.T) {
 func TestATotalNeedNotWaitForAnIdleSite(t *testing.T) {
 	r := newRig(t)
 	r.apply(sites("east west"), stage{"total", "hub", "sources: [{name: in, pipeline: {name: sites}, idleTimeout: 1s}], " + tens + sumByKey})
-	r.dial("sites", "east").send(1, "a", 1).end()
+	r.dial("east").send(1, "a", 1).end()
 	r.expect("total", "0 Partial SenderIdle [a 1]")
-	r.dial("sites", "west").send(2, "a", 2).send(12, "a", 4).end()
+	r.dial("west").send(2, "a", 2).send(12, "a", 4).end()
 	r.expect("total", "0 Partial SenderIdle [a 1]", "10 Verified [a 4]")
 }
 
@@ -85,7 +85,7 @@ func TestAWorkerThatIsAwayHoldsTheSendersBack(t *testing.T) {
 	r := newRig(t, func(r *rig) { r.options.BacklogBytes = 64 << 10 })
 	r.apply(sites("east"), stage{"total", "hub", reads("sites") + "window: {size: 1h}, steps: [{aggregate: {values: {v: sum(v)}}}]"})
 	r.nodes["hub"].stop()
-	east := r.dial("sites", "east")
+	east := r.dial("east")
 	for key := range 10_000 {
 		east.send(1, fmt.Sprint(key), 1)
 	}
@@ -111,7 +111,7 @@ func TestRevisionsKeepTheLinkAndANewComputationSaysWhatItLacks(t *testing.T) {
 	r := newRig(t)
 	thirties := stage{"total", "hub", reads("sites") + "window: {size: 30s}, " + sumByKey}
 	r.apply(sites("east"), thirties)
-	east := r.dial("sites", "east").send(1, "a", 1).send(11, "a", 2).flush()
+	east := r.dial("east").send(1, "a", 1).send(11, "a", 2).flush()
 	r.expect("sites", "0 Verified [a 1]")
 
 	// Both change and keep their computations, and another reader comes in the middle of its window.
@@ -141,7 +141,7 @@ func TestResultsThatRetentionTookAreDeclaredLost(t *testing.T) {
 	r := newRig(t)
 	r.apply(sites("east"), stage{"total", "hub", reads("sites") + "window: {size: 30s}, " + sumByKey})
 	r.nodes["hub"].stop()
-	east := r.dial("sites", "east").send(1, "a", 1).send(11, "a", 2).flush()
+	east := r.dial("east").send(1, "a", 1).send(11, "a", 2).flush()
 	r.expect("sites", "0 Verified [a 1]")
 	stream, err := r.bus.JetStream.Stream(t.Context(), bus.Stream)
 	r.check(err)

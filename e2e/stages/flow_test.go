@@ -21,7 +21,9 @@ const (
 	sumByKey = "steps: [{aggregate: {by: [key], values: {v: sum(v)}}}]"
 )
 
-func reads(upstream string) string { return "sources: [{name: in, pipeline: {name: " + upstream + "}}], " }
+func reads(upstream string) string {
+	return "sources: [{name: in, pipeline: {name: " + upstream + "}}], "
+}
 
 func shares(upstream string, workers int) string {
 	return fmt.Sprintf("placement: {workers: %d}, sources: [{name: in, pipeline: {name: %s, by: [key]}}], ", workers, upstream)
@@ -37,7 +39,7 @@ var total = stage{"total", "hub", reads("sites") + tens + sumByKey}
 func TestATotalWaitsForEverySiteAndForNoMore(t *testing.T) {
 	r := newRig(t)
 	r.apply(sites("east west empty"), total)
-	east, west := r.dial("sites", "east"), r.dial("sites", "west")
+	east, west := r.dial("east"), r.dial("west")
 	east.send(1, "a", 1).send(2, "b", 2).send(11, "a", 4).send(21, "a", 8).send(31, "a", 16).flush()
 	west.send(3, "a", 100).send(10, "b", 200).flush()
 	r.expect("total", "0 Verified [a 101] [b 2]")
@@ -57,7 +59,7 @@ func TestATotalWaitsForEverySiteAndForNoMore(t *testing.T) {
 	}
 
 	// A site that has ended can begin again.
-	r.dial("sites", "east").send(51, "d", 1).end()
+	r.dial("east").send(51, "d", 1).end()
 	r.await("total", "has the site's second run", func(results []*client.Result) bool { return slices.Contains(story(results), "50 Verified [d 1]") })
 
 	for _, instance := range []wire.Instance{{UID: "sites", Node: "west"}, {UID: "total", Node: "hub"}} {
@@ -79,7 +81,7 @@ func TestEachRowGoesToTheOneWorkerOfItsKeyAndNobodySeesIt(t *testing.T) {
 
 	random, want := rand.New(rand.NewPCG(1, 2)), []string{}
 	for _, site := range []string{"east", "west"} {
-		s := r.dial("sites", site)
+		s := r.dial(site)
 		// Enough for results of many parts, and of several bundles.
 		for n := range int64(40_000) {
 			key, i, f, b, text := fmt.Sprint("confidential-", random.IntN(300)), int64(random.Int32()), float64(random.IntN(99))/4, n%2 == 0, strings.Repeat("é", random.IntN(9))
@@ -133,7 +135,7 @@ func TestRowsFlowStraightThroughStagesWithNoWindow(t *testing.T) {
 		stage{"sites", "east", "readBy: [middle], " + readings + "steps: [{filter: v > 0}]"},
 		stage{"middle", "w0", "readBy: [total], " + reads("sites") + "steps: [{map: {v: v * 10, site: node}}]"},
 		stage{"total", "hub", reads("middle") + "steps: [{select: [time, key, v, site, node]}]"})
-	east := r.dial("sites", "east").send(1, "a", 1).send(2, "b", -1).flush()
+	east := r.dial("east").send(1, "a", 1).send(2, "b", -1).flush()
 	r.expect("total", "- Verified [1000000 a 10 east w0]")
 	east.send(0, "c", 2).end()
 	r.drained("total")
@@ -143,14 +145,14 @@ func TestRowsFlowStraightThroughStagesWithNoWindow(t *testing.T) {
 func TestLongerAndSlidingWindowsHoldShorterOnes(t *testing.T) {
 	r := newRig(t)
 	r.apply(sites("east"), stage{"total", "hub", reads("sites") + "window: {size: 40s, every: 20s}, " + sumByKey})
-	r.dial("sites", "east").send(1, "a", 1).send(11, "a", 2).send(25, "a", 4).send(59, "a", 8).end()
+	r.dial("east").send(1, "a", 1).send(11, "a", 2).send(25, "a", 4).send(59, "a", 8).end()
 	r.expect("total", "-20 Verified [a 3]", "0 Verified [a 7]", "20 Verified [a 12]", "40 Verified [a 8]")
 }
 
 func TestAWindowThatFailsUpstreamFailsForEveryWorker(t *testing.T) {
 	r := newRig(t)
 	r.apply(sites("east"), stage{"total", "w0 w1", shares("sites", 2) + tens + sumByKey})
-	r.dial("sites", "east").send(1, "a", math.MaxInt64).send(2, "a", 1).send(11, "a", 5).end()
+	r.dial("east").send(1, "a", math.MaxInt64).send(2, "a", 1).send(11, "a", 5).end()
 	got := story(r.drained("total"))
 	failed := "0 Verified " + client.ErrUpstreamFailed.Error()
 	if slices.Sort(got); !slices.Equal(got, []string{failed, failed, "10 Verified [a 5]"}) {
@@ -163,13 +165,13 @@ func TestAResultIsNoBetterThanItsInputs(t *testing.T) {
 	r.apply(sites("east west"),
 		stage{"middle", "w0", "readBy: [total], " + reads("sites") + tens + sumByKey},
 		stage{"total", "hub", reads("middle") + tens + sumByKey})
-	r.dial("sites", "west").send(1, "a", 1).send(11, "a", 2).send(21, "a", 4).send(10_000, "a", 8).end()
+	r.dial("west").send(1, "a", 1).send(11, "a", 2).send(21, "a", 4).send(10_000, "a", 8).end()
 	// This sender dies with the window at 10 s open, and with the only row of the next.
-	east := r.dial("sites", "east").send(1, "a", 10).send(11, "a", 20).flush()
+	east := r.dial("east").send(1, "a", 10).send(11, "a", 20).flush()
 	r.nodes["east"].stop()
 	east.send(21, "a", 40).Abort()
 	r.nodes["east"].start()
-	r.dial("sites", "east").send(10_000, "a", 80).end()
+	r.dial("east").send(10_000, "a", 80).end()
 
 	results := slices.DeleteFunc(r.drained("total"), func(result *client.Result) bool { return result.Window == nil })
 	// East has no result for 20 s, and cannot vouch that it had no rows.
@@ -193,7 +195,7 @@ func TestAResultIsNoBetterThanItsInputs(t *testing.T) {
 func TestAStaleInputMakesAStaleResult(t *testing.T) {
 	r := newRig(t)
 	r.apply(stage{"sites", "east", "freshness: 1ms, " + sites("").spec}, total)
-	east := r.dial("sites", "east").send(1, "a", 1).flush()
+	east := r.dial("east").send(1, "a", 1).flush()
 	r.nodes["east"].stop() // the frame that closes the window so waits for a start
 	east.send(11, "a", 2)
 	r.nodes["east"].start()

@@ -22,9 +22,9 @@ func (r *rig) drainedOn(pipeline, node string) {
 func TestAWorkerThatLostItsDiskClosesNoWindowBetweenTwoRunsOfASite(t *testing.T) {
 	r := newRig(t)
 	r.apply(sites("east west"), stage{"total", "hub", reads("sites") + "window: {size: 60s}, " + sumByKey})
-	west := r.dial("sites", "west").send(1, "a", 1).flush()
+	west := r.dial("west").send(1, "a", 1).flush()
 	for run := range int64(5) {
-		r.dial("sites", "east").send(10*run, "a", 2).end()
+		r.dial("east").send(10*run, "a", 2).end()
 		r.awaitReport("total", "hub", "has the rows of each run", func(report wire.InstanceReport) bool { return report.Rows.Read == run+1 })
 	}
 
@@ -49,7 +49,7 @@ func TestRandomCrashesOfAChainGiveTheModelsTotals(t *testing.T) {
 				stage{"middle", "w0 w1", "readBy: [total], " + shares("sites", 2) + "window: {size: 20s}, " + sumByKey},
 				stage{"total", "hub", reads("middle") + fmt.Sprintf("window: {size: 40s, every: %ds}, ", every) + sumByKey})
 
-			sums, senders := map[int64]map[string]int64{}, []sender{r.dial("sites", "east"), r.dial("sites", "west")}
+			sums, senders := map[int64]map[string]int64{}, []sender{r.dial("east"), r.dial("west")}
 			for now, round := int64(0), 0; round < 6; round++ {
 				for range 1 + random.IntN(12) {
 					now += []int64{0, 1, 3, 7, 50}[random.IntN(5)]

@@ -290,9 +290,9 @@ func (r *rig) drained(pipeline string) []*client.Result {
 	})
 }
 
-func (r *rig) expect(pipeline string, want ...string) []*client.Result {
+func (r *rig) expect(pipeline string, want ...string) {
 	r.Helper()
-	return r.await(pipeline, fmt.Sprintf("has the verdicts %q", want), func(results []*client.Result) bool { return slices.Equal(story(results), want) })
+	r.await(pipeline, fmt.Sprintf("has the verdicts %q", want), func(results []*client.Result) bool { return slices.Equal(story(results), want) })
 }
 
 // story tells each verdict in a line: its window's start in seconds, its state, its first reason, and its rows or its error.
@@ -346,10 +346,11 @@ type sender struct {
 	*client.Sender
 }
 
-func (r *rig) dial(pipeline, node string) sender {
+// dial connects to the pipeline "sites".
+func (r *rig) dial(node string) sender {
 	r.Helper()
 	s, err := client.Dial(r.Context(), client.SenderConfig{
-		Endpoint: r.nodes[node].endpoint, Pipeline: "default/" + pipeline, Fleet: fleet.Public(), Key: gateway, StateDir: r.nodes[node].folder + "-sender",
+		Endpoint: r.nodes[node].endpoint, Pipeline: "default/sites", Fleet: fleet.Public(), Key: gateway, StateDir: r.nodes[node].folder + "-sender",
 	})
 	r.check(err)
 	r.Cleanup(s.Abort)
@@ -365,7 +366,7 @@ func (s sender) send(second int64, key string, value int64) sender {
 
 func (s sender) flush() sender {
 	s.Helper()
-	ctx, cancel := context.WithTimeout(s.rig.Context(), program.Patience)
+	ctx, cancel := context.WithTimeout(s.Context(), program.Patience)
 	defer cancel()
 	s.check(s.Flush(ctx))
 	return s
@@ -373,7 +374,7 @@ func (s sender) flush() sender {
 
 func (s sender) end() {
 	s.Helper()
-	ctx, cancel := context.WithTimeout(s.rig.Context(), program.Patience)
+	ctx, cancel := context.WithTimeout(s.Context(), program.Patience)
 	defer cancel()
 	s.check(s.Close(ctx))
 }
