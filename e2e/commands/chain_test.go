@@ -9,7 +9,7 @@ import (
 
 func reading(name, rest string) string {
 	return fmt.Sprintf("\n---\n{apiVersion: tidelock.dev/v1alpha1, kind: StreamPipeline, metadata: {name: %s}, spec: {window: {size: 1m}, "+
-		"sources: [{name: in, pipeline: {name: %s}}], %s}}", name, rest)
+		"sources: [{name: in, pipeline: {name: first}}], %s}}", name, rest)
 }
 
 // upstream doubles each value.
