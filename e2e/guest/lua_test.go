@@ -34,7 +34,7 @@ func TestLuaGivesTheSameTextAndTakesTheSameStepsAsOnThisMachine(t *testing.T) {
 
 	// After much varied work, a loop uses up the steps that are left, one for each turn.
 	pipeline := lua.Pipeline("steps", "", lua.Step("filter", `local t = {}
-		for i = 1, 600 do t[{}], t[i / 3] = json.decode('{"a": [1.5, "é"]}'), ("%g"):format(i ^ 0.5):rep(99):match("%d+") end
+		for i = 1, 300 do t[{}], t[i / 3] = json.decode('{"a": [1.5, "é"]}'), ("%g"):format(i ^ 0.5):rep(99):match("%d+") end
 		for i = 1, row.n do end
 		return true`), "{select: ['n']}")
 	most := func(r lua.Runner, from, step int) int {

@@ -90,12 +90,12 @@ pub fn string(offset: usize, size: usize) -> u64 {
 }
 
 /// Marks a string that is not in the lane's text, but among those that scripts have made for the batch.
-const MADE: u64 = if cfg!(feature = "lua") { 1 << 63 } else { 0 };
+const MADE: u64 = 1 << 63;
 
 /// The value in a null row is arbitrary, so it may point anywhere.
 #[inline(always)]
 pub fn bytes([text, made]: [&[u8]; 2], string: u64) -> &[u8] {
-    let (text, string) = if string & MADE == 0 { (text, string) } else { (made, string ^ MADE) };
+    let (text, string) = if cfg!(feature = "lua") && string >= MADE { (made, string - MADE) } else { (text, string) };
     text.get((string >> 32) as usize..).and_then(|rest| rest.get(..string as u32 as usize)).unwrap_or_default()
 }
 

@@ -11,6 +11,7 @@
 
 #define NAMES_BYTES (8 << 10)
 #define CALL_BYTES (512 << 10)
+#define GARBAGE_BYTES (32 << 10) /* the least between two runs of the collector */
 #define TABLES 10
 
 static struct {
@@ -90,11 +91,16 @@ static void begin_image(char *memory) {
   image.changing_end = heap.next;
 }
 
-/* The next run comes when half of what is free has gone. */
+/*
+ * The next run comes when what is in use has doubled, or half of the rest has gone. Until then the lowest holes are
+ * filled first. Otherwise small objects would lie all over the heap, and leave no room for a large one.
+ */
 static void pace_collector(lua_State *L) {
   global_State *g = G(L);
-  l_mem used = (l_mem)gettotalbytes(g) - (l_mem)gettotalbytes(saved(g)), room = (heap.end - heap.start - used) / 2;
-  luaE_setdebt(g, room > (16 << 10) ? -room : -(16 << 10));
+  l_mem used = (l_mem)gettotalbytes(g) - (l_mem)gettotalbytes(saved(g)), half = (heap.end - heap.start - used) / 2;
+  l_mem allowed = used < half ? used : half;
+  luaE_setdebt(g, -(allowed > GARBAGE_BYTES ? allowed : GARBAGE_BYTES));
+  find_hole(0, GRANULE);
 }
 
 static void will_change(void *block, size_t size) {
@@ -121,7 +127,7 @@ static void finish_image(lua_State *L) {
   image.distance = MEMORY_BYTES - size;
   heap.start = image.end, heap.end = heap.start + CALL_BYTES;
   if (heap.end > saved(image.start)) heap.end = saved(image.start);
-  luaE_setdebt(g, -(heap.end - heap.start) / 2);
+  luaE_setdebt(g, -GARBAGE_BYTES);
   __builtin_memcpy(saved(image.start), image.start, size);
 }
 

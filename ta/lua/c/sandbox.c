@@ -73,10 +73,16 @@ static uint32_t line_of(const Instruction *after) {
   return 0;
 }
 
-/* Takes the message from the error on the stack, and the line from the message if it has one. */
+/* Takes the message from the error on the stack, and the line from the message if it has one.
+ * Nothing would catch another error here, so it must not allocate. */
 static void explain(lua_State *L, struct request *request) {
-  if (!lua_isstring(L, -1)) lua_pushfstring(L, "the error is a %s value", luaL_typename(L, -1));
-  const char *text = request->text = lua_tolstring(L, -1, &request->size);
+  static char numeral[MAXNUMBER2STR];
+  TValue *error = s2v(L->top.p - 1);
+  const char *text = "the error is neither a string nor a number";
+  if (ttisstring(error)) text = getstr(tsvalue(error)), request->size = tsslen(tsvalue(error));
+  else if (ttisnumber(error)) text = numeral, request->size = (size_t)tostringbuff(error, numeral);
+  else request->size = strlen(text);
+  request->text = text;
   if (strncmp(text, "lua:", 4) != 0) return;
   uint32_t line = 0;
   const char *at = text + 4;

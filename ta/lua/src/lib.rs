@@ -35,7 +35,7 @@ pub enum Kind {
 pub struct Failure {
     pub kind: Kind,
     /// The script, in the order of their adding, and its line from 1, or 0 if it was at none.
-    pub script: usize,
+    pub script: u16,
     pub line: u16,
     size: u8,
     message: [u8; MESSAGE_BYTES],
@@ -204,7 +204,7 @@ impl Sandbox {
             self.prepare(sandbox_finish, Request::new(&[], task));
         }
         if let Some(failure) = self.broken {
-            return Err(Failure { script: failure.script.min(self.scripts.len() - 1), ..failure });
+            return Err(Failure { script: failure.script.min(self.scripts.len() as u16 - 1), ..failure });
         }
         let script = &mut self.scripts[index];
         let (inputs, outputs) = script.cells.split_at_mut(script.inputs);
@@ -243,7 +243,13 @@ unsafe fn outcome(status: u32, request: &Request, script: usize) -> Result<(), F
     let kinds = [Kind::Error, Kind::Steps, Kind::Memory, Kind::Recursion, Kind::Result, Kind::Syntax];
     let Some(&kind) = kinds.get((status as usize).wrapping_sub(1)) else { return Ok(()) };
     let (mut message, size) = ([0; MESSAGE_BYTES], request.size.min(MESSAGE_BYTES));
-    // SAFETY: the message is a string of Lua's, and nothing has run since.
+    // SAFETY: the message is a string of Lua's or a static, and nothing has run since.
     message[..size].copy_from_slice(unsafe { slice::from_raw_parts(request.text, size) });
-    Err(Failure { kind, script, line: request.line.try_into().unwrap_or(u16::MAX), size: size as u8, message })
+    Err(Failure {
+        kind,
+        script: script as u16,
+        line: request.line.try_into().unwrap_or(u16::MAX),
+        size: size as u8,
+        message,
+    })
 }

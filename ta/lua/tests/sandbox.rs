@@ -147,7 +147,8 @@ fn an_error_has_its_line_and_its_message() {
         ("\nerror('no: 5')", Kind::Error, 2, "no: 5"),
         ("\n\nerror('bare', 0)", Kind::Error, 3, "bare"),
         ("local function f()\nerror('up', 2)\nend\nf()", Kind::Error, 4, "up"),
-        ("\nerror({})", Kind::Error, 2, "the error is a table value"),
+        ("\nerror({})", Kind::Error, 2, "the error is neither a string nor a number"),
+        ("error(2^53)", Kind::Error, 1, "9.007199254741e+15"),
         ("error(('x'):rep(500))", Kind::Error, 1, &"x".repeat(116)),
         ("\nreturn io.open('x')", Kind::Error, 2, "attempt to index a nil value (global 'io')"),
         ("\n\nreturn 5", Kind::Result, 3, "it returned a number, and not a table of its fields"),
@@ -157,6 +158,12 @@ fn an_error_has_its_line_and_its_message() {
         assert_eq!(run(code), Err((kind, line, message.into())), "{code}");
     }
     assert_eq!(show("{pcall(error, 'caught')}", ""), "{1=false 2='caught'}");
+}
+
+#[test]
+fn garbage_between_small_objects_leaves_room_for_a_large_one() {
+    let code = "local t = {} for i = 1, 1500 do t[i] = {i} local _ = ('x'):rep(70):rep(10) end return {out = #t}";
+    assert_eq!(run(code), Ok("1500".into()));
 }
 
 #[test]

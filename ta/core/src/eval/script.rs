@@ -262,7 +262,7 @@ impl Registers<'_> {
                 Ok(kept) => live[row] = kept.into(),
                 Err(failure) => {
                     let rank = rank(&call, row);
-                    (failures[row], *any_failure) = (all.scripts[failure.script].step + 1, true);
+                    (failures[row], *any_failure) = (all.scripts[usize::from(failure.script)].step + 1, true);
                     all.details[row] = detail(rank, &failure);
                     (*known, all.any_known) = (all.windowed.then_some((pane, script.step, rank)), true);
                 }

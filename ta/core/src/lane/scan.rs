@@ -47,7 +47,7 @@ impl Inputs {
     };
 }
 
-#[expect(clippy::large_enum_variant, reason = "a lane has one, and takes no heap once it is open")]
+#[allow(clippy::large_enum_variant, reason = "a lane has one, and takes no heap once it is open")]
 pub enum Task {
     Run(Run),
     Export(Export),
