@@ -43,6 +43,8 @@ const maxFlaws = 256
 type intake struct {
 	Started        int64
 	Results, Bytes uint64
+	// Before is the Results of the run before, until the frame that opens this one is booked. Another lane's may come first.
+	Before *uint64 `json:",omitempty"`
 }
 
 // applyOrigin books the centre's word on a frame, which comes before the records of its rows.
@@ -95,14 +97,24 @@ func (p *provenance) grade(origin wire.Origin) {
 // takeIn keeps count of what has come, and reports results that fell between one computation or link and the next.
 func (l *Ledger) takeIn(plan *wire.Plan, in *incarnation, origin wire.Origin, again bool) {
 	had, known := l.intakes[in.sender]
-	if in.started < had.Started || in.started == had.Started && origin.Bytes <= had.Bytes {
+	if in.started < had.Started {
 		return
 	}
-	l.intakes[in.sender] = intake{in.started, origin.Results, origin.Bytes}
-	if known && origin.Opens && origin.Results > had.Results && !again {
+	if known && in.started > had.Started {
+		had.Before = new(had.Results)
+	}
+	if in.started > had.Started || origin.Bytes > had.Bytes {
+		had.Started, had.Results, had.Bytes = in.started, origin.Results, origin.Bytes
+	}
+	before := had.Before
+	if origin.Opens {
+		had.Before = nil
+	}
+	l.intakes[in.sender] = had
+	if before != nil && origin.Opens && origin.Results > *before && !again {
 		upstream := in.provenance.Upstream
 		l.notice(wire.Partial, plan, wire.Finding{Reason: "UpstreamMissed", Sender: in.sender, Upstream: &upstream, Message: fmt.Sprintf(
-			"%d results of %v were not sealed for this computation, and had not reached the one before it", origin.Results-had.Results, upstream)})
+			"%d results of %v were not sealed for this computation, and had not reached the one before it", origin.Results-*before, upstream)})
 	}
 }
 

@@ -138,6 +138,19 @@ func TestResultsThatFellBetweenTwoLinksAreReported(t *testing.T) {
 	s.expectNotices("Partial UpstreamMissed east")
 }
 
+func TestMissedResultsAreReportedWhicheverLaneIsHeardFirst(t *testing.T) {
+	s := newHub(t, tens, sums, "east")
+	s.bring(0, wire.Origin{Results: 4, Bytes: 9}, wire.Dusk)
+	s.join(0, wire.Hello{Incarnation: wire.ID{1}, Started: 2})
+	s.next[0] = 1
+	s.bring(0, wire.Origin{Results: 7, Bytes: 11}, wire.Dawn)
+	for range 2 {
+		s.next[0] = 0
+		s.bring(0, wire.Origin{Opens: true, Results: 6, Bytes: 10}, wire.Dawn)
+	}
+	s.expectNotices("Partial UpstreamMissed east")
+}
+
 func TestTheOriginOfAFrameThatNoUpstreamSentIsRejected(t *testing.T) {
 	for _, s := range []*stage{newSite(t), stageOf(t, linkedPlan(t, tens, sums, "east"))} {
 		s.play(wire.Record{Kind: wire.RecordOrigin, Origin: &wire.Origin{State: wire.Incorrect}})
