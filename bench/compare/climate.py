@@ -26,7 +26,8 @@ WHERE temperature > 0 AND temperature < 50
 GROUP BY ALL
 ORDER BY window_start
 """
-# With its own buffer of 32 MB, one core mostly waits for the other to unpack. These are the fastest settings that we found.
+# With its own buffer of 32 MB, one core mostly waits for the other to unpack.
+# These are the fastest settings that we found.
 SETTINGS = {DUCKDB: "", TUNED: "buffer_size = 2097152, quote = '', escape = '',"}
 
 

@@ -7,6 +7,8 @@ import (
 	"tidelock.dev/tidelock/cli/exit"
 	"tidelock.dev/tidelock/cli/local"
 	"tidelock.dev/tidelock/client"
+	"tidelock.dev/tidelock/engine"
+	"tidelock.dev/tidelock/engine/tee"
 	"tidelock.dev/tidelock/plan"
 	"tidelock.dev/tidelock/wire"
 )
@@ -36,13 +38,20 @@ func (j *job) chooseEnds(pipelines []*plan.Compiled) error {
 	return nil
 }
 
-// instances counts those that share the machine's TEE.
-func (j *job) instances() int {
-	count := 1
-	for _, p := range j.downstream {
-		count += local.Workers(p)
+// shareOf returns each instance's budget, if all are to fit in one TEE what a single instance has there.
+func (j *job) shareOf(all engine.Resources) int {
+	instances, free, lua := 0, all.SecureBytes+tee.AttesterBytes, 0
+	for _, p := range append(slices.Clip(j.downstream), j.compiled) {
+		count := 1
+		if p != j.compiled {
+			count = local.Workers(p)
+		}
+		if p.Program.Flavour() == wire.Lua {
+			lua = tee.LuaBytes
+		}
+		instances, free = instances+count, free-count*(tee.AttesterBytes+max(1, j.Lanes)*tee.LaneOverhead(p.Program.Flavour()))
 	}
-	return count
+	return max(0, free-lua) / instances
 }
 
 // A merger puts the results of several workers in window order. The zero value passes them on as they come.

@@ -117,11 +117,12 @@ func (j *job) chooseBudget() error {
 		}
 		j.SecureMemory = strconv.Itoa(stated)
 	}
-	each, err := j.Resources()
-	if instances := j.instances(); err == nil && instances > 1 && wire.Backend(j.Backend) == wire.OPTEE {
-		// A simulated node has a TEE of its own. These share one.
-		j.SecureMemory = strconv.Itoa(each.SecureBytes / instances)
-		_, err = j.Resources()
+	all, err := j.Resources()
+	if err == nil && len(j.downstream) > 0 && wire.Backend(j.Backend) == wire.OPTEE {
+		j.SecureMemory = strconv.Itoa(j.shareOf(all))
+		if _, err = j.Resources(); err != nil {
+			return fmt.Errorf("all instances share this machine's TEE, so use fewer workers or --lanes: %w", err)
+		}
 	}
 	return err
 }

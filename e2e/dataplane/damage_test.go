@@ -141,6 +141,7 @@ func TestTheEngineSaysWhyItLeftAWholeCheckpoint(t *testing.T) {
 	n.crash(0)
 	n.expectDiscard(engine.ComputationChanged)
 
+	n.commit(w.newSender("a", nil))
 	w.key = reader.Public()
 	n.crash(0)
 	n.expectDiscard(engine.DeviceChanged)
