@@ -2,8 +2,8 @@ package stages
 
 import (
 	"bytes"
-	"cmp"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"log/slog"
 	"os"
@@ -119,7 +119,8 @@ var teeOptions = agent.TEEOptions{Backend: string(wire.Simulated), Lanes: 2, Sec
 
 func (r *rig) node(name string) *node {
 	if r.nodes[name] == nil {
-		n := &node{rig: r, name: name, folder: r.TempDir(), host: &host{}}
+		// A port could go to another test while the node is down.
+		n := &node{rig: r, name: name, folder: r.TempDir(), endpoint: "ipc://@tidelock-" + rand.Text(), host: &host{}}
 		var key wire.Public
 		var err error
 		n.host.Device, key, err = teeOptions.Device(r.TempDir(), fleet.Public())
@@ -138,10 +139,10 @@ func (n *node) start() {
 	var err error
 	config.Resources, err = teeOptions.Resources()
 	n.check(err)
-	config.Router, err = ingress.Listen(cmp.Or(n.endpoint, "tcp://127.0.0.1:*"))
+	config.Router, err = ingress.Listen(n.endpoint)
 	n.check(err)
 	n.host.dead.Store(false)
-	n.endpoint, n.stop = config.Router.Endpoint(), n.serve(func(ctx context.Context) error { return agent.Run(ctx, config) })
+	n.stop = n.serve(func(ctx context.Context) error { return agent.Run(ctx, config) })
 }
 
 // kill takes its TAs away first, so that it gets no last checkpoint.
