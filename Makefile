@@ -90,7 +90,7 @@ e2e-optee: build services
 e2e-optee-quick: build services
 	e2e/optee/test.sh -short
 
-## Tidelock against its peers in ../shared, for about 12 minutes, into dist/bench. BENCH_FLAGS=--help shows the choices
+## Tidelock against its peers in ../shared, for about 15 minutes, into dist/bench. BENCH_FLAGS=--help shows the choices
 bench: build services unprotected
 	@bench/compare/run.sh $(BENCH_FLAGS)
 
