@@ -7,7 +7,7 @@ import (
 )
 
 // The rules in this file refuse only what the compiler would. They leave it expressions and literals, which have no type
-// here and so can be seen only through dyn(), and every rule of a step that is not built yet.
+// here and so can be seen only through dyn().
 
 // StreamPipelineSpec is a computation, where it runs, and how fresh its results must be.
 // `tidelock check` validates one without a cluster.
