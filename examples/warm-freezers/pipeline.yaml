@@ -15,8 +15,9 @@ spec:
         map: |
           local message = json.decode(row.raw)
           local warmest
-          for _, celsius in pairs(message.probes) do
-            warmest = math.max(warmest or celsius, celsius)
+          for _, probe in pairs(message.probes) do
+            local celsius = tonumber(probe)
+            if celsius then warmest = math.max(warmest or celsius, celsius) end
           end
           return warmest and {at = message.ts, unit = message.unit, warmest = warmest}
         fields:
