@@ -66,10 +66,12 @@ e2e-cases: build
 e2e-scale: build services
 	go test ./e2e/scale -count 1 -timeout 30m -v -full
 
-## Pipelines that read each other, and Lua, with the slow tests. See docs/stages.md
-e2e-stages: build
+## Pipelines that read each other, and Lua: on one machine, under OP-TEE and on the cluster. See docs/stages.md
+e2e-stages: build services
 	go test ./e2e/stages -count 1 -timeout 20m -seeds 10
 	go test ./e2e/lua -count 1 -timeout 20m -full
+	e2e/optee/test.sh -short -run 'Lua|Examples/fleet-total'
+	e2e/cluster/run.sh -run 'Fleet/(^install|stages)'
 
 ## Kills each part of a fleet under load, KILLS times in all, at moments that follow from FIRST_SEED. See docs/durability.md
 e2e-faults: build services
