@@ -97,6 +97,7 @@ func TestWrongSourcesAndWindows(t *testing.T) {
 		withSource("fields: [{name: time, type: int64}]"):                     "the column time is the row's own time",
 		withSource("fields: [{name: a-b, type: bool}]"):                       "a field's from can hold any name",
 		withSource("fields: [{name: a, type: bool}, {name: a, type: bool}]"):  "fields[1].name: there is already a field",
+		withSource("fields: [{name: a, type: bool, wholeRow: true}]"):         "takes the whole row is a string",
 		withSource("fields: [{name: a, type: bool, maxBytes: 1}]"):            "only a string has maxBytes",
 		withSource("fields: [{name: a, type: string, maxBytes: 0}]"):          "must be from 1 to 16384",
 		withSource("time: {from: [t], format: YYYY-MM-DD}"):                   "use unix, unixMilli",

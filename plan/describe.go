@@ -81,7 +81,11 @@ func (c *Compiled) describeSource(source *wire.Source) []string {
 	}
 	lines := []string{"", "Source " + source.Name, "  time\ttime\tfrom " + from}
 	for _, field := range source.Fields {
-		lines = append(lines, describeField(field, quote(field.From)))
+		from := quote(field.From)
+		if field.WholeRow {
+			from = "the whole row"
+		}
+		lines = append(lines, describeField(field, from))
 	}
 	if from, set := c.Manifest.Subscriptions[source.Name]; set {
 		lines = append(lines, fmt.Sprintf("  The node subscribes to %s at %s. This input is unsealed: the node can read and forge it", quote(from.Topic), from.URL))

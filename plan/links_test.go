@@ -64,7 +64,7 @@ func TestASourceTakesItsFieldsFromUpstream(t *testing.T) {
 		both := linked(t, piped("total", test.spec)+test.upstream)
 		up, down := both[0], both[1]
 		fields := down.Manifest.Sources[0].Fields
-		if got := fmt.Sprint(fields[:len(fields)-1]); got != test.fields || fields[len(fields)-1] != wire.NodeField {
+		if got := strings.ReplaceAll(fmt.Sprint(fields[:len(fields)-1]), " false}", "}"); got != test.fields || fields[len(fields)-1] != wire.NodeField {
 			t.Errorf("%s: the fields are %v", sentence, fields)
 		}
 		if got := fmt.Sprint(down.Manifest.Columns); got != test.output {

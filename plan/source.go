@@ -97,12 +97,14 @@ func addField(source *wire.Source, rows *stream, field wire.Field, typ wire.Type
 }
 
 func (c *compiler) field(at path, spec *v1alpha1.Field, earlier []column) (wire.Field, error) {
-	field := wire.Field{Name: spec.Name, From: cmp.Or(spec.From, spec.Name)}
+	field := wire.Field{Name: spec.Name, From: cmp.Or(spec.From, spec.Name), WholeRow: spec.WholeRow}
 	switch {
 	case spec.Name == "":
 		return field, at.errorf("a field needs a name")
 	case spec.Name == timeColumn:
 		return field, at.key("name").errorf("the column time is the row's own time; to read it from the input, write time: {from: [time]} in the source, or else give this field another name")
+	case spec.WholeRow && (spec.Type != "string" || spec.From != ""):
+		return field, at.key("wholeRow").errorf("a field that takes the whole row is a string, and has no from")
 	case columnIndex(earlier, spec.Name) >= 0:
 		return field, at.key("name").errorf("there is already a field called %s", quote(spec.Name))
 	}

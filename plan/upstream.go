@@ -113,6 +113,9 @@ func (c *compiler) takeFields(at path, specs []v1alpha1.Field, upstream *v1alpha
 		if err != nil {
 			return err
 		}
+		if declared.WholeRow {
+			return at.key("wholeRow").errorf("a pipeline's rows come typed, and have no text")
+		}
 		if slices.ContainsFunc(source.Fields, func(f wire.Field) bool { return f.From == declared.From }) {
 			return at.key("from").errorf("an earlier field reads the column %s; to have it twice, use a map step", quote(declared.From))
 		}

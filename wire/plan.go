@@ -89,6 +89,8 @@ type Field struct {
 	Type     Type   `json:"type"`
 	From     string `json:"from"`
 	MaxBytes int    `json:"maxBytes,omitempty"`
+	// WholeRow has it take all of a row's text, a line or a JSON object, in place of From.
+	WholeRow bool `json:"wholeRow,omitempty"`
 }
 
 // SourceTime says where event time comes from. With no From, it is the sender's clock.

@@ -87,9 +87,6 @@ func ParseBroker(text string) (Broker, error) {
 	return Broker{scheme, net.JoinHostPort(host, strconv.FormatUint(port, 10))}, nil
 }
 
-// WholeRow is the from of a field that takes all of a row's text: a line, or a JSON object.
-const WholeRow = "$"
-
 // WholeTopic is the name under which a field reads all of a message's topic, as $topic.
 const WholeTopic = "topic"
 
@@ -152,15 +149,15 @@ func (p TopicPattern) Match(topic string) bool {
 	return !more
 }
 
-// Reader returns how to get a field's from out of a matching topic. For WholeRow, and one that does not start with $, that is nil.
+// Reader returns how to get a field's from out of a matching topic. For one that does not start with $, that is nil.
 func (p TopicPattern) Reader(from string) (func(topic string) string, error) {
 	name, ofTopic := strings.CutPrefix(from, "$")
 	switch index := slices.Index(p.names, name); {
-	case !ofTopic || from == WholeRow:
+	case !ofTopic:
 		return nil, nil
 	case name == WholeTopic:
 		return func(topic string) string { return topic }, nil
-	case index < 0:
+	case name == "" || index < 0:
 		return nil, fmt.Errorf("the topic has no level {%s} for %q to read", name, from)
 	default:
 		return func(topic string) (level string) {

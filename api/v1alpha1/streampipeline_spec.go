@@ -163,10 +163,14 @@ type Field struct {
 	// Type is what each value must fit, or its row is rejected.
 	Type FieldType `json:"type"`
 
-	// From is the input's column name or dotted JSON path, or `$` for all of the row's text. The default is the field's name.
+	// From is the input's column name or dotted JSON path. The default is the field's name.
 	// +kubebuilder:validation:MaxLength=256
 	// +optional
 	From string `json:"from,omitempty"`
+
+	// WholeRow has a string take all of the row's text, for a lua step to parse.
+	// +optional
+	WholeRow bool `json:"wholeRow,omitempty"`
 
 	// MaxBytes bounds a string in UTF-8. A longer one rejects its row and is never cut short. The default is 64.
 	// +kubebuilder:validation:Minimum=1

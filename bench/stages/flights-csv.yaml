@@ -8,7 +8,7 @@ spec:
     - name: flights
       time: {from: [time_hour], maxDelay: 400d}
       fields:
-        - {name: line, type: string, from: $, maxBytes: 160}
+        - {name: line, type: string, wholeRow: true, maxBytes: 160}
   window: {size: 30d}
   steps:
     - name: parse

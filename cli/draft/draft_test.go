@@ -183,7 +183,7 @@ func compiled(t interface{ Fatalf(string, ...any) }, yaml string) *plan.Compiled
 func TestAnyNameStaysAName(t *testing.T) {
 	awkward := []string{
 		"time", "window_start", "samples", "mean_v", "v", "V", "n", "On", "null", "~", "in", "if", "int", "avg", "1e3", "_1", "0x1F", ".inf", "<<", "a.b", "a_b",
-		"*a", "&a", "!a", "a: b", "a #b", "x}\n  freshness: 1s", "%s", `"`, `\`, "\x1b[2J", "\u2028x", "a\u0085b", "温度", "湿度", "Größe (m²)", strings.Repeat("long", 60),
+		"$", "*a", "&a", "!a", "a: b", "a #b", "x}\n  freshness: 1s", "%s", `"`, `\`, "\x1b[2J", "\u2028x", "a\u0085b", "温度", "湿度", "Größe (m²)", strings.Repeat("long", 60),
 	}
 	name := rapid.OneOf(rapid.SampledFrom(awkward), rapid.StringOfN(rapid.RuneFrom(nil, unicode.L, unicode.P, unicode.S, unicode.N), 1, 20, -1))
 	rapid.Check(t, func(t *rapid.T) {

@@ -57,7 +57,7 @@ func newConverter(source wire.Source) (*converter, error) {
 		if field.Type < wire.Bool || field.Type > wire.String {
 			return nil, fmt.Errorf("field %s has type %q, which no input can hold", field.Name, field.Type)
 		}
-		if field.From == wire.WholeRow {
+		if field.WholeRow {
 			c.takesWhole = true
 		} else {
 			c.paths = append(c.paths, field.From)
@@ -99,7 +99,7 @@ func (c *converter) row(line int) (*Row, error) {
 	}
 	for i := range c.fields {
 		field, cell := &c.fields[i], &c.whole
-		if !c.takesWhole || field.From != wire.WholeRow {
+		if !field.WholeRow {
 			cell = &c.cells[next]
 			next++
 		}

@@ -8,7 +8,7 @@ spec:
     - name: messages
       time: {from: [ts], format: unix}
       fields:
-        - {name: raw, type: string, from: $, maxBytes: 256}
+        - {name: raw, type: string, wholeRow: true, maxBytes: 256}
   window: {size: 10m}
   steps:
     - lua:

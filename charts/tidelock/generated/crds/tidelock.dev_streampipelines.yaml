@@ -194,8 +194,7 @@ spec:
                         properties:
                           from:
                             description: From is the input's column name or dotted
-                              JSON path, or `$` for all of the row's text. The default
-                              is the field's name.
+                              JSON path. The default is the field's name.
                             maxLength: 256
                             type: string
                           maxBytes:
@@ -224,6 +223,10 @@ spec:
                             - string
                             maxLength: 16
                             type: string
+                          wholeRow:
+                            description: WholeRow has a string take all of the row's
+                              text, for a lua step to parse.
+                            type: boolean
                         required:
                         - name
                         - type
