@@ -66,7 +66,8 @@ func TestAPartThatIsNotJudgedCostsLittleAndIsKept(t *testing.T) {
 	before := s.bus.Conn.Stats().InMsgs
 	s.part("quiet", 0, 1)
 	expectSeen(t, s.read(s.config(), &bookmark, s.judge("quiet", 0, 2)), "quiet0")
-	if fetched := s.bus.Conn.Stats().InMsgs - before; fetched > leapMessages {
+	// Each of the two consumers that it gives up may have had a whole pull of 512 by then.
+	if fetched := s.bus.Conn.Stats().InMsgs - before; fetched > uint64(history/2) {
 		t.Errorf("resuming fetched %d messages", fetched)
 	}
 	equal(t, "the bundles that still wait", len(bookmark.Waiting), 0)
