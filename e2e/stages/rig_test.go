@@ -139,8 +139,11 @@ func (n *node) start() {
 	var err error
 	config.Resources, err = teeOptions.Resources()
 	n.check(err)
-	config.Router, err = ingress.Listen(n.endpoint)
-	n.check(err)
+	// A TA that another test is starting holds the old socket from its fork until its exec.
+	program.Eventually(n, "the node's socket is free", func() (string, bool) {
+		config.Router, err = ingress.Listen(n.endpoint)
+		return fmt.Sprint(err), err == nil
+	})
 	n.host.dead.Store(false)
 	n.stop = n.serve(func(ctx context.Context) error { return agent.Run(ctx, config) })
 }
