@@ -17,10 +17,15 @@ pub enum Kind {
     Parcel = b'T',
     Chunk = b'A',
     Request = b'Q',
+    Grant = b'G',
+    Ticket = b'Y',
+    Letter = b'K',
+    Message = b'M',
+    Delivery = b'D',
 }
 
 impl Kind {
-    const fn header(self) -> [u8; 4] {
+    pub const fn header(self) -> [u8; 4] {
         [b'T', b'L', self as u8, 1]
     }
 }
@@ -50,12 +55,12 @@ impl<'a> Reader<'a> {
         Ok(reader)
     }
 
-    /// As `document`, for a kind that also has a version 2. Says whether it is of that.
-    pub fn versioned(kind: Kind, bytes: &'a [u8]) -> Result<(Self, bool)> {
+    /// As `document`, for a kind that has versions up to `newest`. Also returns the document's.
+    pub fn versioned(kind: Kind, newest: u8, bytes: &'a [u8]) -> Result<(Self, u8)> {
         let mut reader = Self::new(bytes);
         let [t, l, read, version] = reader.array()?;
-        well_formed([t, l, read, 1] == kind.header() && matches!(version, 1 | 2))?;
-        Ok((reader, version == 2))
+        well_formed([t, l, read, 1] == kind.header() && (1..=newest).contains(&version))?;
+        Ok((reader, version))
     }
 
     pub fn position(&self) -> usize {

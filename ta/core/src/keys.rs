@@ -28,6 +28,10 @@ pub const SESSION: &[u8] = b"tidelock/1 session";
 pub const AUDIT: &[u8] = b"tidelock/1 audit";
 pub const RESULT: &[u8] = b"tidelock/1 result";
 pub const PARCEL: &[u8] = b"tidelock/1 parcel";
+pub const ARRAY: &[u8] = b"tidelock/1 array";
+pub const TICKET: &[u8] = b"tidelock/1 ticket";
+pub const LETTER: &[u8] = b"tidelock/1 letter";
+pub const DELIVERY: &[u8] = b"tidelock/1 delivery";
 
 pub fn digest(bytes: &[u8]) -> Digest {
     Sha256::digest(bytes).into()
@@ -38,7 +42,7 @@ pub fn new_key<P: Platform>() -> Key {
 }
 
 /// HKDF. Every part of `info` but the first has a fixed length, so no two uses can coincide.
-fn derive<const N: usize>(secret: &[u8], info: &[&[u8]]) -> Result<Zeroizing<[u8; N]>> {
+pub fn derive<const N: usize>(secret: &[u8], info: &[&[u8]]) -> Result<Zeroizing<[u8; N]>> {
     let mut derived = Zeroizing::new([0; N]);
     let expanded = Hkdf::<Sha256>::new(None, secret).expand_multi_info(info, &mut derived[..]);
     expanded.map_err(|_| Refusal::Platform)?;
@@ -91,9 +95,9 @@ impl Secret {
         Ok(Self { seed, signer, opener, public })
     }
 
-    /// The key of the arrays that one lane start exports. Any lane of the same computation can derive it.
-    pub fn array_key(&self, computation: &Digest, lane: &Id) -> Result<Key> {
-        derive(&self.seed[..], &[b"tidelock/1 array", computation, lane])
+    /// The key of what any lane of the instance may open again: one lane start's arrays of a computation, or one ticket of a grant.
+    pub fn key(&self, label: &[u8], subject: &Digest, id: &Id) -> Result<Key> {
+        derive(&self.seed[..], &[label, subject, id])
     }
 
     /// Appends a signature over all that the writer holds.

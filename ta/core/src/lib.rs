@@ -17,12 +17,14 @@ mod arena;
 mod array;
 mod audit;
 mod band;
+mod cache;
 mod codec;
 mod eval;
 mod evidence;
 mod failure;
 mod fold;
 mod frame;
+mod grant;
 mod join;
 mod kernel;
 mod keys;
@@ -50,7 +52,7 @@ pub enum Refusal {
     /// Secure memory is short, and nothing was changed.
     Full = 2,
     Malformed = 3,
-    /// The reference names no array of this lane.
+    /// The reference names no array of this lane, or the handle no key in its cache.
     NoSuchArray = 4,
     /// The plan has no such step for this input.
     NotInPlan = 5,

@@ -33,6 +33,10 @@ pub(crate) const TALLIED_ROWS: usize = 128;
 pub(crate) const TALLIED_WORDS: usize = 512;
 /// The chunks that one call can offer to a scan.
 pub(crate) const OFFERS: usize = 64;
+/// The longest proof of a grant, which is that in an access list of 65,536.
+pub(crate) const PROOF_DIGESTS: usize = 16;
+/// A relay's message: its payload, and room for the longest topic.
+pub(crate) const MESSAGE_BYTES: usize = CHUNK_BYTES + 1024;
 /// Arrays alive in a lane at once.
 pub(crate) const ARRAYS: usize = 1024;
 /// Rows that go through a stage together, so that its registers stay in cache.

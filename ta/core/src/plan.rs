@@ -31,6 +31,8 @@ pub struct Plan {
     pub senders: Vec<Sender>,
     pub readers: Vec<Point>,
     pub outlets: Vec<Outlet>,
+    /// The root of a relay's access list.
+    pub access: Option<Digest>,
 }
 
 /// The parts of a plan that are needed only while it is opened.
@@ -136,7 +138,7 @@ pub struct Sender {
 impl Plan {
     pub fn open<'a>(fleet: &Public, document: &'a [u8]) -> Result<(Self, Preamble<'a>)> {
         let signed = keys::verify(&fleet.sign, document)?;
-        let (mut plan, has_outlets) = Reader::versioned(Kind::Plan, signed)?;
+        let (mut plan, format) = Reader::versioned(Kind::Plan, 3, signed)?;
         let (uid, node, revision, epoch) = (plan.name()?, plan.name()?, plan.u64()?, plan.u64()?);
         let program = plan.blob()?;
         let computation = Sha256::new().chain_update(epoch.to_le_bytes()).chain_update(program).finalize().into();
@@ -167,12 +169,25 @@ impl Plan {
             plan.list(limits::READERS, |reader| reader.name().and_then(|_| Ok(Public::read(reader)?.seal)))?;
         plan.blob()?; // the manifest, which is for people and senders
         let outlet = |outlet: &mut Reader| Outlet::read(outlet, &stages[stages.len() - 1].sink);
-        let outlets = if has_outlets { plan.list(limits::OUTLETS, outlet)? } else { Vec::new() };
+        let outlets = if format == 2 { plan.list(limits::OUTLETS, outlet)? } else { Vec::new() };
+        let access = if format == 3 { Some(plan.array()?) } else { None };
         plan.end()?;
 
         let digest = keys::digest(signed);
-        let plan =
-            Self { version, digest, computation, revision, epoch, window, sources, stages, senders, readers, outlets };
+        let plan = Self {
+            version,
+            digest,
+            computation,
+            revision,
+            epoch,
+            window,
+            sources,
+            stages,
+            senders,
+            readers,
+            outlets,
+            access,
+        };
         Ok((plan, Preamble { uid, node, text, shifts, scripts }))
     }
 

@@ -33,6 +33,8 @@ pub enum Record {
 pub enum Note {
     Dispatch,
     Origin,
+    Publisher,
+    Message,
 }
 
 pub struct Audit {

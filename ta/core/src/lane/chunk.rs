@@ -36,7 +36,7 @@ impl<P: Platform> Lane<P> {
     fn array_key(&mut self, lane: Id) -> Result<Key> {
         match &mut self.array_keys[usize::from(lane == self.id)] {
             Some((of, key)) if *of == lane => Ok(key.clone()),
-            kept => Ok(kept.insert((lane, self.instance.array_key(&self.plan.computation, &lane)?)).1.clone()),
+            kept => Ok(kept.insert((lane, self.instance.key(keys::ARRAY, &self.plan.computation, &lane)?)).1.clone()),
         }
     }
 

@@ -44,9 +44,9 @@ impl<P: Platform> Lane<P> {
     pub(super) fn ingest(&mut self, index: usize, size: usize, reply: &mut Replies) -> Result<Step> {
         let session = self.sessions[index].as_mut().ok_or(Refusal::OutOfOrder)?;
         let document = &mut buffer(self.text)[..size];
-        let (mut header, from_centre) = Reader::versioned(Kind::Frame, document)?;
+        let (mut header, version) = Reader::versioned(Kind::Frame, 2, document)?;
         let (incarnation, sequence, revision, end) = (header.array()?, header.u64()?, header.u64()?, header.flag()?);
-        let clear = header.position();
+        let (clear, from_centre) = (header.position(), version == 2);
         ensure(incarnation == session.incarnation, Refusal::OutOfOrder)?;
         let plain = keys::open::<P>(&session.key, sequence, 0, document, clear)?;
         // Otherwise a plan that was rolled back could give new rows to a reader that was removed.

@@ -9,11 +9,14 @@ mod egress;
 mod ingest;
 mod offers;
 mod parcel;
+mod relay;
 mod reply;
 mod scan;
 mod session;
 
+use crate::arena::SPAN_WORDS;
 use crate::audit::{self, Audit, Column, Record};
+use crate::cache::Cache;
 use crate::codec::{Kind, Reader, Writer, ensure, filled, well_formed};
 use crate::eval::{REGISTER_WORDS, Registers};
 use crate::keys::{Id, Key, Public, Secret};
@@ -25,7 +28,7 @@ use crate::table::Table;
 use crate::{Input, Output, Platform, Refusal, Result};
 use alloc::vec::Vec;
 use bytemuck::cast_slice_mut;
-use core::marker::PhantomData;
+use core::{marker::PhantomData, ops::Range};
 use offers::Offers;
 use reply::{Replies, Step};
 
@@ -48,6 +51,10 @@ const SUPPLY: u8 = 15;
 const SETTLE: u8 = 16;
 const USAGE: u8 = 17;
 const OFFER: u8 = 18;
+const ISSUE: u8 = 19;
+const ADMIT: u8 = 20;
+const TAKE: u8 = 21;
+const DELIVER: u8 = 22;
 
 /// A command's kind, the size of its document, and its arguments, padded with zeros.
 const COMMAND_BYTES: usize = 32;
@@ -72,6 +79,10 @@ pub struct Lane<P: Platform> {
     inputs: scan::Inputs,
     /// The scan that is under way.
     task: Option<scan::Task>,
+    cache: Cache,
+    /// A relay's message in hand: where its topic is, and its size.
+    held: Option<(Range<usize>, usize)>,
+    deliveries: u64,
     platform: PhantomData<P>,
 }
 
@@ -80,7 +91,7 @@ pub struct Lane<P: Platform> {
 /// The rows of the chunk or part that is being made.
 const OUTGOING: usize = (TEXT_BYTES + BUFFER_BYTES / 2) / 8;
 /// The rows of the batch that a run evaluates, where strings can point at them. A run's chunks end before it.
-const BATCH: core::ops::Range<usize> = OUTGOING + limits::ROW_WORDS..(TEXT_BYTES + BUFFER_BYTES) / 8;
+const BATCH: Range<usize> = OUTGOING + limits::ROW_WORDS..(TEXT_BYTES + BUFFER_BYTES) / 8;
 
 /// The private buffer that each command's document is copied to, and each answer is made in.
 fn buffer(text: &mut [u64]) -> &mut [u8] {
@@ -110,6 +121,9 @@ impl<P: Platform> Lane<P> {
         let (shifts, memory) = memory.split_at_mut(preamble.shifts.len() / 8);
         cast_slice_mut(shifts).copy_from_slice(preamble.shifts);
         plan.window.shifts = bytemuck::cast_slice(shifts);
+        // A relay makes no arrays, and leaves them the least that an arena can have.
+        let (cache, memory) =
+            memory.split_at_mut(plan.access.map_or(0, |_| memory.len().saturating_sub(3 * SPAN_WORDS)));
 
         let registers = Registers::new(registers);
         #[cfg(feature = "lua")]
@@ -136,6 +150,9 @@ impl<P: Platform> Lane<P> {
             import: None,
             inputs: scan::Inputs::NONE,
             task: None,
+            cache: Cache::new(cache),
+            held: None,
+            deliveries: 0,
             platform: PhantomData,
         };
         Ok((lane, written))
@@ -181,6 +198,8 @@ impl<P: Platform> Lane<P> {
         if kind == OFFER {
             return offers.add(&mut arguments, document, size).map(|()| Step::Done);
         }
+        // Anything else could write over a relay's message.
+        self.held.take_if(|_| !matches!(kind, ADMIT | DELIVER) || size > relay::HELD);
         copy_in(input, document, size, buffer(self.text))?;
 
         // Any other command might change an array that is half way in or out.
@@ -209,6 +228,10 @@ impl<P: Platform> Lane<P> {
             USAGE => self.usage(reply),
             RELEASE => self.release(a.u64()?),
             FLUSH => self.flush(reply),
+            ISSUE => self.issue(size, reply),
+            ADMIT => self.admit(a.u64()?, size, reply),
+            TAKE => self.take(a.u64()?, size),
+            DELIVER => self.deliver(a.u64()?, reply),
             // These four are the engine's own statements. The lane only puts them on record.
             CITE => self.note(Record::Cite, None, a),
             GAP => self.note(Record::Gap, Some(self.sender(a)?), a),

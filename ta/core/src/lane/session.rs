@@ -3,7 +3,7 @@
 use super::{Lane, Step, buffer};
 use crate::audit::{Column, Record};
 use crate::codec::{Kind, Reader, ensure};
-use crate::keys::{self, Id, Key};
+use crate::keys::{self, Digest, Id, Key, Point, Secret};
 use crate::{Platform, Refusal, Result};
 
 pub struct Session {
@@ -19,14 +19,10 @@ pub struct Session {
 impl<P: Platform> Lane<P> {
     pub(super) fn session(&mut self, index: usize, floor: i64, size: usize) -> Result<Step> {
         let sender = &self.plan.senders[index];
-        let signed = keys::verify(&sender.key, &buffer(self.text)[..size])?;
-        let mut hello = Reader::document(Kind::Hello, signed)?;
+        let (mut hello, _, key) = open_hello(&self.instance, &sender.key, &buffer(self.text)[..size])?;
         let (name, schema) = (keys::digest(hello.name()?), hello.array()?);
         let (incarnation, previous): (Id, Id) = (hello.array()?, hello.array()?);
         let (started, horizon) = (hello.instant()?, hello.instant()?);
-        // The key is bound to all of the above, so another sender cannot sign it as its own.
-        let context = keys::digest(&signed[..hello.position()]);
-        let key = self.instance.unwrap(keys::SESSION, &context, &hello.array()?)?;
         hello.end()?;
         ensure(name == sender.name && schema == self.plan.sources[sender.source].schema, Refusal::NotInPlan)?;
 
@@ -42,4 +38,11 @@ impl<P: Platform> Lane<P> {
         self.audit.record::<P>(Record::Session, &fields).id(&incarnation).id(&previous);
         Ok(Step::Done)
     }
+}
+
+/// Returns a hello's fields, their digest and its key. The key is bound to them, so another sender cannot sign it as its own.
+pub fn open_hello<'a>(instance: &Secret, signer: &Point, hello: &'a [u8]) -> Result<(Reader<'a>, Digest, Key)> {
+    let (fields, wrapped) = keys::verify(signer, hello)?.split_last_chunk().ok_or(Refusal::Malformed)?;
+    let context = keys::digest(fields);
+    Ok((Reader::document(Kind::Hello, fields)?, context, instance.unwrap(keys::SESSION, &context, wrapped)?))
 }
