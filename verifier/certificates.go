@@ -52,7 +52,7 @@ func (s *service) certify(ctx context.Context, n *node, ta *attestation) error {
 		issued := slices.MinFunc([]time.Time{n.nextIssue(), time.Now().Add(maxPostdating)}, time.Time.Compare)
 		certificate := wire.Certificate{
 			Instance: instance, Key: attested.Key, Revision: plan.Revision, Plan: wire.DigestOfSigned(entry.Value()),
-			Trust: ta.trust(), Issued: issued, Timing: n.admission.Timing, Flavour: ta.flavour, Evidence: ta.document,
+			Trust: ta.trust(), Issued: issued, Timing: n.admission.For(&plan.Manifest), Flavour: ta.flavour, Evidence: ta.document,
 		}
 		// The log learns of a key or a plan from the verifier, and before the node can use it. A renewal tells it nothing new.
 		last := n.certificates[key]

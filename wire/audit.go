@@ -89,6 +89,10 @@ const (
 	RecordDispatch
 	// RecordOrigin comes just before the RecordIngests of the Sender's frame Number, if the centre sent that: Origin.
 	RecordOrigin
+	// RecordPublisher put a key of a relay's run ID in the cache: Relayed.
+	RecordPublisher
+	// RecordMessage opened message Number of run ID: Relayed.
+	RecordMessage
 )
 
 // MaxLaneArrays is how many arrays a lane holds at once. Records name an array by its slot among them.
@@ -116,6 +120,14 @@ type Record struct {
 	Ingest       *IngestRecord
 	Origin       *Origin
 	Inputs       []Input
+	Relayed      *RelayRecord
+}
+
+// A RelayRecord holds a Publisher's name, or a message's Flags and Stamp.
+type RelayRecord struct {
+	Publisher string
+	Flags     MessageFlags
+	Stamp     int64
 }
 
 // An Input is an array that a scan reads: Export if it is Sealed, and otherwise Array.

@@ -230,16 +230,25 @@ func (d *columnDecoder) record(r *Record) {
 }
 
 func (d *columnDecoder) note(r *Record) {
-	r.Kind, r.Number = RecordDispatch+RecordKind(d.below(columnStage, 1+int(RecordOrigin-RecordDispatch))), uint64(d.field(columnNumber))
-	if r.Kind == RecordDispatch {
-		r.Parts = uint32(d.field(columnInputs))
+	switch r.Kind = RecordDispatch + RecordKind(d.below(columnStage, 1+int(RecordMessage-RecordDispatch))); r.Kind {
+	case RecordDispatch:
+		r.Number, r.Parts = uint64(d.field(columnNumber)), uint32(d.field(columnInputs))
 		d.bytes(r.Digest[:])
-		return
+	case RecordOrigin:
+		var origin [originBytes]byte
+		r.Number, r.Sender = uint64(d.field(columnNumber)), d.below(columnSender, MaxSenders)
+		d.bytes(origin[:])
+		r.Origin = decodeOrigin(origin)
+	case RecordPublisher:
+		name := make([]byte, d.below(columnInputs, MaxNameBytes+1))
+		r.ID = d.id()
+		d.bytes(name)
+		r.Relayed = &RelayRecord{Publisher: string(name)}
+	default:
+		r.Number, r.Relayed = uint64(d.field(columnNumber)), &RelayRecord{Flags: MessageFlags(d.below(columnFlags, 256))}
+		r.ID = d.id()
+		r.Relayed.Stamp, _, _ = d.secrets()
 	}
-	var origin [originBytes]byte
-	r.Sender = d.below(columnSender, MaxSenders)
-	d.bytes(origin[:])
-	r.Origin = decodeOrigin(origin)
 }
 
 func (d *columnDecoder) inputs() (inputs []Input) {
@@ -260,6 +269,12 @@ func (d *columnDecoder) inputs() (inputs []Input) {
 // secretBits are the sizes that an ingest's secrets come in: the bits of its stamp's change, and of each count.
 var secretBits = [...]struct{ stamp, count int }{{13, 6}, {17, 6}, {25, 6}, {52, 6}, {64, 32}}
 
+func (d *columnDecoder) secrets() (stamp, rejected, late int64) {
+	size := secretBits[d.index(int64(d.zeros(len(secretBits))), len(secretBits))]
+	d.stamp += int64(d.bits(size.stamp)) - 1<<(size.stamp-3)
+	return d.stamp, int64(d.bits(size.count)), int64(d.bits(size.count))
+}
+
 func (d *columnDecoder) ingest(r *Record) {
 	rows, sequence, flags := d.field(columnRows), d.field(columnSequence), d.below(columnFlags, 16*MaxStages)
 	sender, outputs := d.below(columnSender, MaxSenders), d.reserve(d.below(columnOutputs, MaxLaneArrays+1))
@@ -272,10 +287,8 @@ func (d *columnDecoder) ingest(r *Record) {
 		ingest.FromRow = d.row()
 	}
 	if ingest.Finished {
-		size := secretBits[d.index(int64(d.zeros(len(secretBits))), len(secretBits))]
-		d.stamp += int64(d.bits(size.stamp)) - 1<<(size.stamp-3)
-		ingest.Watermark, ingest.Stamp, ingest.Rows = watermark, d.stamp, rows
-		ingest.Rejected, ingest.Late = int64(d.bits(size.count)), int64(d.bits(size.count))
+		ingest.Watermark, ingest.Rows = watermark, rows
+		ingest.Stamp, ingest.Rejected, ingest.Late = d.secrets()
 	} else {
 		ingest.ToRow = d.row()
 	}

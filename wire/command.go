@@ -77,6 +77,14 @@ const (
 	CommandSettle                         // Time: no window that starts before it will be computed or read again
 	CommandUsage                          // see Reply.PeakBytes and Reply.FreeBytes
 	CommandOffer                          // Want, Document (that chunk), in case a scan wants it later in this call
+
+	// A relay's commands name a client's key by a handle that the host chooses, which is never 0. Those that
+	// need a key which is not in the TA's cache are refused with StatusNoSuchArray.
+
+	CommandIssue   // Document (see IssueDocument); see Reply.Issued
+	CommandAdmit   // Handle, Document (a pass and its ticket); one byte, unless the cache had the handle
+	CommandTake    // Handle, Document (a message)
+	CommandDeliver // Handle; a delivery of the message that was taken last, if only admits and delivers have come since
 )
 
 // A Want names a chunk of one of a scan's inputs, which count from 0 in the order given.
@@ -98,6 +106,7 @@ type Command struct {
 	ID       ID
 	Number   uint64
 	Want     Want
+	Handle   uint64
 	Document []byte
 }
 
@@ -133,6 +142,8 @@ func (c *Command) Append(input []byte) []byte {
 	case CommandOffer:
 		e.count(c.Want.Input)
 		e.u32(uint32(c.Want.Chunk))
+	case CommandAdmit, CommandTake, CommandDeliver:
+		e.u64(c.Handle)
 	case CommandSettle:
 		e.i64(c.Time)
 	case CommandGap:

@@ -17,6 +17,10 @@ type Control struct {
 	Welcome *Welcome `json:"welcome,omitempty"`
 	Ack     *Ack     `json:"ack,omitempty"`
 	Refusal *Refusal `json:"refusal,omitempty"`
+
+	// Between a relay's clients and its node, through the broker. The node also gives a Welcome.
+	Ask    *Ask    `json:"ask,omitempty"`
+	Answer *Answer `json:"answer,omitempty"`
 }
 
 // A Knock asks for a pipeline's certificate and plan.

@@ -47,6 +47,12 @@ const (
 	KindRoster         Kind = 'r'
 
 	KindAcknowledgement Kind = 'k'
+
+	KindGrant    Kind = 'G'
+	KindTicket   Kind = 'Y'
+	KindLetter   Kind = 'K'
+	KindMessage  Kind = 'M'
+	KindDelivery Kind = 'D'
 )
 
 var kindNames = map[Kind]string{
@@ -57,6 +63,7 @@ var kindNames = map[Kind]string{
 	KindNodeReport: "node report", KindInstanceReport: "instance report", KindArchive: "evidence index",
 	KindLogin: "login", KindFailure: "notice of failure", KindSnapshot: "snapshot", KindRoster: "roster",
 	KindAcknowledgement: "acknowledgement", KindParcel: "parcel", KindFetch: "request for frames",
+	KindGrant: "grant", KindTicket: "ticket", KindLetter: "letter", KindMessage: "message", KindDelivery: "delivery",
 }
 
 func (k Kind) String() string {

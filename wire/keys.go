@@ -130,8 +130,10 @@ func (p *Public) UnmarshalText(text []byte) (err error) {
 
 // Fingerprint is what a person compares to approve a key: "sha256:" and 64 hex digits.
 func (p Public) Fingerprint() string {
-	return "sha256:" + Digest(sha256.Sum256(slices.Concat(p.Sign[:], p.Seal[:]))).String()
+	return "sha256:" + p.digest().String()
 }
+
+func (p Public) digest() Digest { return sha256.Sum256(slices.Concat(p.Sign[:], p.Seal[:])) }
 
 func (e *encoder) public(p Public) {
 	e.raw(p.Sign[:])

@@ -25,6 +25,8 @@ type Plan struct {
 	Readers  []Reader
 	Outlets  []Outlet
 	Manifest Manifest
+	// Access is the root of a relay's access list.
+	Access Digest
 }
 
 // A Sender may seal frames for one source. Its name is unique in the plan and stable across revisions.
@@ -68,6 +70,8 @@ type Manifest struct {
 	SecureBytes int `json:"secureBytes,omitempty"`
 	// Suspended asks the node to keep the instance's state, and not to run it.
 	Suspended bool `json:"suspended,omitempty"`
+	// Relay is set if the plan is a relay's.
+	Relay *Relay `json:"relay,omitempty"`
 }
 
 // A Source tells a sender how to turn its input into rows. Defaults are filled in.
@@ -122,8 +126,13 @@ func (s *Source) Layout() Layout {
 	return layout
 }
 
-// Pipeline returns "namespace/name".
-func (m *Manifest) Pipeline() string { return m.Namespace + "/" + m.Name }
+// Pipeline returns "namespace/name". A relay may share its name with a pipeline, and is "namespace/relay/name".
+func (m *Manifest) Pipeline() string {
+	if m.Relay != nil {
+		return m.Namespace + "/relay/" + m.Name
+	}
+	return m.Namespace + "/" + m.Name
+}
 
 // Sign encodes the plan and signs it with the fleet key.
 func (p *Plan) Sign(fleet *Secret) ([]byte, error) {
@@ -143,8 +152,8 @@ func (p *Plan) Sign(fleet *Secret) ([]byte, error) {
 	return fleet.sign(document), nil
 }
 
-// planWithOutlets is the version of a plan that has any. All others are of version 1.
-const planWithOutlets = 2
+// The versions of a plan that has outlets, and of a relay's. All others are of version 1.
+const planWithOutlets, planOfRelay = 2, 3
 
 // Encode returns the plan without a signature.
 func (p *Plan) Encode() []byte {
@@ -166,7 +175,10 @@ func (p *Plan) Encode() []byte {
 		e.public(reader.Key)
 	}
 	e.blob(mustJSON(p.Manifest))
-	if len(p.Outlets) > 0 {
+	if p.Manifest.Relay != nil {
+		e[headerBytes-1] = planOfRelay
+		e.raw(p.Access[:])
+	} else if len(p.Outlets) > 0 {
 		e[headerBytes-1] = planWithOutlets
 		e.count(len(p.Outlets))
 		for _, outlet := range p.Outlets {
@@ -186,7 +198,7 @@ func OpenPlan(fleet Public, document []byte) (*Plan, error) {
 
 // DecodePlan reads what Encode wrote. It proves nothing of where that came from.
 func DecodePlan(unsigned []byte) (*Plan, error) {
-	d, version := bodyUpTo(planWithOutlets, KindPlan, unsigned)
+	d, version := bodyUpTo(planOfRelay, KindPlan, unsigned)
 	p := &Plan{Instance: Instance{UID: d.text(), Node: d.text()}, Revision: d.u64(), Epoch: d.u64()}
 	program := d.blob()
 	p.Senders = list(d, MaxSenders, func() Sender { return Sender{Name: d.text(), Source: d.u16(), Key: d.public()} })
@@ -196,6 +208,12 @@ func DecodePlan(unsigned []byte) (*Plan, error) {
 	}
 	if version == planWithOutlets {
 		p.Outlets = list(d, MaxOutlets, d.outlet)
+	}
+	if version == planOfRelay {
+		d.fill(p.Access[:])
+	}
+	if (version == planOfRelay) != (p.Manifest.Relay != nil) {
+		d.fail("only a relay's plan has an access list")
 	}
 	for _, sender := range p.Senders {
 		if int(sender.Source) >= len(p.Manifest.Sources) {

@@ -63,6 +63,8 @@ type InstanceReport struct {
 	// Gave and Took say how far its links to downstream and from upstream instances have got.
 	Gave []Flow `json:"gave,omitempty"`
 	Took []Flow `json:"took,omitempty"`
+	// Publishers counts a relay's runs that have neither ended nor gone quiet. Its Rows.Read counts messages.
+	Publishers int `json:"publishers,omitempty"`
 	// Peer is set if the Reason lies with an instance that this one reads, or that reads it.
 	Peer       *Peer     `json:"peer,omitempty"`
 	ValidUntil time.Time `json:"validUntil"`

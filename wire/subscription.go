@@ -96,8 +96,9 @@ var namedLevel = regexp.MustCompile(`^\{([A-Za-z_][A-Za-z0-9_]*)\}$`)
 
 // A TopicPattern is an MQTT topic filter in which a level such as {device} matches anything, and has a name.
 type TopicPattern struct {
-	// levels are the filter's, and names has one for each: empty, unless it was in braces.
-	levels, names []string
+	filter string
+	// names has one for each level: empty, unless it was in braces.
+	names []string
 }
 
 // ParseTopicPattern reads a pattern. Its error completes a sentence about it.
@@ -110,44 +111,31 @@ func ParseTopicPattern(text string) (TopicPattern, error) {
 	case strings.HasPrefix(text, "$share/"):
 		return TopicPattern{}, errors.New("cannot be a shared subscription, whose messages may go to another subscriber as well after a broken connection")
 	}
-	p := TopicPattern{levels: strings.Split(text, "/")}
-	for i, level := range p.levels {
+	var p TopicPattern
+	levels := strings.Split(text, "/")
+	for i, level := range levels {
 		name := ""
 		switch match := namedLevel.FindStringSubmatch(level); {
 		case match != nil && (match[1] == WholeTopic || slices.Contains(p.names, match[1])):
 			return TopicPattern{}, fmt.Errorf("cannot call a level %s, as $%s is taken", level, match[1])
 		case match != nil:
-			p.levels[i], name = "+", match[1]
+			levels[i], name = "+", match[1]
 		case strings.ContainsAny(level, "{}"):
 			return TopicPattern{}, errors.New("must have braces only round a whole level and a name, as in tele/{device}/SENSOR")
-		case strings.ContainsAny(level, "+#") && level != "+" && (level != "#" || i < len(p.levels)-1):
+		case strings.ContainsAny(level, "+#") && level != "+" && (level != "#" || i < len(levels)-1):
 			return TopicPattern{}, errors.New("must have + only as a whole level, and # only as the last")
 		}
 		p.names = append(p.names, name)
 	}
+	p.filter = strings.Join(levels, "/")
 	return p, nil
 }
 
 // Filter returns what to subscribe to.
-func (p TopicPattern) Filter() string { return strings.Join(p.levels, "/") }
+func (p TopicPattern) Filter() string { return p.filter }
 
 // Match reports whether a topic fits the pattern.
-func (p TopicPattern) Match(topic string) bool {
-	more := true
-	for _, want := range p.levels {
-		if want == "#" {
-			return true
-		}
-		if !more {
-			return false
-		}
-		var level string
-		if level, topic, more = strings.Cut(topic, "/"); want != "+" && want != level {
-			return false
-		}
-	}
-	return !more
-}
+func (p TopicPattern) Match(topic string) bool { return MatchTopic(p.filter, topic) }
 
 // Reader returns how to get a field's from out of a matching topic. For one that does not start with $, that is nil.
 func (p TopicPattern) Reader(from string) (func(topic string) string, error) {

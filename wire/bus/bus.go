@@ -31,6 +31,7 @@ const (
 	NodeReports     Bucket = "tidelock-nodes"        // NodeKey: a wire.NodeReport, from the verifier
 	InstanceReports Bucket = "tidelock-instances"    // InstanceKey: a wire.InstanceReport, from the verifier
 	Verifiers       Bucket = "tidelock-verifiers"    // RosterKey: a wire.Roster, from the verifiers
+	AccessLists     Bucket = "tidelock-access"       // AccessKey: a page of a relay's wire.AccessList, from the operator
 )
 
 // RosterKey is the one key of Verifiers.
@@ -90,7 +91,7 @@ func (b *Bus) Provision(ctx context.Context) error {
 	if err != nil && !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
 		return fmt.Errorf("creating stream %s: %w", Stream, err)
 	}
-	for _, bucket := range []Bucket{Plans, Pipelines, Admissions, Certificates, NodeReports, InstanceReports, Verifiers} {
+	for _, bucket := range []Bucket{Plans, Pipelines, Admissions, Certificates, NodeReports, InstanceReports, Verifiers, AccessLists} {
 		_, err := b.JetStream.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: string(bucket)})
 		if err != nil && !errors.Is(err, jetstream.ErrBucketExists) {
 			return fmt.Errorf("creating bucket %s: %w", bucket, err)

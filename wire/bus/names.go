@@ -33,6 +33,12 @@ func InstanceKey(i wire.Instance) string { return token(i.Node) + "." + token(i.
 // NodeInstances matches the InstanceKey of every instance on a node.
 func NodeInstances(node string) string { return token(node) + ".*" }
 
+// AccessKey is the key of one page, from 0, of an instance's access list.
+func AccessKey(i wire.Instance, page int) string { return fmt.Sprintf("%s.%d", InstanceKey(i), page) }
+
+// NodeAccess matches every AccessKey of a node.
+func NodeAccess(node string) string { return token(node) + ".*.*" }
+
 // PipelineInstances matches the InstanceKey of every instance of a pipeline.
 func PipelineInstances(uid string) string { return "*." + token(uid) }
 
