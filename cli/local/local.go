@@ -72,7 +72,8 @@ type Fleet struct {
 
 // Start brings the fleet up, and places the pipeline. The caller must Stop it.
 func Start(ctx context.Context, compiled *plan.Compiled, senders []Sender, options Options, log *slog.Logger) (*Fleet, error) {
-	return StartWith(ctx, compiled, senders, options, log, func(f *Fleet, node agent.Config) error { return f.serveAll(node, options) })
+	serve := func(f *Fleet, node agent.Config) error { return f.serveAll(node, compiled.Program.Flavour(), options) }
+	return StartWith(ctx, compiled, senders, options, log, serve)
 }
 
 // StartWith is Start, but leaves it to serve to run the pipeline that is placed. It gets all that an agent needs but a device.
@@ -125,11 +126,11 @@ func (f *Fleet) Listen() (*ingress.Router, error) {
 }
 
 // serveAll admits the node, and runs its agent and the verifier.
-func (f *Fleet) serveAll(node agent.Config, options Options) (err error) {
+func (f *Fleet) serveAll(node agent.Config, flavour wire.Flavour, options Options) (err error) {
 	if node.Device, _, err = options.Device(f.folder, node.Fleet); err != nil {
 		return err
 	}
-	if err := errors.Join(f.admit(node, options.Backend, f.Plan), f.serveWorkers(options.Backend)); err != nil {
+	if err := errors.Join(f.admit(node, options.Backend, flavour), f.serveWorkers(options.Backend)); err != nil {
 		return err
 	}
 	if options.Through != nil {
@@ -183,7 +184,7 @@ func (f *Fleet) place(compiled *plan.Compiled, senders []Sender) (err error) {
 		return err
 	}
 	for _, w := range f.workers {
-		if w.signed, err = f.publish(w.plan); err != nil {
+		if _, err := f.publish(w.plan); err != nil {
 			return err
 		}
 	}
@@ -203,12 +204,12 @@ func (f *Fleet) publish(p *wire.Plan) ([]byte, error) {
 }
 
 // admit approves the TAs that a node needs for its plan.
-func (f *Fleet) admit(node agent.Config, backend string, plan []byte) error {
+func (f *Fleet) admit(node agent.Config, backend string, flavour wire.Flavour) error {
 	device, err := agent.DeviceKey(node.Device, wire.Core, node.Fleet)
 	if err != nil {
 		return err
 	}
-	lua, err := admitLua(node, plan)
+	lua, err := admitLua(node, flavour)
 	if err != nil {
 		return err
 	}

@@ -16,8 +16,7 @@ import (
 // A worker is a further node, which runs one instance of a pipeline that reads another.
 type worker struct {
 	agent.Config
-	plan   *wire.Plan
-	signed []byte
+	plan *wire.Plan
 }
 
 // Workers returns how many instances a pipeline that reads others has in a local fleet.
@@ -59,7 +58,7 @@ func (f *Fleet) keyOf(p *wire.Plan) (key wire.Public, err error) {
 
 func (f *Fleet) serveWorkers(backend string) error {
 	for _, w := range f.workers {
-		err := f.admit(w.Config, backend, w.signed)
+		err := f.admit(w.Config, backend, w.plan.Program.Flavour())
 		if err == nil {
 			w.Router, err = ingress.Listen("ipc://@tidelock-" + rand.Text()) // nothing is sent to it
 		}
