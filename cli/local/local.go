@@ -127,10 +127,11 @@ func (f *Fleet) Listen() (*ingress.Router, error) {
 
 // serveAll admits the node, and runs its agent and the verifier.
 func (f *Fleet) serveAll(node agent.Config, flavour wire.Flavour, options Options) (err error) {
-	if node.Device, _, err = options.Device(f.folder, node.Fleet); err != nil {
+	var device wire.Public
+	if node.Device, device, err = options.Device(f.folder, node.Fleet); err != nil {
 		return err
 	}
-	if err := errors.Join(f.admit(node, options.Backend, flavour), f.serveWorkers(options.Backend)); err != nil {
+	if err := errors.Join(f.admit(node, device, options.Backend, flavour), f.serveWorkers(options.Backend)); err != nil {
 		return err
 	}
 	if options.Through != nil {
@@ -204,11 +205,7 @@ func (f *Fleet) publish(p *wire.Plan) ([]byte, error) {
 }
 
 // admit approves the TAs that a node needs for its plan.
-func (f *Fleet) admit(node agent.Config, backend string, flavour wire.Flavour) error {
-	device, err := agent.DeviceKey(node.Device, wire.Core, node.Fleet)
-	if err != nil {
-		return err
-	}
+func (f *Fleet) admit(node agent.Config, device wire.Public, backend string, flavour wire.Flavour) error {
 	lua, err := admitLua(node, flavour)
 	if err != nil {
 		return err

@@ -16,7 +16,8 @@ import (
 // A worker is a further node, which runs one instance of a pipeline that reads another.
 type worker struct {
 	agent.Config
-	plan *wire.Plan
+	deviceKey wire.Public
+	plan      *wire.Plan
 }
 
 // Workers returns how many instances a pipeline that reads others has in a local fleet.
@@ -36,7 +37,7 @@ func (f *Fleet) hire(first agent.Config, options Options) error {
 			w.plan.Manifest.Partition, w.plan.Manifest.IdleTimeouts = partition, nil // no node here is ever away
 			err := os.Mkdir(w.StateDir, 0o700)
 			if err == nil {
-				w.Device, _, err = options.Device(w.StateDir, w.Fleet)
+				w.Device, w.deviceKey, err = options.Device(w.StateDir, w.Fleet)
 			}
 			if err != nil {
 				return err
@@ -58,7 +59,7 @@ func (f *Fleet) keyOf(p *wire.Plan) (key wire.Public, err error) {
 
 func (f *Fleet) serveWorkers(backend string) error {
 	for _, w := range f.workers {
-		err := f.admit(w.Config, backend, w.plan.Program.Flavour())
+		err := f.admit(w.Config, w.deviceKey, backend, w.plan.Program.Flavour())
 		if err == nil {
 			w.Router, err = ingress.Listen("ipc://@tidelock-" + rand.Text()) // nothing is sent to it
 		}
