@@ -2,18 +2,16 @@ package local
 
 import (
 	"fmt"
-	"slices"
 
 	"tidelock.dev/tidelock/engine/tee"
 	"tidelock.dev/tidelock/wire"
 )
 
-// Link does the operator's part for plans whose pipelines the compiler has let read each other: it gives each
+// Link does the operator's part for new plans whose pipelines the compiler has let read each other: it gives each
 // downstream plan its upstream senders, and each upstream plan its outlets. keyOf returns an instance's key.
 func Link(plans []*wire.Plan, fleet wire.Public, keyOf func(*wire.Plan) (wire.Public, error)) error {
 	for _, p := range plans {
-		p.Senders = slices.DeleteFunc(p.Senders, func(s wire.Sender) bool { return s.Key == fleet })
-		p.Outlets, p.Manifest.Upstreams = nil, map[string]string{}
+		p.Manifest.Upstreams = map[string]string{}
 	}
 	for _, downstream := range plans {
 		for index, source := range downstream.Manifest.Sources {
