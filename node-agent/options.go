@@ -98,11 +98,7 @@ func (o *TEEOptions) Device(stateDir string, fleet wire.Public) (tee.Device, wir
 
 // DeviceKey asks one of a device's TAs for its device key.
 func DeviceKey(device tee.Device, flavour wire.Flavour, fleet wire.Public) (wire.Public, error) {
-	document, err := tee.Attest(tee.For(device, flavour), fleet, "", wire.Nonce{}, nil)
-	if err != nil {
-		return wire.Public{}, err
-	}
-	evidence, err := wire.OpenEvidence(document)
+	evidence, err := tee.Keys(tee.For(device, flavour), fleet, "")
 	if err != nil {
 		return wire.Public{}, err
 	}

@@ -40,11 +40,7 @@ func Link(plans []*wire.Plan, fleet wire.Public, keyOf func(*wire.Plan) (wire.Pu
 
 // InstanceKey asks a node's TEE for the key of a plan's instance.
 func InstanceKey(device tee.Device, fleet wire.Public, p *wire.Plan) (wire.Public, error) {
-	document, err := tee.Attest(tee.For(device, p.Program.Flavour()), fleet, p.Node, wire.Nonce{}, []string{p.UID})
-	if err != nil {
-		return wire.Public{}, err
-	}
-	evidence, err := wire.OpenEvidence(document)
+	evidence, err := tee.Keys(tee.For(device, p.Program.Flavour()), fleet, p.Node, p.UID)
 	if err != nil {
 		return wire.Public{}, err
 	}

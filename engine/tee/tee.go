@@ -56,6 +56,15 @@ func Attest(device Device, fleet wire.Public, node string, nonce wire.Nonce, uid
 	return evidence, nil
 }
 
+// Keys returns a TA's evidence for the sake of the keys in it. That answers no challenge, so it proves nothing to anyone else.
+func Keys(device Device, fleet wire.Public, node string, uids ...string) (*wire.Evidence, error) {
+	document, err := Attest(device, fleet, node, wire.Nonce{}, uids)
+	if err != nil {
+		return nil, err
+	}
+	return wire.OpenEvidence(document)
+}
+
 // A Lane is a TA instance that holds a plan. It takes one caller at a time.
 type Lane struct {
 	ID wire.ID
