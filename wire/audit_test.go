@@ -101,7 +101,7 @@ func TestRecordsThatBreakCodec1(t *testing.T) {
 		{"cut short", spell(beginScan, changed, "0001 110 000000000 0")}, // with none of its 256 inputs
 		{"an unknown record", spell(sameAgain)},
 		{"cut short", spell("1 1111 1 0")},                                                   // a dispatch with no digest
-		{"an index is out of range", spell("1 1111 1", changed, "001 00 00 0")},              // a third kind of note
+		{"an index is out of range", spell("1 1111 1", changed, "001 10 000 0")},             // a fifth kind of note
 		{"an index is out of range", spell(beginRelease, changed, "010 0")},                  // slot -1
 		{"an index is out of range", spell(beginRelease, changed, "0001 101 00000000000 0")}, // slot 1024
 		{"an index is out of range", spell(beginCite, "0 011 0")},                            // an id that was never written

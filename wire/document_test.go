@@ -24,7 +24,7 @@ func decoding[T any](decode func([]byte) (T, error)) func([]byte) error {
 	}
 }
 
-// formats holds every kind but a request, which only the TA reads.
+// formats holds every kind but a request and a ticket, which only the TA reads.
 func formats() map[Kind]format {
 	all := map[Kind]format{
 		KindPlan:      {"plan-folds", fleetKey, decoding(func(document []byte) (*Plan, error) { return OpenPlan(fleetKey.Public(), document) })},
@@ -40,6 +40,10 @@ func formats() map[Kind]format {
 		KindControl:   {"control-join", nil, decoding(DecodeControl)},
 		KindFailure:   {"failure", nil, decoding(DecodeFailure)},
 		KindBundle:    {"bundle", nil, decoding(DecodeBundle)},
+		KindGrant:     {"grant-publisher", nil, decoding(DecodeGrant)},
+		KindMessage:   {"message-first", nil, decoding(DecodeMessageHeader)},
+		KindLetter:    {"letter", instanceKey, decoding(openSampleLetter)},
+		KindDelivery:  {"delivery-first", nil, decoding(sampleLetter().Open)},
 	}
 	for _, sample := range sampleStatements {
 		all[sample.statement.kind()] = format{sample.name, sample.signer, decoding(sample.open)}
@@ -70,7 +74,7 @@ func flipped(document []byte, at int) []byte {
 
 func TestEveryKindHasAVector(t *testing.T) {
 	all := formats()
-	all[KindRequest] = format{vector: "request-open"}
+	all[KindRequest], all[KindTicket] = format{vector: "request-open"}, format{vector: "ticket-publisher"}
 	for kind := range kindNames {
 		equal(t, "kind of the vector", KindOf(vector(t, all[kind].vector)), kind)
 	}
@@ -123,10 +127,7 @@ func TestNoDocumentPassesAsAnotherKindOrVersion(t *testing.T) {
 			equal(t, "wraps ErrMalformed", errors.Is(err, ErrMalformed), true)
 		}
 		refused(0, 'X', "it is something else")
-		newest := byte(1)
-		if kind == KindEvidence || kind == KindPlan || kind == KindFrame {
-			newest = 2
-		}
+		newest := max(1, map[Kind]byte{KindEvidence: 2, KindFrame: 2, KindPlan: 3}[kind])
 		for _, unknown := range []byte{0, newest + 1} {
 			refused(3, unknown, fmt.Sprintf("it has format version %d, and this release reads version %d", unknown, newest))
 		}
@@ -140,7 +141,7 @@ func TestNoDocumentPassesAsAnotherKindOrVersion(t *testing.T) {
 
 func TestADocumentThatIsCutOrHasBytesLeftOverIsRefused(t *testing.T) {
 	// The others end in sealed bytes or in more documents, so only the next step can tell.
-	for _, kind := range []Kind{KindPlan, KindHello, KindEvidence, KindLaneStart, KindControl, KindAppraisal} {
+	for _, kind := range []Kind{KindPlan, KindHello, KindEvidence, KindLaneStart, KindControl, KindAppraisal, KindGrant, KindLetter} {
 		f := formats()[kind]
 		content := f.content(t)
 		for size := 0; size < len(content); size += 1 + len(content)/200 {

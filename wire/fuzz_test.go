@@ -32,6 +32,8 @@ func FuzzDocuments(f *testing.F) {
 		f.Add(byte(kind), format.content(f))
 	}
 	f.Add(byte(KindPlan), signedPart(vector(f, "plan-outlets")))
+	f.Add(byte(KindPlan), signedPart(vector(f, "plan-relay")))
+	f.Add(byte(KindControl), vector(f, "control-answer-listed"))
 	f.Fuzz(func(t *testing.T, kind byte, content []byte) {
 		format, ok := all[Kind(kind)]
 		if !ok {
@@ -39,8 +41,9 @@ func FuzzDocuments(f *testing.F) {
 		}
 		var err error
 		wiretest.Bounded(t, len(content), func() { err = format.decode(format.finish(content)) })
-		// Evidence names the key that signs it, and the fuzzer can change that.
-		if Kind(kind) != KindEvidence || !errors.Is(err, ErrSignature) {
+		// Evidence names the key that signs it, and the fuzzer can change that. FuzzDelivery gets past a delivery's seal.
+		sealed := Kind(kind) == KindLetter || Kind(kind) == KindDelivery
+		if (Kind(kind) != KindEvidence || !errors.Is(err, ErrSignature)) && (!sealed || !errors.Is(err, ErrSeal)) {
 			onlyMalformed(t, err)
 		}
 	})
@@ -65,6 +68,7 @@ func FuzzRecords(f *testing.F) {
 	f.Add(plainOf(f, "lane-start-extremes.codec-1", "segment-extremes.codec-1"))
 	f.Add(plainOf(f, "lane-start-outlets", "segment-dispatch"))
 	f.Add(plainOf(f, "lane-start-linked", "segment-origin"))
+	f.Add(plainOf(f, "lane-start-relay", "segment-relay"))
 	f.Fuzz(func(t *testing.T, plain []byte) {
 		records, err := boundedRecords(t, plain)
 		onlyMalformed(t, err)
@@ -108,6 +112,40 @@ func FuzzRows(f *testing.F) {
 	})
 }
 
+func FuzzDelivery(f *testing.F) {
+	letter, frozen := sampleLetter(), vector(f, "delivery-first")
+	must(letter.Open(frozen))
+	header := frozen[:headerBytes+len(ID{})+8]
+	f.Add(must(letter.aead.Open(nil, nonce(1, 0), frozen[len(header):], header)))
+	f.Fuzz(func(t *testing.T, plain []byte) {
+		delivery, err := bounded(t, letter.aead.Seal(slices.Clone(header), nonce(1, 0), plain, header), letter.Open)
+		if onlyMalformed(t, err); err == nil {
+			equal(t, "what is wrong with its topic", CheckTopic(delivery.Topic), nil)
+		}
+	})
+}
+
+func FuzzPacket(f *testing.F) {
+	f.Add(vector(f, "packet-first"))
+	f.Fuzz(func(t *testing.T, packet []byte) {
+		key, sealed, err := SplitPacket(packet)
+		if onlyMalformed(t, err); err == nil {
+			RunOf(key)
+			equal(t, "packet written again", AppendPacket(nil, key, sealed), packet)
+		}
+	})
+}
+
+func FuzzAccessPage(f *testing.F) {
+	f.Add(vector(f, "access-page"))
+	f.Fuzz(func(t *testing.T, page []byte) {
+		list, err := bounded(t, page, func(page []byte) (*AccessList, error) { return OpenAccessList(sampleAccess.Root(), [][]byte{page}) })
+		if err == nil {
+			equal(t, "grants", list.Grants, sampleAccess.Grants)
+		}
+	})
+}
+
 func FuzzReplies(f *testing.F) {
 	for _, call := range []string{"ingest", "merge", "export", "emit"} {
 		f.Add(vector(f, call+".replies"))
@@ -122,6 +160,7 @@ func FuzzReplies(f *testing.F) {
 			reply.Reference()
 			reply.Wanted()
 			reply.FreeBytes()
+			reply.Issued()
 			reply.IngestedUnder(2)
 			if _, outputs := reply.Ingested(); len(outputs) > 1+len(reply.Answer)/16 {
 				t.Errorf("%d bytes gave %d arrays", len(reply.Answer), len(outputs))

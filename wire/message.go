@@ -152,7 +152,10 @@ func OpenLetter(instance Public, subscriber *Secret, document []byte) (*Letter, 
 		return nil, err
 	}
 	key, err := subscriber.unwrap(labelLetter, id, wrapped)
-	return &Letter{key: key}, err
+	if err != nil {
+		return nil, err
+	}
+	return &Letter{key: key}, nil
 }
 
 // A Delivery is a message as the TA has sealed it for one subscriber.

@@ -1,6 +1,6 @@
 //! The engine's side: commands, and one TA instance to give them to.
 
-use crate::documents::{DAWN, HELLO, bytes, le, open_request};
+use crate::documents::{DAWN, HELLO, blob, bytes, le, open_request};
 use crate::heap;
 use crate::plans::Plan;
 use crate::platform::{Fixed, Shared};
@@ -16,6 +16,8 @@ pub const MORE: u8 = 1;
 pub const WANTS: u8 = 10;
 pub const TAKEN: u8 = 0xfe;
 pub const SEGMENT: u8 = 0xff;
+
+pub const TICKET_BYTES: usize = 76;
 
 #[derive(Clone, Copy)]
 pub enum Command<'a> {
@@ -38,6 +40,10 @@ pub enum Command<'a> {
     Settle(i64),
     Usage,
     Offer { input: usize, index: usize, chunk: &'a [u8] },
+    Issue { pass: &'a [u8], hello: &'a [u8] },
+    Admit { handle: u64, pass: &'a [u8], ticket: &'a [u8] },
+    Take(u64, &'a [u8]),
+    Deliver(u64),
 }
 pub use Command::*;
 
@@ -65,6 +71,10 @@ impl Command<'_> {
             Settle(window) => (16, bytes![window.to_le_bytes()], &[]),
             Usage => (17, vec![], &[]),
             Offer { input, index, chunk } => (18, bytes![le!(input => u16), le!(index => u32)], chunk),
+            Issue { pass, hello } => (19, vec![], &bytes![pass, blob(hello)]),
+            Admit { handle, pass, ticket } => (20, bytes![handle.to_le_bytes()], &bytes![pass, ticket]),
+            Take(handle, message) => (21, bytes![handle.to_le_bytes()], message),
+            Deliver(handle) => (22, bytes![handle.to_le_bytes()], &[]),
         };
         arguments.resize(27, 0);
         bytes![[kind], le!(document.len() => u32), arguments, document]

@@ -189,6 +189,45 @@ fn parcels_are_the_frozen_ones() {
     assert_frozen("../v2/parcels.txt", "", &transcript_of_links());
 }
 
+/// A publisher's run goes to a subscriber. Then another lane start does the same, with the first one's tickets.
+fn transcript_of_a_relay() -> Vec<(String, Vec<u8>)> {
+    Fixed::restart(0);
+    let inputs = frozen("../v3/relay.txt");
+    let (request, passes) =
+        (open_request(1 << 20, &inputs["plan-relay"]), [&inputs["pass-publisher"], &inputs["pass-subscriber"]]);
+    let mut t = Transcript { lane: Lane::unopened(), lines: Vec::new() };
+    t.start("lane-start-relay", OPEN, &request);
+    let publisher = t.lane.done(Issue { pass: passes[0], hello: &inputs["hello-publisher"] }).answer;
+    let issued = t.lane.done(Issue { pass: passes[1], hello: &[] }).answer;
+    let (subscriber, letter) = issued.split_at(TICKET_BYTES);
+    t.keep("ticket-publisher", &publisher);
+    t.keep("issued-subscriber", &issued);
+    t.keep("ticket-subscriber", subscriber);
+    t.keep("letter", letter);
+
+    let relay = |t: &mut Transcript, suffix: &str| {
+        t.lane.done(Admit { handle: 1, pass: passes[0], ticket: &publisher });
+        t.lane.done(Admit { handle: 2, pass: passes[1], ticket: subscriber });
+        for name in ["first", "retained", "last"] {
+            t.lane.done(Take(1, &inputs[&format!("message-{name}")]));
+            let delivery = t.lane.done(Deliver(2)).answer;
+            t.keep(&format!("delivery-{name}{suffix}"), &delivery);
+        }
+    };
+    relay(&mut t, "");
+    let segment = t.call("relay", &[Flush]).remove(0).answer;
+    t.keep("segment-relay", &segment);
+    t.start("lane-start-relay-restarted", OPEN, &request);
+    relay(&mut t, "-restarted");
+    t.lines.retain(|(name, _)| !name.contains('.'));
+    t.lines
+}
+
+#[test]
+fn deliveries_are_the_frozen_ones() {
+    assert_frozen("../v3/deliveries.txt", "", &transcript_of_a_relay());
+}
+
 /// The segments of all transcripts, as they are written now.
 const CODEC_1: &str = "../v2/codec-1.txt";
 
