@@ -14,6 +14,7 @@ import (
 
 func TestTheAPIServerRefusesWhatItCan(t *testing.T) {
 	const policy, streamClient = "kind: AttestationPolicy\nmetadata: {name: default}\n", "kind: StreamClient\nmetadata: {name: c, namespace: default}\n"
+	const relay = "kind: StreamRelay\nmetadata: {name: r, namespace: default}\nspec:\n  broker: {url: 'mqtt://broker'}\n"
 	key := wire.NewSecret()
 	for name, test := range map[string]struct{ manifest, refusal string }{
 		"a policy needs no spec":              {policy, ""},
@@ -33,6 +34,12 @@ func TestTheAPIServerRefusesWhatItCan(t *testing.T) {
 		"a public key may end with a newline": {streamClient + "spec:\n  publicKey: |\n    " + key.Public().String() + "\n", ""},
 		"a private key is never stored":       {streamClient + "spec:\n  publicKey: " + string(key.Export()), "stays on the device"},
 		"a sender names its node":             {streamClient + "spec: {publicKey: '" + key.Public().String() + "', send: [{pipeline: p}]}", "node: Required"},
+		"a relay takes MQTT's filters":        {relay + "  topics: ['#', +, a//b, /, +/é/#]", ""},
+		"a relay has topics":                  {relay + "  topics: []", "at least 1 items"},
+		"a bare # is no topic":                {relay + "  topics:\n    - #", "spec.topics[0]"},
+		"a # comes last":                      {relay + "  topics: [a/#/b]", "only as the last"},
+		"a relay's URL has no login":          {strings.Replace(relay, "//", "//me@", 1) + "  topics: [a]", "no secret"},
+		"a grant's + is a whole level":        {streamClient + "spec: {publicKey: '" + key.Public().String() + "', publish: [{relay: r, topics: [bed+]}]}", "whole level"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var object unstructured.Unstructured

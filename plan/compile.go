@@ -1,4 +1,4 @@
-// Package plan compiles a StreamPipeline to the program that a TA runs and the manifest that names its parts.
+// Package plan compiles a StreamPipeline or a StreamRelay to the program that a TA runs and the manifest that names its parts.
 //
 // It is trusted: the centre signs what it gives, and the verifier holds results to that. It is also
 // pure, so the same spec gives the same bytes in the operator and on the command line.
@@ -103,12 +103,16 @@ func checkPlacement(placement *v1alpha1.Placement) error {
 	if placement == nil {
 		return nil
 	}
+	return checkNodeSelector(placement.NodeSelector)
+}
+
+func checkNodeSelector(selector map[string]string) error {
 	const at path = "spec.placement.nodeSelector"
-	if err := at.atMost(len(placement.NodeSelector), maxSelectorLabels, "labels"); err != nil {
+	if err := at.atMost(len(selector), maxSelectorLabels, "labels"); err != nil {
 		return err
 	}
-	for _, key := range slices.Sorted(maps.Keys(placement.NodeSelector)) {
-		faults := append(validation.IsQualifiedName(key), validation.IsValidLabelValue(placement.NodeSelector[key])...)
+	for _, key := range slices.Sorted(maps.Keys(selector)) {
+		faults := append(validation.IsQualifiedName(key), validation.IsValidLabelValue(selector[key])...)
 		if len(faults) > 0 {
 			return at.key(key).errorf("no node can have this label: %s", strings.Join(faults, "; "))
 		}

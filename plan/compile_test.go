@@ -173,7 +173,7 @@ func TestLimits(t *testing.T) {
 		"bytes once compiled": {504, func(n int) string {
 			return withSource("text: {columns: [" + repeated(n, strings.Repeat("c", 256), ",") + "]}")
 		}},
-		"a pipeline file takes at most": {plan.MaxFileBytes, func(n int) string { return preamble + strings.Repeat("#", n-len(preamble)) }},
+		"a file takes at most": {plan.MaxFileBytes, func(n int) string { return preamble + strings.Repeat("#", n-len(preamble)) }},
 	} {
 		t.Run(want, func(t *testing.T) {
 			compiled := compile(t, test.file(test.last))

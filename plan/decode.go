@@ -40,7 +40,7 @@ func (d *decoder) lineOf(err error) int {
 // follow resolves an alias, and counts the value towards the file's limit.
 func (d *decoder) follow(at path, node *yaml.Node) (*yaml.Node, error) {
 	if d.values++; d.values > maxFileValues {
-		return nil, at.errorf("the pipeline passes the limit of %d values, counting each use of an alias", maxFileValues)
+		return nil, at.errorf("the resource passes the limit of %d values, counting each use of an alias", maxFileValues)
 	}
 	if node.Kind == yaml.AliasNode {
 		return node.Alias, nil

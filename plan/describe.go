@@ -39,6 +39,10 @@ func (c *Compiled) Describe(w io.Writer) {
 	for _, column := range c.Manifest.Columns {
 		lines = append(lines, fmt.Sprintf("  %s\t%v", column.Name, column.Type))
 	}
+	printTable(w, lines)
+}
+
+func printTable(w io.Writer, lines []string) {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(table, strings.Join(lines, "\n"))
 	_ = table.Flush()

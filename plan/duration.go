@@ -66,7 +66,9 @@ func DelayFor(behind int64) string {
 	return formatMicros((behind + step - 1) / step * step)
 }
 
-// formatMicros writes a duration as a user would.
+// FormatDuration writes a duration as a user would, and as ParseDuration reads it.
+func FormatDuration(d time.Duration) string { return formatMicros(d.Microseconds()) }
+
 func formatMicros(micros int64) string {
 	if micros == 0 {
 		return "0s"

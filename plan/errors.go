@@ -7,7 +7,7 @@ import (
 	"unicode/utf8"
 )
 
-// A path names a field of a StreamPipeline, such as spec.steps[1].aggregate.values.mean.
+// A path names a field of a resource, such as spec.steps[1].aggregate.values.mean.
 type path string
 
 func (p path) index(i int) path { return path(fmt.Sprintf("%s[%d]", p, i)) }

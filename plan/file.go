@@ -21,17 +21,17 @@ import (
 )
 
 const (
-	pipelineKind       = "StreamPipeline"
-	pipelineAPIVersion = "tidelock.dev/v1alpha1"
+	pipelineKind = "StreamPipeline"
+	apiVersion   = "tidelock.dev/v1alpha1"
 )
 
-// A resource is a StreamPipeline as kubectl reads or prints it.
-type resource struct {
-	APIVersion string                      `json:"apiVersion"`
-	Kind       string                      `json:"kind"`
-	Metadata   metadata                    `json:"metadata"`
-	Spec       v1alpha1.StreamPipelineSpec `json:"spec"`
-	Status     ignored                     `json:"status"`
+// A resource is an object as kubectl reads or prints it.
+type resource[Spec any] struct {
+	APIVersion string   `json:"apiVersion"`
+	Kind       string   `json:"kind"`
+	Metadata   metadata `json:"metadata"`
+	Spec       Spec     `json:"spec"`
+	Status     ignored  `json:"status"`
 }
 
 type metadata struct {
@@ -74,29 +74,17 @@ func CompileLinkedFile(filename string, data []byte) ([]*Compiled, error) {
 }
 
 func compileFile(data []byte, limit int) (_ []*Compiled, line int, _ error) {
-	if len(data) > MaxFileBytes {
-		return nil, 1, fmt.Errorf("a pipeline file takes at most %d bytes, and this is larger", MaxFileBytes)
-	}
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	lines, documents, line, err := readDocuments(data)
 	if err != nil {
-		return nil, 1, fmt.Errorf("reading the text: %w", err)
-	}
-	lines := splitLines(data)
-	documents, err := parseYAML(data)
-	if err != nil {
-		line, err := explainSyntax(lines, err)
 		return nil, line, err
 	}
-	if documents, line, err = findPipelines(documents, limit); err != nil {
+	if documents, line, err = findKind(documents, pipelineKind, limit); err != nil {
 		return nil, line, err
 	}
-	var pipelines []*entry
+	var pipelines []*pipelineEntry
 	for _, document := range documents {
-		e := &entry{decoder: decoder{source: lines, lines: map[path]int{"": document.Line}, blocks: map[path]int{}}}
-		if err := e.decode("", document, reflect.ValueOf(&e.resource).Elem()); err != nil {
-			return nil, e.lineOf(err), err
-		}
-		if err := e.checkHead(); err != nil {
+		e, err := decodeEntry[v1alpha1.StreamPipelineSpec](lines, document)
+		if err != nil {
 			return nil, e.lineOf(err), err
 		}
 		pipelines = append(pipelines, e)
@@ -104,15 +92,45 @@ func compileFile(data []byte, limit int) (_ []*Compiled, line int, _ error) {
 	return compileEntries(pipelines)
 }
 
+func readDocuments(data []byte) (lines []string, documents []*yaml.Node, line int, _ error) {
+	if len(data) > MaxFileBytes {
+		return nil, nil, 1, fmt.Errorf("a file takes at most %d bytes, and this is larger", MaxFileBytes)
+	}
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return nil, nil, 1, fmt.Errorf("reading the text: %w", err)
+	}
+	lines = splitLines(data)
+	if documents, err = parseYAML(data); err != nil {
+		line, err = explainSyntax(lines, err)
+	}
+	return lines, documents, line, err
+}
+
+// An entry is one resource of a file.
+type entry[Spec any] struct {
+	resource[Spec]
+	decoder
+}
+
+// decodeEntry returns an entry with an error too, for its lineOf.
+func decodeEntry[Spec any](lines []string, document *yaml.Node) (*entry[Spec], error) {
+	e := &entry[Spec]{decoder: decoder{source: lines, lines: map[path]int{"": document.Line}, blocks: map[path]int{}}}
+	if err := e.decode("", document, reflect.ValueOf(&e.resource).Elem()); err != nil {
+		return e, err
+	}
+	return e, e.checkHead()
+}
+
 // checkHead checks all but the spec, and fills in the namespace.
-func (r *resource) checkHead() error {
-	if r.APIVersion != pipelineAPIVersion {
-		return path("apiVersion").errorf("must be %s, and is %s", pipelineAPIVersion, quote(r.APIVersion))
+func (r *resource[Spec]) checkHead() error {
+	if r.APIVersion != apiVersion {
+		return path("apiVersion").errorf("must be %s, and is %s", apiVersion, quote(r.APIVersion))
 	}
 	r.Metadata.Namespace = cmp.Or(r.Metadata.Namespace, "default")
 	switch name, namespace := r.Metadata.Name, r.Metadata.Namespace; {
 	case name == "":
-		return path("metadata.name").errorf("a pipeline needs a name")
+		return path("metadata.name").errorf("a %s needs a name", noun(r.Kind))
 	case len(validation.IsDNS1123Subdomain(name)) > 0:
 		return path("metadata.name").errorf("Kubernetes would refuse %s; use up to 253 lower-case letters and digits, with - or . between them", quote(name))
 	case len(validation.IsDNS1123Label(namespace)) > 0:
@@ -120,6 +138,8 @@ func (r *resource) checkHead() error {
 	}
 	return nil
 }
+
+var listKinds = []string{"List", pipelineKind + "List", relayKind + "List", clientKind + "List"}
 
 // parseYAML returns the root of each document, or the items of one that is a list of resources.
 func parseYAML(data []byte) ([]*yaml.Node, error) {
@@ -132,7 +152,7 @@ func parseYAML(data []byte) ([]*yaml.Node, error) {
 			return nil, err
 		}
 		root := document.Content[0]
-		if kind := member(root, "kind").Value; kind == "List" || kind == pipelineKind+"List" {
+		if kind := member(root, "kind").Value; slices.Contains(listKinds, kind) {
 			roots = append(roots, member(root, "items").Content...)
 		} else {
 			roots = append(roots, root)
@@ -150,22 +170,38 @@ func member(mapping *yaml.Node, key string) *yaml.Node {
 	return &yaml.Node{}
 }
 
-func findPipelines(documents []*yaml.Node, limit int) (_ []*yaml.Node, line int, _ error) {
-	switch pipelines := slices.DeleteFunc(slices.Clone(documents), func(d *yaml.Node) bool { return member(d, "kind").Value != pipelineKind }); {
-	case len(pipelines) > 1 && limit == 1:
-		return nil, pipelines[1].Line, fmt.Errorf("a second %s begins here, after the one at line %d; give each a file of its own", pipelineKind, pipelines[0].Line)
-	case len(pipelines) > limit:
-		return nil, pipelines[limit].Line, fmt.Errorf("the file has %d pipelines, and the limit is %d", len(pipelines), limit)
-	case len(pipelines) > 0:
-		return pipelines, 0, nil
+func ofKind(documents []*yaml.Node, kind string) []*yaml.Node {
+	return slices.DeleteFunc(slices.Clone(documents), func(d *yaml.Node) bool { return member(d, "kind").Value != kind })
+}
+
+// findKind returns at least one document.
+func findKind(documents []*yaml.Node, kind string, limit int) (_ []*yaml.Node, line int, _ error) {
+	switch found := ofKind(documents, kind); {
+	case len(found) > 1 && limit == 1:
+		return nil, found[1].Line, fmt.Errorf("a second %s begins here, after the one at line %d; give each a file of its own", kind, found[0].Line)
+	case len(found) > limit:
+		return nil, found[limit].Line, fmt.Errorf("the file has %d %ss, and the limit is %d", len(found), noun(kind), limit)
+	case len(found) > 0:
+		return found, 0, nil
 	}
+	if line, err := misspeltKind(documents, kind); err != nil {
+		return nil, line, err
+	}
+	return nil, 1, fmt.Errorf("the file holds no %s; one begins with apiVersion: %s and kind: %s", noun(kind), apiVersion, kind)
+}
+
+// misspeltKind finds a document whose kind is nearly the wanted one, and nearer to no other.
+func misspeltKind(documents []*yaml.Node, wanted string) (line int, _ error) {
 	for _, document := range documents {
-		if kind := member(document, "kind"); nearest(kind.Value, []string{pipelineKind}) != "" {
-			return nil, kind.Line, path("kind").errorf("unknown kind %s; did you mean %q?", quote(kind.Value), pipelineKind)
+		if kind := member(document, "kind"); kind.Value != wanted && nearest(kind.Value, []string{pipelineKind, relayKind, clientKind}) == wanted {
+			return kind.Line, path("kind").errorf("unknown kind %s; did you mean %q?", quote(kind.Value), wanted)
 		}
 	}
-	return nil, 1, fmt.Errorf("the file holds no pipeline; one begins with apiVersion: %s and kind: %s", pipelineAPIVersion, pipelineKind)
+	return 0, nil
 }
+
+// noun is what a message calls a resource of a kind.
+func noun(kind string) string { return strings.ToLower(strings.TrimPrefix(kind, "Stream")) }
 
 var yamlLine = regexp.MustCompile("[^\r\n\u0085\u2028\u2029]*(?:\r\n|[\r\n\u0085\u2028\u2029]|$)")
 
@@ -175,6 +211,7 @@ func splitLines(data []byte) []string { return yamlLine.FindAllString(string(dat
 var (
 	yamlErrorPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
 	tagLike         = regexp.MustCompile(`:\s+![^=]`)
+	hashInList      = regexp.MustCompile(`^[^#]*\btopics:\s*\[([^\]]*,)?\s*#\s*[],]`)
 	needsQuotes     = regexp.MustCompile(`\?|\bin\s*\[|\(.*,|:\s+([%,@*|>-]|["'].*["']\s*[^\s,}\]#])`)
 )
 
@@ -195,6 +232,9 @@ func explainSyntax(lines []string, fault error) (line int, _ error) {
 		cause += "; remove the Markdown fence"
 	case slices.ContainsFunc(lines[:index+1], hasNoBreakSpace):
 		cause += fmt.Sprintf("; line %d has a no-break space, which YAML does not take for a space", 1+slices.IndexFunc(lines, hasNoBreakSpace))
+	case slices.ContainsFunc(lines[:index+1], hashInList.MatchString):
+		index = slices.IndexFunc(lines, hashInList.MatchString)
+		cause += "; " + commentHint
 	case tagLike.MatchString(text):
 		cause += "; " + tagHint
 	case needsQuotes.MatchString(text):

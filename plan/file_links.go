@@ -7,16 +7,12 @@ import (
 	"tidelock.dev/tidelock/api/v1alpha1"
 )
 
-// An entry is one pipeline of a file.
-type entry struct {
-	resource
-	decoder
-}
+type pipelineEntry = entry[v1alpha1.StreamPipelineSpec]
 
 // compileEntries compiles the pipelines of a file, upstream first.
-func compileEntries(entries []*entry) (_ []*Compiled, line int, _ error) {
+func compileEntries(entries []*pipelineEntry) (_ []*Compiled, line int, _ error) {
 	first := entries[0]
-	named := map[string]*entry{}
+	named := map[string]*pipelineEntry{}
 	for _, e := range entries {
 		if earlier := named[e.Metadata.Name]; earlier != nil || e.Metadata.Namespace != first.Metadata.Namespace {
 			return nil, e.lines[""], fmt.Errorf("a second %s begins here, after the one at line %d; those of one file need one namespace and names of their own",
@@ -42,9 +38,9 @@ func compileEntries(entries []*entry) (_ []*Compiled, line int, _ error) {
 }
 
 // firstUnlinked returns an entry that no chain of sources, followed either way, joins to the first, or else nil.
-func firstUnlinked(entries []*entry) *entry {
-	reads := func(a, b *entry) bool { return slices.Contains(a.Spec.Reads(), b.Metadata.Name) }
-	linked := []*entry{entries[0]}
+func firstUnlinked(entries []*pipelineEntry) *pipelineEntry {
+	reads := func(a, b *pipelineEntry) bool { return slices.Contains(a.Spec.Reads(), b.Metadata.Name) }
+	linked := []*pipelineEntry{entries[0]}
 	for i := 0; i < len(linked); i++ {
 		for _, e := range entries {
 			if (reads(e, linked[i]) || reads(linked[i], e)) && !slices.Contains(linked, e) {

@@ -1,8 +1,12 @@
 package plan
 
-import "tidelock.dev/tidelock/wire"
+import (
+	"time"
 
-// MaxFileBytes is the largest pipeline file that CompileFile reads.
+	"tidelock.dev/tidelock/wire"
+)
+
+// MaxFileBytes is the largest file that CompileFile and CompileRelayFile read.
 const MaxFileBytes = 1 << 20
 
 // The CRD states these bounds too. A file never meets the API server, so they are checked here as well.
@@ -21,6 +25,9 @@ const (
 	maxSecureBytes      = 64 << 30
 	maxReadBy           = wire.MaxOutlets
 	maxWorkers          = wire.MaxOutlets
+	maxRelayTopics      = 32
+	maxRelayGrants      = 32
+	maxGrantTopics      = 256
 )
 
 // The compiler's own limits. Those of the TA are in package wire.
@@ -37,10 +44,14 @@ const (
 	maxCompiledBytes = wire.MaxPlanBytes / 2
 	// maxFileValues stops YAML aliases from multiplying a small file.
 	maxFileValues = 50_000
+	// maxClientValues is that for all of a file's clients together.
+	maxClientValues = 10 * maxFileValues
 	// maxFilePipelines bounds the time that one file can take.
 	maxFilePipelines = 32
 	// maxChain is how many pipelines a row may pass through. Each adds the wait for a verdict.
 	maxChain = 8
+	// minRotateKeysEvery keeps a TA from spending its time on key agreements.
+	minRotateKeysEvery = time.Second
 )
 
 const (
@@ -52,4 +63,9 @@ const (
 
 	defaultMinReady         = "10s"
 	defaultProgressDeadline = "2m"
+
+	defaultRevokeWithin    = "1h"
+	defaultRotateKeysEvery = "1h"
+	// defaultRelayMemory leaves most of a node's secure memory to pipelines.
+	defaultRelayMemory = "2Mi"
 )

@@ -11,20 +11,26 @@ import (
 	"tidelock.dev/tidelock/api/v1alpha1"
 )
 
-const tagHint = "YAML reads a value that starts with ! as a tag; quote the whole expression"
+const (
+	tagHint     = "YAML reads a value that starts with ! as a tag; quote the whole expression"
+	commentHint = `YAML takes a bare # for the start of a comment; quote it, as in "#"`
+)
 
 // scalarText returns the text that the operator would get for a node by way of kubectl.
 // Where that is not what the user wrote, it says to quote.
 func scalarText(at path, node *yaml.Node, target reflect.Type) (string, error) {
 	text := node.Value
 	expression := target == reflect.TypeFor[v1alpha1.Expression]()
+	bare := text == "" && node.Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) == 0
 	anyScalar := expression || target == reflect.TypeFor[v1alpha1.Literal]()
 	switch {
 	case node.Kind != yaml.ScalarNode:
 		return "", at.errorf("must be a single value, and is %s; quote it if it is meant as text", describeNode(node))
 	case node.Tag == "!!null" && text != "":
 		return "", at.errorf("YAML reads %s as no value; quote it", text)
-	case text == "" && node.Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) == 0:
+	case bare && target == reflect.TypeFor[v1alpha1.TopicFilter]():
+		return "", at.errorf("has no value; %s", commentHint)
+	case bare:
 		return "", at.errorf(`has no value; punctuation such as "," "|" or "#" needs quotes`)
 	case anyScalar && (text == "true" || text == "false"):
 		return text, nil

@@ -33,11 +33,9 @@ func (c *compiler) subscriptions(sources []v1alpha1.Source) error {
 }
 
 func subscriptionOf(at path, spec *v1alpha1.MQTTSource, source *wire.Source) (none wire.Subscription, err error) {
-	broker, err := wire.ParseBroker(spec.URL)
-	if errors.Is(err, wire.ErrLoginInURL) {
-		return none, at.key("mqtt").key("url").errorf("%v, and a pipeline is no secret; put the login in files on the node, as docs/mqtt.md says", err)
-	} else if err != nil {
-		return none, at.key("mqtt").key("url").errorf("%v", err)
+	url, err := brokerURL(at.key("mqtt").key("url"), spec.URL, "pipeline")
+	if err != nil {
+		return none, err
 	}
 	pattern, err := wire.ParseTopicPattern(spec.Topic)
 	if err != nil {
@@ -53,5 +51,17 @@ func subscriptionOf(at path, spec *v1alpha1.MQTTSource, source *wire.Source) (no
 			return none, at.key("fields").index(i).key("from").errorf("%v", err)
 		}
 	}
-	return wire.Subscription{URL: broker.String(), Topic: spec.Topic}, nil
+	return wire.Subscription{URL: url, Topic: spec.Topic}, nil
+}
+
+// brokerURL returns the usual spelling of the broker that a pipeline or a relay names.
+func brokerURL(at path, url, owner string) (string, error) {
+	switch broker, err := wire.ParseBroker(url); {
+	case errors.Is(err, wire.ErrLoginInURL):
+		return "", at.errorf("%v, and a %s is no secret; put the login in files on the node, as docs/mqtt.md says", err, owner)
+	case err != nil:
+		return "", at.errorf("%v", err)
+	default:
+		return broker.String(), nil
+	}
 }

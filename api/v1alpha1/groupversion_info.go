@@ -18,6 +18,7 @@ var GroupVersion = schema.GroupVersion{Group: "tidelock.dev", Version: "v1alpha1
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion,
 		&StreamPipeline{}, &StreamPipelineList{},
+		&StreamRelay{}, &StreamRelayList{},
 		&StreamClient{}, &StreamClientList{},
 		&AttestationPolicy{}, &AttestationPolicyList{},
 		&SecureNode{}, &SecureNodeList{},

@@ -2,7 +2,7 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// A PipelineInstance is one pipeline on one node. Only the operator writes it.
+// A PipelineInstance is one pipeline or relay on one node. Only the operator writes it.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -50,8 +50,10 @@ type PipelineInstanceList struct {
 // +kubebuilder:validation:XValidation:rule="self == oldSelf || self.revision > oldSelf.revision",message="every change takes a higher revision"
 // +kubebuilder:validation:XValidation:rule="self.pipeline == oldSelf.pipeline && self.pipelineUID == oldSelf.pipelineUID && self.node == oldSelf.node",message="an instance keeps its pipeline and its node"
 type PipelineInstanceSpec struct {
-	// Pipeline names the StreamPipeline.
-	Pipeline ObjectName `json:"pipeline"`
+	// Pipeline names the StreamPipeline. For a StreamRelay it is relay/NAME.
+	// +kubebuilder:validation:MaxLength=259
+	// +kubebuilder:validation:Pattern=`^(relay/)?[a-z0-9]([-.a-z0-9]*[a-z0-9])?$`
+	Pipeline string `json:"pipeline"`
 
 	// PipelineUID tells the pipeline from an earlier one of the same name.
 	// +kubebuilder:validation:MaxLength=64

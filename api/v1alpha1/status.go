@@ -11,7 +11,7 @@ const (
 	ConditionReady       = "Ready"
 	ConditionReconciling = "Reconciling"
 	ConditionStalled     = "Stalled"
-	// ConditionVerified carries the verdict of a pipeline or an instance, which Ready leaves out.
+	// ConditionVerified carries the verdict of a pipeline, a relay or an instance, which Ready leaves out.
 	ConditionVerified = "Verified"
 )
 

@@ -2,7 +2,7 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// A StreamClient is a sender, a reader or both. `tidelock client new` makes one with its key.
+// A StreamClient is a sender, a reader, a publisher, a subscriber, or several of them. `tidelock client new` makes one with its key.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -33,7 +33,7 @@ type StreamClientList struct {
 	Items []StreamClient `json:"items"`
 }
 
-// StreamClientSpec is a public key, and what its holder may do with the pipelines of its namespace.
+// StreamClientSpec is a public key, and what its holder may do with the pipelines and relays of its namespace.
 type StreamClientSpec struct {
 	// PublicKey is "tl1:" and 88 more characters.
 	// +kubebuilder:validation:MaxLength=128
@@ -51,6 +51,18 @@ type StreamClientSpec struct {
 	// +listType=atomic
 	// +optional
 	Read []ReadGrant `json:"read,omitempty"`
+
+	// Publish lists the topics on which the client may publish through a relay.
+	// +kubebuilder:validation:MaxItems=32
+	// +listType=atomic
+	// +optional
+	Publish []RelayGrant `json:"publish,omitempty"`
+
+	// Subscribe lists the topics whose messages a relay seals for the client.
+	// +kubebuilder:validation:MaxItems=32
+	// +listType=atomic
+	// +optional
+	Subscribe []RelayGrant `json:"subscribe,omitempty"`
 }
 
 // A SendGrant makes a client a sender of one instance.
@@ -71,6 +83,18 @@ type SendGrant struct {
 type ReadGrant struct {
 	// Pipeline names a StreamPipeline in the client's namespace.
 	Pipeline ObjectName `json:"pipeline"`
+}
+
+// A RelayGrant makes a client a publisher or a subscriber of one relay, on all of its nodes.
+type RelayGrant struct {
+	// Relay names a StreamRelay in the client's namespace.
+	Relay ObjectName `json:"relay"`
+
+	// Topics are filters. Each counts only as far as it is within the relay's own.
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=256
+	// +listType=atomic
+	Topics []TopicFilter `json:"topics"`
 }
 
 // An ObjectName is the name of a Kubernetes object.

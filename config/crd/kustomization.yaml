@@ -8,3 +8,4 @@ resources:
   - bases/tidelock.dev_securenodes.yaml
   - bases/tidelock.dev_streamclients.yaml
   - bases/tidelock.dev_streampipelines.yaml
+  - bases/tidelock.dev_streamrelays.yaml

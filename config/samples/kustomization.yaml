@@ -5,3 +5,4 @@ resources:
   - securenode.yaml
   - streampipeline.yaml
   - streamclient.yaml
+  - streamrelay.yaml

@@ -71,8 +71,8 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A PipelineInstance is one pipeline on one node. Only the operator
-          writes it.
+        description: A PipelineInstance is one pipeline or relay on one node. Only
+          the operator writes it.
         properties:
           apiVersion:
             description: |-
@@ -112,9 +112,10 @@ spec:
                 pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                 type: string
               pipeline:
-                description: Pipeline names the StreamPipeline.
-                maxLength: 253
-                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                description: Pipeline names the StreamPipeline. For a StreamRelay
+                  it is relay/NAME.
+                maxLength: 259
+                pattern: ^(relay/)?[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                 type: string
               pipelineUID:
                 description: PipelineUID tells the pipeline from an earlier one of

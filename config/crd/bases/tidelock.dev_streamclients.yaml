@@ -39,8 +39,8 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A StreamClient is a sender, a reader or both. `tidelock client
-          new` makes one with its key.
+        description: A StreamClient is a sender, a reader, a publisher, a subscriber,
+          or several of them. `tidelock client new` makes one with its key.
         properties:
           apiVersion:
             description: |-
@@ -61,7 +61,7 @@ spec:
             type: object
           spec:
             description: StreamClientSpec is a public key, and what its holder may
-              do with the pipelines of its namespace.
+              do with the pipelines and relays of its namespace.
             properties:
               publicKey:
                 description: PublicKey is "tl1:" and 88 more characters.
@@ -71,6 +71,43 @@ spec:
                 - message: 'must be a public key, which is tl1: and 88 more characters;
                     the private key stays on the device'
                   rule: self.trim().matches('^tl1:[A-Za-z0-9_-]{88}$')
+              publish:
+                description: Publish lists the topics on which the client may publish
+                  through a relay.
+                items:
+                  description: A RelayGrant makes a client a publisher or a subscriber
+                    of one relay, on all of its nodes.
+                  properties:
+                    relay:
+                      description: Relay names a StreamRelay in the client's namespace.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      type: string
+                    topics:
+                      description: Topics are filters. Each counts only as far as
+                        it is within the relay's own.
+                      items:
+                        description: 'A TopicFilter is MQTT''s: + stands for one level,
+                          and # for all the rest. YAML takes a bare # for a comment,
+                          so quote it.'
+                        maxLength: 256
+                        minLength: 1
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must have + only as a whole level, and # only
+                            as the last'
+                          rule: self.matches('^(([+]|[^+#/]*)/)*([+#]|[^+#/]*)$')
+                      maxItems: 256
+                      minItems: 1
+                      type: array
+                      x-kubernetes-list-type: atomic
+                  required:
+                  - relay
+                  - topics
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
               read:
                 description: Read lists the pipelines whose results the client can
                   open, from all of their nodes.
@@ -116,6 +153,43 @@ spec:
                   - pipeline
                   type: object
                 maxItems: 256
+                type: array
+                x-kubernetes-list-type: atomic
+              subscribe:
+                description: Subscribe lists the topics whose messages a relay seals
+                  for the client.
+                items:
+                  description: A RelayGrant makes a client a publisher or a subscriber
+                    of one relay, on all of its nodes.
+                  properties:
+                    relay:
+                      description: Relay names a StreamRelay in the client's namespace.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      type: string
+                    topics:
+                      description: Topics are filters. Each counts only as far as
+                        it is within the relay's own.
+                      items:
+                        description: 'A TopicFilter is MQTT''s: + stands for one level,
+                          and # for all the rest. YAML takes a bare # for a comment,
+                          so quote it.'
+                        maxLength: 256
+                        minLength: 1
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must have + only as a whole level, and # only
+                            as the last'
+                          rule: self.matches('^(([+]|[^+#/]*)/)*([+#]|[^+#/]*)$')
+                      maxItems: 256
+                      minItems: 1
+                      type: array
+                      x-kubernetes-list-type: atomic
+                  required:
+                  - relay
+                  - topics
+                  type: object
+                maxItems: 32
                 type: array
                 x-kubernetes-list-type: atomic
             required:
