@@ -129,7 +129,7 @@ func (s *Source) Layout() Layout {
 // Pipeline returns "namespace/name". A relay may share its name with a pipeline, and is "namespace/relay/name".
 func (m *Manifest) Pipeline() string {
 	if m.Relay != nil {
-		return m.Namespace + "/relay/" + m.Name
+		return m.Namespace + "/" + RelayPrefix + m.Name
 	}
 	return m.Namespace + "/" + m.Name
 }

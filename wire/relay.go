@@ -1,6 +1,9 @@
 package wire
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // A Relay is the part of a manifest that makes its plan a relay's. Such a plan has no window, senders or readers:
 // its clients are in an AccessList.
@@ -14,6 +17,15 @@ type Relay struct {
 	RevokeWithin time.Duration `json:"revokeWithin"`
 	// RotateKeysEvery is how long publishers and the node seal under one key.
 	RotateKeysEvery time.Duration `json:"rotateKeysEvery"`
+}
+
+// RelayPrefix goes before a relay's name wherever a pipeline's could stand, since the two may share one.
+const RelayPrefix = "relay/"
+
+// IsRelay reports whether what Manifest.Pipeline has returned names a relay.
+func IsRelay(pipeline string) bool {
+	_, name, _ := strings.Cut(pipeline, "/")
+	return strings.HasPrefix(name, RelayPrefix)
 }
 
 // RelayProgram returns the program of every relay. It has nothing to compute.

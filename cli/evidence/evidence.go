@@ -56,7 +56,7 @@ It takes kubectl, and the rights of the Role tidelock-exporter.`,
 		RunE: func(cmd *cobra.Command, args []string) error { return o.run(cmd, args[0]) },
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&o.pipeline, "pipeline", "", "only the pipeline of this `name` (default: all in the namespace)")
+	flags.StringVar(&o.pipeline, "pipeline", "", "only the pipeline of this `name`, or the relay of relay/NAME (default: all in the namespace)")
 	flags.StringVar(&o.node, "node", "", "only the node of this `name` (default: all)")
 	flags.BoolVarP(&o.allNamespaces, "all-namespaces", "A", false, "the pipelines of every namespace")
 	flags.StringVar(&o.since, "since", "", "the `time` at which the range starts (default: as early as the centre has evidence)")

@@ -1,6 +1,7 @@
 package evidence
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -23,10 +24,12 @@ func (s selection) parse(namespace string, now time.Time) (r wire.Range, err err
 	if s.allNamespaces {
 		r.Namespace = ""
 	}
-	if namespace, name, ok := strings.Cut(s.pipeline, "/"); ok && namespace != "" && name != "" {
+	namespace, name, ok := strings.Cut(s.pipeline, "/")
+	if ok && namespace != "" && name != "" && (namespace+"/" != wire.RelayPrefix || strings.HasPrefix(name, wire.RelayPrefix)) {
 		r.Namespace, r.Pipeline = namespace, name
 	}
-	for flag, name := range map[string]string{"namespace": r.Namespace, "pipeline": r.Pipeline, "node": r.Node} {
+	bare := cmp.Or(strings.TrimPrefix(r.Pipeline, wire.RelayPrefix), r.Pipeline)
+	for flag, name := range map[string]string{"namespace": r.Namespace, "pipeline": bare, "node": r.Node} {
 		if name != "" && len(validation.IsDNS1123Subdomain(name)) > 0 {
 			return r, fmt.Errorf("--%s takes the name of one %[1]s, and not %q", flag, name)
 		}

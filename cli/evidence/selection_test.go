@@ -34,6 +34,9 @@ func TestSelections(t *testing.T) {
 		{allNamespaces: true, node: "a.b"}:     {Node: "a.b"},
 		{pipeline: "p"}:                        {Namespace: "own", Pipeline: "p"},
 		{pipeline: "other/p"}:                  {Namespace: "other", Pipeline: "p"},
+		{pipeline: "relay/r"}:                  {Namespace: "own", Pipeline: "relay/r"},
+		{pipeline: "other/relay/r"}:            {Namespace: "other", Pipeline: "relay/r"},
+		{pipeline: "relay/relay/r"}:            {Namespace: "relay", Pipeline: "relay/r"},
 		{since: "2026-03-10 12:00", node: "n"}: {Namespace: "own", Node: "n", Since: now.UTC()},
 	} {
 		if got, err := typed.parse("own", now); err != nil || got != want {
@@ -42,6 +45,7 @@ func TestSelections(t *testing.T) {
 	}
 	for typed, want := range map[selection]string{
 		{pipeline: "/p"}:                           "--pipeline takes the name of one",
+		{pipeline: "relay/"}:                       "--pipeline takes the name of one",
 		{node: "a,b"}:                              "--node takes the name of one",
 		{node: "*"}:                                "--node takes the name of one",
 		{since: "2026-03-10 20:00"}:                "--since is in the future",

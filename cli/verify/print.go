@@ -38,8 +38,12 @@ func printAudit(w io.Writer, audit archive.Audit) {
 	if audit.Span != nil {
 		printSpan(w, *audit.Span)
 	}
-	fmt.Fprintf(w, "  rows: %d read, %d rejected, %d late\n  results: %s\n  %s\n",
-		audit.Rows.Read, audit.Rows.Rejected, audit.Rows.Late, rows.Tally(audit.Results), rows.TrustNote(audit.Trust, !audit.Unsealed))
+	if wire.IsRelay(audit.Pipeline) {
+		fmt.Fprintf(w, "  messages: %d\n  verdicts: %s\n", audit.Rows.Read, rows.Tally(audit.Results))
+	} else {
+		fmt.Fprintf(w, "  rows: %d read, %d rejected, %d late\n  results: %s\n", audit.Rows.Read, audit.Rows.Rejected, audit.Rows.Late, rows.Tally(audit.Results))
+	}
+	fmt.Fprintf(w, "  %s\n", rows.TrustNote(audit.Trust, !audit.Unsealed))
 	for _, finding := range audit.Findings {
 		fmt.Fprintf(w, "  %s: %s\n", rows.Printable(finding.Reason), rows.Printable(finding.Message))
 	}

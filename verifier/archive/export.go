@@ -38,11 +38,11 @@ func (s *Server) export(ctx context.Context, r wire.Range, create func(name stri
 	if !r.Since.Before(r.Until) {
 		return fmt.Errorf("%w: the range starts at %s, and must end later than that and by now", ErrNoEvidence, r.Since.Format(time.RFC3339))
 	}
-	subjects, err := s.subjects(ctx, r)
+	subjects, err := s.subjects(ctx, r.Node)
 	if err != nil {
 		return fmt.Errorf("listing the instances: %w", err)
 	}
-	if len(subjects) == 0 {
+	if subjects, r = selected(subjects, r); len(subjects) == 0 {
 		return fmt.Errorf("%w: the centre has no such instance; check the namespace, the pipeline and the node", ErrNoEvidence)
 	}
 	w := &writer{bus: s.Bus, fleet: s.Fleet, create: create, index: wire.Archive{Range: &r}, settleBy: r.Until.Add(s.Settle)}
@@ -111,11 +111,11 @@ func (s *Server) hasItsStart(ctx context.Context, instance wire.Instance) (bool,
 	return verdict.Number == 1 && verdict.Cause.Sequence >= message.Sequence, err
 }
 
-// subjects knows an instance by its plan, or once that is removed by its last verdict.
-func (s *Server) subjects(ctx context.Context, r wire.Range) ([]subject, error) {
+// subjects lists those of one node, or of all. It knows an instance by its plan, or once that is removed by its last verdict.
+func (s *Server) subjects(ctx context.Context, onNode string) ([]subject, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	node := cmp.Or(bus.NodeKey(r.Node), "*")
+	node := cmp.Or(bus.NodeKey(onNode), "*")
 	found := map[string]subject{} // by bus.VerdictSubject
 	plans, err := s.Bus.Watch(ctx, bus.Plans, node+".*")
 	if err != nil {
@@ -155,11 +155,20 @@ func (s *Server) subjects(ctx context.Context, r wire.Range) ([]subject, error) 
 		}
 	}
 
-	maps.DeleteFunc(found, func(_ string, each subject) bool {
-		namespace, name, _ := strings.Cut(each.pipeline, "/")
-		return cmp.Or(r.Namespace, namespace) != namespace || cmp.Or(r.Pipeline, name) != name
-	})
 	return slices.SortedFunc(maps.Values(found), func(a, b subject) int {
 		return cmp.Or(cmp.Compare(a.pipeline, b.pipeline), cmp.Compare(a.Node, b.Node), cmp.Compare(a.UID, b.UID))
 	}), nil
+}
+
+// selected returns the subjects that a range names, and the range as the index should have it: a bare name is a relay's if no pipeline has it.
+func selected(all []subject, r wire.Range) ([]subject, wire.Range) {
+	some := slices.DeleteFunc(slices.Clone(all), func(each subject) bool {
+		namespace, name, _ := strings.Cut(each.pipeline, "/")
+		return cmp.Or(r.Namespace, namespace) != namespace || cmp.Or(r.Pipeline, name) != name
+	})
+	if len(some) == 0 && r.Pipeline != "" && !strings.HasPrefix(r.Pipeline, wire.RelayPrefix) {
+		r.Pipeline = wire.RelayPrefix + r.Pipeline
+		return selected(all, r)
+	}
+	return some, r
 }

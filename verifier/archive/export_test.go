@@ -266,6 +266,16 @@ func TestWhichInstancesARangeHolds(t *testing.T) {
 		}
 	}
 
+	relay := must(wire.OpenPlan(r.fleet.Public(), r.plan))
+	relay.UID, relay.Manifest.Namespace, relay.Manifest.Relay = "relay", "third", &wire.Relay{}
+	must(plans.Put(t.Context(), bus.InstanceKey(relay.Instance), must(relay.Sign(r.fleet))))
+	must(c.bus.JetStream.Publish(t.Context(), bus.LogSubject(relay.Instance), []byte("noise")))
+	expect(wire.Range{Pipeline: "test"}, both)
+	expect(wire.Range{Pipeline: "relay/test"}, "third/relay/test@local")
+	expect(wire.Range{Pipeline: "test", Namespace: "third"}, "third/relay/test@local")
+	expect(wire.Range{Pipeline: "relay/test", Namespace: "default"}, none)
+	check(t, plans.Delete(t.Context(), bus.InstanceKey(relay.Instance)))
+
 	check(t, plans.Delete(t.Context(), bus.InstanceKey(r.Instance)))
 	if results := c.audit(wire.Range{Namespace: "default"}).Results; results.Verified != minutes {
 		t.Errorf("once the instance is removed, its results are %+v", results)
