@@ -25,6 +25,7 @@ require k8s.io/kubelet v0.37.2
 require (
 	github.com/eclipse/paho.golang v0.24.0
 	github.com/eclipse/paho.mqtt.golang v1.5.2
+	github.com/hashicorp/golang-lru/v2 v2.0.7
 	sigs.k8s.io/cli-utils v0.37.2
 )
 

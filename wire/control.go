@@ -1,5 +1,10 @@
 package wire
 
+import (
+	"errors"
+	"fmt"
+)
+
 // A Control is any message between a sender and a node that is not a frame. Exactly one field is set.
 //
 // None of it is trusted. What matters in it is signed, and a node that lies in the rest can only
@@ -33,6 +38,22 @@ type Knock struct {
 type Welcome struct {
 	Certificate []byte `json:"certificate"`
 	Plan        []byte `json:"plan"`
+}
+
+// Open checks that the fleet key signed both, and that the certificate is for this plan. The caller checks that it has not expired.
+func (w *Welcome) Open(fleet Public) (Certificate, *Plan, error) {
+	certificate, err := Open[Certificate](fleet, w.Certificate)
+	var plan *Plan
+	if err == nil {
+		plan, err = OpenPlan(fleet, w.Plan)
+	}
+	switch {
+	case errors.Is(err, ErrSignature):
+		err = fmt.Errorf("%w: the node belongs to another fleet, or the fleet key given here is wrong", err)
+	case err == nil && (certificate.Revoked || certificate.Plan != DigestOfSigned(w.Plan)):
+		err = errors.New("the node showed a certificate that does not cover its plan")
+	}
+	return certificate, plan, err
 }
 
 // A Join brings a hello, and an Offer that the same sender has signed.

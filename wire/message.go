@@ -67,7 +67,7 @@ func RunOf(hello []byte) ID {
 }
 
 // Publish seals the session's next message, whatever its Sequence says. The packet has the hello too, so it needs none before it.
-func (s *Session) Publish(m Message) (packet []byte) {
+func (s *Session) Publish(m Message) []byte {
 	e := slices.Grow(begin(KindMessage), 64+len(m.Topic)+len(m.Payload))
 	e.u64(s.next)
 	e.u64(m.Revision)
@@ -78,8 +78,7 @@ func (s *Session) Publish(m Message) (packet []byte) {
 	e.i64(m.Stamp)
 	e.raw(m.Payload)
 	s.next++
-	packet, _ = EncodeBundle([][]byte{s.Hello, s.aead.Seal(e[:len(header)], nonce(s.next-1, 0), e[len(header):], header)})
-	return packet
+	return Packet(s.Hello, s.aead.Seal(e[:len(header)], nonce(s.next-1, 0), e[len(header):], header))
 }
 
 // SplitPacket returns the two documents of a relay's MQTT payload: a hello and a message, or a letter and a delivery.
@@ -89,21 +88,21 @@ func SplitPacket(packet []byte) (key, sealed []byte, err error) {
 	return key, sealed, d.end(KindBundle)
 }
 
-// AppendPacket undoes SplitPacket.
-func AppendPacket(to, key, sealed []byte) []byte {
-	e := encoder(append(to, 'T', 'L', byte(KindBundle), version))
-	e.blob(key)
-	e.blob(sealed)
-	return e
+// Packet undoes SplitPacket.
+func Packet(key, sealed []byte) []byte {
+	packet, _ := EncodeBundle([][]byte{key, sealed})
+	return packet
 }
 
-// DecodeMessageHeader reads all of a message that is in the clear.
+// DecodeMessageHeader reads all of a message that is in the clear. Its Payload is still sealed, and shows only the size.
 func DecodeMessageHeader(document []byte) (Message, error) {
 	d := body(KindMessage, document)
 	m := d.messageHeader()
-	if sealed := d.take(len(d.rest)); len(sealed) > 8+MaxPayloadBytes+tagBytes {
+	d.take(8)
+	if m.Payload = d.take(len(d.rest) - tagBytes); len(m.Payload) > MaxPayloadBytes {
 		d.fail("it is too large")
 	}
+	d.take(tagBytes)
 	return m, d.end(KindMessage)
 }
 

@@ -42,6 +42,18 @@ func (t Timing) For(manifest *Manifest) Timing {
 	return t
 }
 
+// Rest is how long a publisher leaves between the marks of a topic that stays idle. The first comes a Heartbeat after its last
+// message. More would fill the queue that a broker keeps for a subscriber which is away.
+func (t Timing) Rest() time.Duration { return 10 * t.QuietAfter }
+
+// QuietSince returns how long after a message with these flags its publisher must be heard again.
+func (t Timing) QuietSince(last MessageFlags) time.Duration {
+	if last.Has(Mark) {
+		return t.Rest() + t.QuietAfter
+	}
+	return t.QuietAfter
+}
+
 // ClientID is what a relay's topics call the holder of this key: the first half of its fingerprint.
 func (p Public) ClientID() ID {
 	digest := p.digest()
@@ -91,9 +103,10 @@ type Answer struct {
 	Welcome *Welcome `json:"welcome,omitempty"`
 	Listed  bool     `json:"listed,omitempty"`
 	Proof   []Digest `json:"proof,omitempty"`
-	// Refused is why a message on Topic was not relayed.
+	// Refused is why a message on Topic was not relayed. Mark says that it was only a mark.
 	Refused string `json:"refused,omitempty"`
 	Topic   string `json:"topic,omitempty"`
+	Mark    bool   `json:"mark,omitempty"`
 }
 
 // The reasons for refusing a message.

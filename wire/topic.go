@@ -12,6 +12,8 @@ import (
 const (
 	MaxTopicBytes  = 512
 	MaxFilterBytes = 256
+	// MaxFilters bounds those of one subscriber.
+	MaxFilters = 64
 	// MaxTopicLevels leaves room for the levels that a relay puts before a topic. Mosquitto hangs up past 200.
 	MaxTopicLevels = 64
 )

@@ -35,18 +35,10 @@ func (f final) Unwrap() error { return f.error }
 
 // check decides whether to trust a node with rows. Nothing in the welcome counts unless the fleet key signed it.
 func (c *Config) check(welcome *wire.Welcome) (*Grant, error) {
-	certificate, err := wire.Open[wire.Certificate](c.Fleet, welcome.Certificate)
-	var plan *wire.Plan
-	if err == nil {
-		plan, err = wire.OpenPlan(c.Fleet, welcome.Plan)
-	}
+	certificate, plan, err := welcome.Open(c.Fleet)
 	switch {
-	case errors.Is(err, wire.ErrSignature):
-		return nil, final{fmt.Errorf("%w: the node belongs to another fleet, or the fleet key given here is wrong", err)}
 	case err != nil:
 		return nil, final{err}
-	case certificate.Revoked || certificate.Plan != wire.DigestOfSigned(welcome.Plan):
-		return nil, final{errors.New("the node showed a certificate that does not cover its plan")}
 	case plan.Manifest.Pipeline() != c.Pipeline:
 		return nil, final{fmt.Errorf("the node answered for pipeline %q", plan.Manifest.Pipeline())}
 	case c.Node != "" && plan.Node != c.Node:

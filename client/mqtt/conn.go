@@ -1,4 +1,4 @@
-// Package mqtt is one connection to a broker, in MQTT 5 or 3.1.1. It expects anything of the broker and its publishers.
+// Package mqtt is a connection to a broker, and a Client that keeps one up, in MQTT 5 or 3.1.1. It expects anything of the broker and its publishers.
 //
 // Paho encodes the packets, but its clients are not used: they allocate whatever length a packet announces, up to 256 MiB,
 // and they hide the pings from which a subscriber learns that the broker has nothing more for it.
@@ -54,6 +54,8 @@ type Config struct {
 	Window uint16
 	// MaxPayloadBytes is the most that is sure to be kept of a payload.
 	MaxPayloadBytes int
+	// Publishes says that acknowledgements are to be expected.
+	Publishes bool
 }
 
 // A Kind is a type of packet, by MQTT's numbers.
@@ -62,12 +64,12 @@ type Kind byte
 // The kinds that Read returns.
 const (
 	Publish  Kind = 3
+	Puback   Kind = 4
 	Suback   Kind = 9
 	Unsuback Kind = 11
 	Pong     Kind = 13
 
 	connack    Kind = 2
-	puback     Kind = 4
 	ping       Kind = 12
 	disconnect Kind = 14
 )
@@ -78,8 +80,13 @@ type Packet struct {
 	// QoS is a message's, or what a Suback grants.
 	QoS byte
 
-	// The rest is for Publish. ID is 0 at QoS 0.
-	ID      uint16
+	// ID is a message's, which is 0 at QoS 0, or that of the one that a Puback is for.
+	ID uint16
+	// Refusal is set if a Puback says that the broker has dropped its message.
+	Refusal error
+
+	// The rest is for Publish. Only a Client gives a Receipt.
+	Receipt Receipt
 	Topic   string
 	Payload []byte
 	// Size is the payload's whole length.
@@ -91,8 +98,8 @@ type Packet struct {
 // A dialect is what differs between the versions.
 type dialect interface {
 	connect(w io.Writer, config *Config) error
-	connack(body []byte) (resumed bool, err error)
-	subscribe(w io.Writer, filter string) error
+	connack(body []byte, limits *limits) (resumed bool, err error)
+	subscribe(w io.Writer, to []Subscription) error
 	unsubscribe(w io.Writer, filter string) error
 	suback(body []byte) (qos byte, err error)
 	publish(p *Packet, body []byte) error
@@ -104,11 +111,13 @@ type Conn struct {
 	// Resumed says that the broker still had the client's session.
 	Resumed bool
 
-	socket   net.Conn
-	in       *bufio.Reader
-	out      *bufio.Writer
-	dialect  dialect
-	maxBytes int
+	socket    net.Conn
+	in        *bufio.Reader
+	out       *bufio.Writer
+	dialect   dialect
+	maxBytes  int
+	publishes bool
+	limits    limits
 }
 
 var errVersion = errors.New("the broker does not speak this version of MQTT")
@@ -135,8 +144,9 @@ func dial(ctx context.Context, config *Config, version Version) (*Conn, error) {
 		return nil, plain(err)
 	}
 	c := &Conn{
-		Version: version, socket: socket, in: bufio.NewReaderSize(socket, 64<<10), out: bufio.NewWriter(deadlined{socket}),
+		Version: version, socket: socket, in: bufio.NewReaderSize(socket, 64<<10), out: bufio.NewWriterSize(deadlined{socket}, 32<<10),
 		dialect: map[Version]dialect{V311: v311{}, V5: v5{}}[version], maxBytes: maxHeadBytes + config.MaxPayloadBytes,
+		publishes: config.Publishes, limits: limits{quota: defaultQuota},
 	}
 	stop := context.AfterFunc(ctx, c.Close)
 	if err = c.logIn(config); !stop() {
@@ -162,7 +172,7 @@ func (c *Conn) logIn(config *Config) error {
 	} else if err != nil {
 		return err
 	}
-	c.Resumed, err = c.dialect.connack(body)
+	c.Resumed, err = c.dialect.connack(body, &c.limits)
 	return err
 }
 
@@ -191,7 +201,11 @@ func (c *Conn) Read() (p Packet, err error) {
 	if err != nil {
 		return p, err
 	}
-	switch p.Kind = Kind(first >> 4); p.Kind {
+	if p.Kind = Kind(first >> 4); p.Kind == Puback && c.publishes && len(body) >= 2 {
+		p.ID, p.Refusal = binary.BigEndian.Uint16(body), refusal(body[2:])
+		return p, nil
+	}
+	switch p.Kind {
 	case Publish:
 		p.Again, p.QoS, p.Retained = first&8 != 0, first>>1&3, first&1 != 0
 		if p.QoS > 1 {
@@ -214,13 +228,15 @@ func (c *Conn) Read() (p Packet, err error) {
 }
 
 // Subscribe asks for a filter's messages at QoS 1. Read returns the answer.
-func (c *Conn) Subscribe(filter string) error { return c.dialect.subscribe(c.out, filter) }
+func (c *Conn) Subscribe(filter string) error {
+	return c.dialect.subscribe(c.out, []Subscription{{Filter: filter, QoS: 1}})
+}
 
 // Unsubscribe takes a filter out of the session.
 func (c *Conn) Unsubscribe(filter string) error { return c.dialect.unsubscribe(c.out, filter) }
 
 // Ack lets the broker forget a message.
-func (c *Conn) Ack(id uint16) { c.write(puback, byte(id>>8), byte(id)) }
+func (c *Conn) Ack(id uint16) { c.write(Puback, byte(id>>8), byte(id)) }
 
 // Ping asks for a Pong, which the broker sends once it has dealt with all that came before.
 func (c *Conn) Ping() { c.write(ping) }

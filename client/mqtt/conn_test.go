@@ -81,7 +81,7 @@ func FuzzRead(f *testing.F) {
 	f.Add([]byte("\x01\x00\x03\x21\x00\x14"))
 	f.Fuzz(func(t *testing.T, stream []byte) {
 		for _, d := range []dialect{v311{}, v5{}} {
-			_, _ = d.connack(stream)
+			_, _ = d.connack(stream, new(limits))
 			c := reading(d, stream)
 			for p, err := c.Read(); err == nil; p, err = c.Read() {
 				if len(p.Topic)+len(p.Payload) > c.maxBytes || p.Size < len(p.Payload) {

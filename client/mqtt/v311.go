@@ -19,7 +19,7 @@ func (v311) connect(w io.Writer, config *Config) error {
 	}).Write(w)
 }
 
-func (v311) connack(body []byte) (bool, error) {
+func (v311) connack(body []byte, _ *limits) (bool, error) {
 	var answer packets.ConnackPacket
 	if err := answer.Unpack(bytes.NewBuffer(body)); err != nil {
 		return false, malformed(err)
@@ -30,9 +30,12 @@ func (v311) connack(body []byte) (bool, error) {
 	return answer.SessionPresent, nil
 }
 
-func (v311) subscribe(w io.Writer, filter string) error {
-	header := packets.FixedHeader{MessageType: packets.Subscribe, Qos: 1}
-	return (&packets.SubscribePacket{FixedHeader: header, MessageID: subscribeID, Topics: []string{filter}, Qoss: []byte{1}}).Write(w)
+func (v311) subscribe(w io.Writer, to []Subscription) error {
+	request := &packets.SubscribePacket{FixedHeader: packets.FixedHeader{MessageType: packets.Subscribe, Qos: 1}, MessageID: subscribeID}
+	for _, s := range to {
+		request.Topics, request.Qoss = append(request.Topics, s.Filter), append(request.Qoss, s.QoS)
+	}
+	return request.Write(w)
 }
 
 func (v311) unsubscribe(w io.Writer, filter string) error {

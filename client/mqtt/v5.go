@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/eclipse/paho.golang/packets"
@@ -26,7 +27,7 @@ func (v5) connect(w io.Writer, config *Config) error {
 	return err
 }
 
-func (v5) connack(body []byte) (bool, error) {
+func (v5) connack(body []byte, limits *limits) (bool, error) {
 	if len(body) == 2 && body[1] != 0 { // the refusal of a broker that knows only 3.1.1
 		return false, errVersion
 	}
@@ -39,14 +40,26 @@ func (v5) connack(body []byte) (bool, error) {
 	case answer.ReasonCode != packets.ConnackSuccess:
 		return false, fmt.Errorf("the broker refuses the login: %s", reason(answer.Reason(), answer.ReasonCode))
 	}
+	if most := answer.Properties.ReceiveMaximum; most != nil && *most > 0 {
+		limits.quota = min(limits.quota, int(*most))
+	}
+	if most := answer.Properties.MaximumPacketSize; most != nil {
+		limits.packetBytes = int(min(*most, 1<<28))
+	}
 	return answer.SessionPresent, nil
 }
 
-func (v5) subscribe(w io.Writer, filter string) error {
+func (v5) subscribe(w io.Writer, to []Subscription) error {
 	const noRetained = 2
-	_, err := (&packets.Subscribe{
-		PacketID: subscribeID, Properties: &packets.Properties{}, Subscriptions: []packets.SubOptions{{Topic: filter, QoS: 1, RetainHandling: noRetained}},
-	}).WriteTo(w)
+	request := &packets.Subscribe{PacketID: subscribeID, Properties: &packets.Properties{}}
+	for _, s := range to {
+		options := packets.SubOptions{Topic: s.Filter, QoS: s.QoS}
+		if !s.Retained {
+			options.RetainHandling = noRetained
+		}
+		request.Subscriptions = append(request.Subscriptions, options)
+	}
+	_, err := request.WriteTo(w)
 	return err
 }
 
@@ -99,6 +112,14 @@ func disconnection(body []byte) error {
 	return fmt.Errorf("%w: %s", errHungUp, reason((&packets.Disconnect{ReasonCode: body[0]}).Reason(), body[0]))
 }
 
+// refusal reads what follows the identifier in an acknowledgement. MQTT 3.1.1 has nothing there.
+func refusal(rest []byte) error {
+	if len(rest) == 0 || rest[0] < packets.PubackUnspecifiedError {
+		return nil
+	}
+	return fmt.Errorf("the broker refuses a message (%#x): %s", rest[0], (&packets.Puback{ReasonCode: rest[0]}).Reason())
+}
+
 // reason keeps the name of one of Paho's texts, which go on to quote the standard.
 func reason(text string, code byte) string {
 	name, _, _ := strings.Cut(text, " - ")
@@ -106,10 +127,10 @@ func reason(text string, code byte) string {
 }
 
 func granted(codes []byte) (qos byte, err error) {
-	if len(codes) != 1 || codes[0] > 1 {
+	if len(codes) == 0 || slices.Max(codes) > 1 {
 		return 0, fmt.Errorf("the broker refuses the subscription (%#x); check its access list", codes)
 	}
-	return codes[0], nil
+	return slices.Min(codes), nil
 }
 
 func malformed(err error) error {

@@ -220,15 +220,12 @@ func (s *Subscriber) connect(ctx, grace context.Context) error {
 	}
 	login, err := s.config.Login()
 	if err == nil {
-		config.TLS, err = login.Prepare(config.Broker.TLS())
-	}
-	if err == nil {
-		config.Password, err = login.Password()
+		config, err = config.With(login)
 	}
 	if err != nil {
 		return err
 	}
-	config.Username, config.TLS.Time = login.Username, s.now // in 1970, no broker's certificate is valid yet
+	config.TLS.Time = s.now // in 1970, no broker's certificate is valid yet
 	conn, err := mqtt.Dial(ctx, config)
 	if err != nil {
 		return err
