@@ -15,6 +15,7 @@ import (
 	"tidelock.dev/tidelock/engine/ingress"
 	"tidelock.dev/tidelock/engine/tee"
 	"tidelock.dev/tidelock/internal/service"
+	"tidelock.dev/tidelock/node-agent/relay"
 	"tidelock.dev/tidelock/node-agent/uplink"
 	"tidelock.dev/tidelock/wire"
 	"tidelock.dev/tidelock/wire/bus"
@@ -59,6 +60,8 @@ type agent struct {
 	attester     *attester
 	plans        map[string]*assignment
 	certificates map[string][]byte
+	// pages are those of relays' access lists, by bus.AccessKey.
+	pages map[string][]byte
 	// cached are the certificates that this run has put on disk.
 	cached map[string]wire.Certificate
 	// uplinks has one for each plan, so that a suspended instance's spool empties too.
@@ -75,13 +78,16 @@ type agent struct {
 type assignment struct {
 	*wire.Plan
 	document []byte
+	// access is a relay's list, once all its pages are here. pagesTried says that those which are here are not it.
+	access     *wire.AccessList
+	pagesTried bool
 }
 
 func newAgent(config Config) *agent {
 	config.centre = newCentre(config.Bus)
 	return &agent{
 		Config: config, attester: newAttester(config), room: openRoom(config.StateDir, config.NodeSecureBytes, config.Log),
-		plans: map[string]*assignment{}, certificates: map[string][]byte{}, cached: map[string]wire.Certificate{},
+		plans: map[string]*assignment{}, certificates: map[string][]byte{}, pages: map[string][]byte{}, cached: map[string]wire.Certificate{},
 		uplinks: map[string]*uplink.Uplink{}, instances: map[string]*instance{}, refusals: map[string]*refusal{},
 	}
 }
@@ -120,7 +126,8 @@ func Run(ctx context.Context, config Config) error {
 
 func (a *agent) watch(ctx context.Context) {
 	reached, offline := a.centre.reached, time.After(offlineAfter)
-	var plans, certificates, admissions <-chan *bus.Entry
+	var plans, certificates, admissions, pages <-chan *bus.Entry
+	failed := service.Complainer(a.Log, "cannot follow the centre; trying again")
 	// The first attestation waits for all plans, so that it is the only one needed.
 	var hasPlans, hasCertificates, hasAdmission bool
 	var drained <-chan time.Time
@@ -130,7 +137,6 @@ func (a *agent) watch(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-reached:
-			failed := service.Complainer(a.Log, "cannot follow the centre; trying again")
 			plans = a.centre.bus.Entries(ctx, bus.Plans, bus.NodeInstances(a.Node), failed)
 			certificates = a.centre.bus.Entries(ctx, bus.Certificates, bus.NodeInstances(a.Node), failed)
 			admissions = a.centre.bus.Entries(ctx, bus.Admissions, bus.NodeKey(a.Node), failed)
@@ -153,8 +159,13 @@ func (a *agent) watch(ctx context.Context) {
 		case entry := <-certificates:
 			a.onCertificate(entry)
 			changed, hasCertificates = !hasCertificates, hasCertificates || entry == nil
+		case entry := <-pages:
+			a.onPage(entry)
 		case entry := <-admissions: // a change of approval or of policy
 			changed, hasAdmission = true, hasAdmission || entry == nil
+		}
+		if pages == nil && reached == nil && a.hasRelay() {
+			pages = a.centre.bus.Entries(ctx, bus.AccessLists, bus.NodeAccess(a.Node), failed)
 		}
 		if offline == nil { // before that, a plan that has not come yet would lose its memory
 			a.reconcile(ctx)
@@ -200,6 +211,7 @@ func (a *agent) onPlan(entry *bus.Entry) {
 		}
 		if plan := a.plans[key]; plan != nil {
 			failuresTotal.DeleteLabelValues(plan.Manifest.Pipeline())
+			relay.Forget(plan.Manifest.Pipeline())
 		}
 		delete(a.plans, key)
 		delete(a.uplinks, key)
@@ -214,7 +226,7 @@ func (a *agent) onPlan(entry *bus.Entry) {
 	case a.plans[key] == nil && len(a.plans) == wire.MaxInstances:
 		a.Log.Error("refusing a plan, as the node has as many as it can run", "pipeline", plan.Manifest.Pipeline(), "limit", wire.MaxInstances)
 	default:
-		a.plans[key] = &assignment{plan, entry.Value}
+		a.plans[key] = &assignment{Plan: plan, document: entry.Value}
 		if a.uplinks[key] == nil {
 			a.uplinks[key] = a.startUplink(key, plan)
 		}

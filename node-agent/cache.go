@@ -33,6 +33,9 @@ func (a *agent) cache(key string, certificate wire.Certificate) error {
 		certificate.Issued.Sub(saved.Issued) < certificate.CertificateLifetime/cachedRenewals {
 		return nil
 	}
+	if saved.Plan != certificate.Plan {
+		a.cacheAccess(key)
+	}
 	err := a.cacheFile(key).Save(cachedPlan{a.plans[key].document, a.certificates[key]})
 	if err == nil {
 		a.cached[key] = certificate
@@ -71,6 +74,7 @@ func (a *agent) recall() {
 			a.Log.Warn("an instance must wait for the centre", "error", unread)
 		} else if unread == nil && a.plans[key] == nil {
 			a.onPlan(&bus.Entry{Key: key, Value: saved.Plan})
+			a.recallAccess(key)
 			if a.certificates[key] == nil {
 				a.certificates[key] = saved.Certificate
 			}

@@ -6,11 +6,13 @@ import (
 	"log/slog"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"tidelock.dev/tidelock/engine"
 	"tidelock.dev/tidelock/engine/ingress"
 	"tidelock.dev/tidelock/engine/tee"
+	"tidelock.dev/tidelock/node-agent/relay"
 	"tidelock.dev/tidelock/node-agent/uplink"
 	"tidelock.dev/tidelock/wire"
 	"tidelock.dev/tidelock/wire/bus"
@@ -26,7 +28,7 @@ const (
 	failuresWorthTelling = 3
 )
 
-// An instance keeps an engine running for one revision of one plan.
+// An instance keeps an engine running for one revision of one plan, or for all that a relay takes. Its assignment is the first.
 type instance struct {
 	Config
 	*assignment
@@ -40,28 +42,37 @@ type instance struct {
 	done            chan struct{}
 	// revoked says that it was cancelled, and not waited for.
 	revoked bool
+	// withdrawn says that its plan or its certificate is gone.
+	withdrawn atomic.Bool
 
-	lock      sync.Mutex
-	welcome   wire.Welcome
-	heartbeat time.Duration
-	feeding   *ingress.Instance
+	lock   sync.Mutex
+	newest relay.Revision
+	// revised tells a relay that newest has changed.
+	revised chan struct{}
+	feeding *ingress.Instance
 }
 
 // run starts the instance if it has not started, and gives it its newest certificate.
-func (in *instance) run(ctx context.Context, certificate []byte, heartbeat time.Duration) {
+func (in *instance) run(ctx context.Context, newest relay.Revision) {
 	in.lock.Lock()
 	defer in.lock.Unlock()
-	in.welcome, in.heartbeat = wire.Welcome{Certificate: certificate, Plan: in.document}, heartbeat
-	if in.feeding != nil {
-		in.feeding.Certify(in.welcome, heartbeat)
+	if in.newest = newest; in.feeding != nil {
+		in.feeding.Certify(newest.Welcome, newest.Certified.Heartbeat())
 	}
 	if in.done == nil {
 		ctx, in.cancel = context.WithCancel(ctx)
 		in.abandoned, in.abandon = context.WithCancel(context.Background())
-		in.done = make(chan struct{})
+		in.done, in.revised = make(chan struct{}), make(chan struct{}, 1)
 		context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, in.abandon) })
 		go in.supervise(ctx)
 	}
+	replace(in.revised, struct{}{})
+}
+
+func (in *instance) revision() uint64 {
+	in.lock.Lock()
+	defer in.lock.Unlock()
+	return in.newest.Certified.Revision
 }
 
 func (in *instance) stop() {
@@ -71,6 +82,7 @@ func (in *instance) stop() {
 
 // discard stops an instance whose plan is gone. The centre takes no more of its log, so a grace would be waited out.
 func (in *instance) discard() {
+	in.withdrawn.Store(true)
 	in.cancel()
 	in.abandon()
 	<-in.done
@@ -110,7 +122,7 @@ func (in *instance) tell(ctx context.Context, err error, failures int) {
 	if in.Failed != nil {
 		in.Failed(in.Manifest.Pipeline(), err)
 	}
-	notice := wire.Failure{UID: in.UID, Revision: in.Revision, Message: err.Error()}
+	notice := wire.Failure{UID: in.UID, Revision: in.revision(), Message: err.Error()}
 	switch {
 	case errors.Is(err, tee.ErrNoRoom):
 		notice.Reason = wire.SecureMemoryFull
@@ -147,6 +159,9 @@ func (in *instance) serve(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	if in.Manifest.Relay != nil {
+		return in.serveRelay(ctx)
+	}
 	e, err := engine.Start(engine.Config{
 		Device: in.Device, Resources: in.Resources, Fleet: in.Fleet, Plan: in.document, Key: in.key,
 		Uplink: in.uplink.Until(in.abandoned), Store: engine.CheckpointFile(checkpoint), SpillDir: filepath.Join(in.folder, "spill"),
@@ -163,7 +178,7 @@ func (in *instance) serve(ctx context.Context) (err error) {
 	feeding := in.Router.NewInstance(e)
 	in.lock.Lock()
 	in.feeding = feeding
-	feeding.Certify(in.welcome, in.heartbeat)
+	feeding.Certify(in.newest.Welcome, in.newest.Certified.Heartbeat())
 	in.lock.Unlock()
 	defer in.link(ctx, e, feeding)()
 	return feeding.Run(ctx)

@@ -94,9 +94,7 @@ func (in *instance) runSubscriber(ctx context.Context, source string, from wire.
 	if config.Topic, err = wire.ParseTopicPattern(from.Topic); err != nil {
 		return err
 	}
-	// A login is for one namespace, scheme, host and port. No plan can have it sent elsewhere, or in the clear.
-	folder := filepath.Join(cmp.Or(in.BrokersDir, filepath.Join(in.StateDir, "brokers")), in.Manifest.Namespace, config.Broker.Scheme, config.Broker.Address)
-	config.Login = func() (login.Login, error) { return login.InFolder(folder) }
+	config.Login = func() (login.Login, error) { return in.loginTo(config.Broker) }
 	s, err := subscriber.Dial(ctx, config)
 	if err != nil && ctx.Err() != nil {
 		return nil // it has taken nothing
@@ -104,4 +102,9 @@ func (in *instance) runSubscriber(ctx context.Context, source string, from wire.
 		return err
 	}
 	return s.Run(ctx, in.abandoned)
+}
+
+// loginTo reads a login that is for one namespace, scheme, host and port. No plan can have it sent elsewhere, or in the clear.
+func (in *instance) loginTo(broker wire.Broker) (login.Login, error) {
+	return login.InFolder(filepath.Join(cmp.Or(in.BrokersDir, filepath.Join(in.StateDir, "brokers")), in.Manifest.Namespace, broker.Scheme, broker.Address))
 }

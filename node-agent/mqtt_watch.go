@@ -13,11 +13,7 @@ import (
 	"tidelock.dev/tidelock/client/mqtt"
 	"tidelock.dev/tidelock/client/subscriber"
 	"tidelock.dev/tidelock/internal/service"
-	"tidelock.dev/tidelock/wire"
 )
-
-// troubleWorthTelling lets a broker restart without a word to the centre, where a notice stands for over a minute.
-const troubleWorthTelling = 5 * time.Second
 
 var (
 	subscribedGauge = promauto.NewGaugeVec(prometheus.GaugeOpts{
@@ -35,14 +31,9 @@ type brokerWatch struct {
 	counts     map[subscriber.Outcome]prometheus.Counter
 	complain   func(error)
 	rejections func(error)
-	tell       func(err error) *refusal
+	outage
 	// waiting is for the sender, which calls it from a goroutine of its own.
 	waiting func(error)
-
-	// since is when the trouble began, and told is set once the centre hears of it.
-	since time.Time
-	told  *refusal
-	cause string
 }
 
 func (in *instance) newBrokerWatch(ctx context.Context, source, url string) *brokerWatch {
@@ -51,9 +42,7 @@ func (in *instance) newBrokerWatch(ctx context.Context, source, url string) *bro
 	w := &brokerWatch{
 		log: log, labels: prometheus.Labels{"pipeline": pipeline, "source": source}, counts: map[subscriber.Outcome]prometheus.Counter{},
 		complain: service.Complainer(log, "cannot subscribe; trying again"), rejections: service.Complainer(log, "rejecting a row"),
-		tell: func(err error) *refusal {
-			return in.refuse(ctx, wire.Failure{UID: in.UID, Revision: in.Revision, Reason: wire.BrokerUnreachable, Message: fmt.Sprintf("%s: %v", url, err)})
-		},
+		outage: in.newOutage(ctx, url),
 	}
 	began, held := time.Now(), service.Complainer(log, "the instance takes no rows; messages wait at the broker")
 	w.waiting = func(err error) {
@@ -71,27 +60,13 @@ func (in *instance) newBrokerWatch(ctx context.Context, source, url string) *bro
 func (w *brokerWatch) Subscribed(version mqtt.Version) {
 	w.log.Info("subscribed", "mqtt", version.String())
 	subscribedGauge.With(w.labels).Set(1)
-	w.since = time.Time{}
-	w.withdraw()
+	w.note(nil)
 }
 
 func (w *brokerWatch) Trouble(err error) {
 	w.complain(err)
 	subscribedGauge.With(w.labels).Set(0)
-	if w.since.IsZero() {
-		w.since = time.Now()
-	}
-	if time.Since(w.since) >= troubleWorthTelling && err.Error() != w.cause {
-		w.withdraw()
-		w.told, w.cause = w.tell(err), err.Error()
-	}
-}
-
-func (w *brokerWatch) withdraw() {
-	if w.told != nil {
-		w.told.stop()
-	}
-	w.told, w.cause = nil, ""
+	w.note(err)
 }
 
 func (w *brokerWatch) Warn(line string) { w.log.Warn(line) }

@@ -11,6 +11,7 @@ import (
 
 	"tidelock.dev/tidelock/engine"
 	"tidelock.dev/tidelock/engine/tee"
+	"tidelock.dev/tidelock/node-agent/relay"
 	"tidelock.dev/tidelock/wire"
 )
 
@@ -67,9 +68,10 @@ func (a *agent) stopOutdated() map[string]wire.Certificate {
 		case err != nil:
 			// This does not wait, as the news that the plan is gone too may be next, and ends the grace.
 			running.revoked = true
+			running.withdrawn.Store(true)
 			running.cancel()
-		case certificate.Plan == wire.DigestOfSigned(plan.document) && certificate.Key == a.keys[plan.UID]:
-			if running != nil && (running.revoked || running.Revision != plan.Revision) {
+		case certificate.Plan == wire.DigestOfSigned(plan.document) && certificate.Key == a.keys[plan.UID] && a.complete(key):
+			if running != nil && (running.revoked || !running.takes(plan)) {
 				a.stop(key)
 			}
 			due[key] = certificate
@@ -82,7 +84,9 @@ func (a *agent) stopOutdated() map[string]wire.Certificate {
 func (a *agent) admit(key string) (resources engine.Resources, refused *wire.Failure) {
 	plan := a.plans[key]
 	resources = a.Resources
-	if budget := plan.Manifest.SecureBytes; budget > 0 && a.ResourcesFor != nil {
+	if budget := plan.Manifest.SecureBytes; plan.Manifest.Relay != nil {
+		resources.Lanes, resources.SecureBytes = 1, budget // a publisher's messages must stay in order
+	} else if budget > 0 && a.ResourcesFor != nil {
 		var err error
 		if resources, err = a.ResourcesFor(budget); err != nil {
 			a.room.release(key)
@@ -104,7 +108,8 @@ func (a *agent) start(ctx context.Context, key string, resources engine.Resource
 		in := &instance{Config: a.Config, assignment: a.plans[key], key: certificate.Key, folder: a.instanceDir(key), uplink: a.uplinks[key]}
 		in.Device, in.Resources, a.instances[key] = tee.For(a.Device, in.flavour()), resources, in
 	}
-	a.instances[key].run(ctx, a.certificates[key], certificate.Heartbeat())
+	plan := a.plans[key]
+	a.instances[key].run(ctx, relay.Revision{Welcome: wire.Welcome{Certificate: a.certificates[key], Plan: plan.document}, Certified: certificate, Access: plan.access})
 }
 
 // stop ends an instance or its refusal. Its claim to memory stands.
