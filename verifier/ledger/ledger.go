@@ -43,6 +43,8 @@ type Ledger struct {
 	// dispatcher serves the pipelines that read this one, and intakes counts, by sender, what came of those that it reads.
 	dispatcher dispatcher
 	intakes    map[string]intake
+	// relay is nil unless the instance is a relay's.
+	relay *relayBook
 
 	// now is when the bundle in hand arrived, and heard when the last new segment did.
 	now, heard time.Time

@@ -82,6 +82,7 @@ func (l *Ledger) replay() {
 
 func (l *Ledger) replaySegment(lane *lane) {
 	segment := &lane.backlog[0]
+	heartbeat := len(segment.records) == 0
 	for ; len(segment.records) > 0; segment.records = segment.records[1:] {
 		if l.censusDue() || l.blocks(lane) != "" {
 			return
@@ -92,6 +93,9 @@ func (l *Ledger) replaySegment(lane *lane) {
 	}
 	segment.records = nil
 	lane.backlog, lane.replayed, l.backlog = lane.backlog[1:], lane.replayed+1, l.backlog-1
+	if lane.plan.Manifest.Relay != nil {
+		l.endRelaySegment(lane.plan, heartbeat)
+	}
 }
 
 // blocks names the evidence that a lane's next record needs and that is not here.
@@ -160,6 +164,8 @@ func (l *Ledger) apply(lane *lane, record *wire.Record) {
 		parcels.Count, parcels.Digest = record.Parts, record.Digest
 	case wire.RecordOrigin:
 		l.applyOrigin(lane, record)
+	case wire.RecordPublisher, wire.RecordMessage:
+		l.applyRelayed(lane, record)
 	case wire.RecordCite:
 	}
 }

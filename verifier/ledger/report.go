@@ -26,7 +26,7 @@ func (l *Ledger) Report(now time.Time) wire.InstanceReport {
 func (l *Ledger) ReportAmong(now time.Time, peers Peers) wire.InstanceReport {
 	report := wire.InstanceReport{
 		Instance: l.instance, State: wire.Verified, Results: l.results, Rows: l.rows,
-		Frontier: l.frontier(), Findings: slices.Clone(l.findings), Open: l.open.report(),
+		Frontier: l.frontier(), Findings: slices.Clone(l.findings), Open: l.open.report(), Publishers: l.relay.publishers(),
 	}
 	if l.certificate != nil {
 		report.Trust = l.certificate.Trust

@@ -9,7 +9,7 @@ import (
 
 // snapshotVersion is the first number of a snapshot. This file is the format: to change it, raise the version, and walk
 // what is new only if the snapshot's version has it. Once a log has been trimmed, a snapshot is all that is left of its past.
-const snapshotVersion = 3
+const snapshotVersion = 4
 
 // Snapshot returns all that the ledger knows. It holds no key and no row.
 func (l *Ledger) Snapshot() []byte {
@@ -89,6 +89,9 @@ func (s *snapshot) ledger(l *Ledger) {
 	if s.version >= 3 {
 		asJSON(w, &l.dispatcher)
 		asJSON(w, &l.intakes)
+	}
+	if s.version >= 4 {
+		asJSON(w, &l.relay)
 	}
 	s.finish()
 }
