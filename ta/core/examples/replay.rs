@@ -7,6 +7,7 @@
 
 #[path = "../tests/interface"]
 mod interface {
+    pub mod access;
     pub mod documents;
     pub mod heap;
     pub mod lane;

@@ -4,6 +4,7 @@
 
 #[path = "../../core/tests/interface"]
 mod interface {
+    pub mod access;
     pub mod documents;
     pub mod heap;
     pub mod lane;
@@ -26,11 +27,11 @@ thread_local! {
 // SAFETY: that section is for arrays of bytes.
 #[unsafe(link_section = "__libfuzzer_extra_counters")]
 #[used]
-static SEEN: [[AtomicU8; 16]; 19] = [const { [const { AtomicU8::new(0) }; 16] }; 19];
+static SEEN: [[AtomicU8; 16]; 24] = [const { [const { AtomicU8::new(0) }; 16] }; 24];
 
 libfuzzer_sys::fuzz_target!(|script: &[u8]| HOST.with_borrow_mut(|host| {
     host.play(script);
     for (kind, status) in std::mem::take(&mut host.tally).into_keys() {
-        SEEN[usize::from(kind.min(18))][usize::from(status.min(15))].store(1, Relaxed);
+        SEEN[usize::from(kind.min(23))][usize::from(status.min(15))].store(1, Relaxed);
     }
 }));

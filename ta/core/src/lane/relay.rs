@@ -51,6 +51,7 @@ impl<P: Platform> Lane<P> {
 
     /// Puts a ticket's key in the cache, and answers with a byte, unless the handle is there already.
     pub(super) fn admit(&mut self, handle: u64, size: usize, reply: &mut Replies) -> Result<Step> {
+        well_formed(handle != 0)?;
         if self.cache.get(handle).is_ok() {
             return Ok(Step::Done);
         }

@@ -37,11 +37,11 @@ pub static SENDER: LazyLock<Key> = LazyLock::new(|| Key::from_seed(&counting::<3
 pub static STRANGER: LazyLock<Key> = LazyLock::new(|| Key::from_seed(&counting::<32>(0x60)));
 pub static INSTANCE: LazyLock<Key> = LazyLock::new(|| {
     let info = bytes![b"tidelock/1 instance", FLEET.points, Sha256::digest(NODE), Sha256::digest(UID)];
-    Key::from_seed(&derive(&counting::<32>(0x80), &info))
+    Key::from_seed(&derive::<32>(&counting::<32>(0x80), &info))
 });
 
-fn derive(secret: &[u8], info: &[u8]) -> [u8; 32] {
-    let mut derived = [0; 32];
+pub fn derive<const N: usize>(secret: &[u8], info: &[u8]) -> [u8; N] {
+    let mut derived = [0; N];
     Hkdf::<Sha256>::new(None, secret).expand(info, &mut derived).unwrap();
     derived
 }
@@ -55,8 +55,8 @@ pub struct Key {
 
 impl Key {
     pub fn from_seed(seed: &[u8]) -> Self {
-        let (signing, sign) = DhP256HkdfSha256::derive_keypair(&derive(seed, b"tidelock/1 sign"));
-        let (opener, seal) = DhP256HkdfSha256::derive_keypair(&derive(seed, b"tidelock/1 seal"));
+        let (signing, sign) = DhP256HkdfSha256::derive_keypair(&derive::<32>(seed, b"tidelock/1 sign"));
+        let (opener, seal) = DhP256HkdfSha256::derive_keypair(&derive::<32>(seed, b"tidelock/1 seal"));
         let signer = SigningKey::from_slice(&signing.to_bytes()).unwrap();
         Self { signer, opener, points: bytes![sign.to_bytes(), seal.to_bytes()] }
     }
@@ -66,26 +66,26 @@ impl Key {
         bytes![document, signature.to_bytes()]
     }
 
-    /// Opens the parts of a result whose one reader this is. Returns its failure, and the words of its rows.
-    pub fn read(&self, parts: &[Vec<u8>]) -> (u16, Vec<u64>) {
-        let (lane, wrapped) = (&parts[0][4..20], &parts[0][42..139]);
+    pub fn unwrap(&self, info: &[u8], wrapped: &[u8]) -> Option<[u8; 16]> {
         let mut key: [u8; 16] = wrapped[65..81].try_into().unwrap();
-        hpke::single_shot_open_inout_detached::<AesGcm128, HkdfSha256, DhP256HkdfSha256>(
+        let opened = hpke::single_shot_open_inout_detached::<AesGcm128, HkdfSha256, DhP256HkdfSha256>(
             &OpModeR::Base,
             &self.opener,
             &Deserializable::from_bytes(&wrapped[..65]).unwrap(),
-            &bytes![b"tidelock/1 result", lane],
+            info,
             (&mut key[..]).into(),
             &[],
             &AeadTag::from_bytes(&wrapped[81..]).unwrap(),
-        )
-        .unwrap();
-        let (cipher, mut failure, mut words) = (Aes128Gcm::new(&key.into()), 0, Vec::new());
+        );
+        opened.ok().map(|()| key)
+    }
+
+    /// Opens the parts of a result whose one reader this is. Returns its failure, and the words of its rows.
+    pub fn read(&self, parts: &[Vec<u8>]) -> (u16, Vec<u64>) {
+        let key = self.unwrap(&bytes![b"tidelock/1 result", parts[0][4..20]], &parts[0][42..139]).unwrap();
+        let (mut failure, mut words) = (0, Vec::new());
         for part in parts {
-            let (header, sealed) = part.split_at(34 + 105 * usize::from(part[32]));
-            let (sealed, tag) = sealed.split_last_chunk::<16>().unwrap();
-            let (nonce, mut plain): ([u8; 12], _) = (header[20..32].try_into().unwrap(), sealed.to_vec());
-            cipher.decrypt_inout_detached(&nonce.into(), header, (&mut plain[..]).into(), &(*tag).into()).unwrap();
+            let plain = open(&key, &part[20..32], part, 34 + 105 * usize::from(part[32])).unwrap();
             failure = failure.max(u16::from_le_bytes([plain[0], plain[1]]));
             words.extend(plain[8..].as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)));
         }
@@ -102,6 +102,7 @@ pub fn open_request(budget: usize, plan: &[u8]) -> Vec<u8> {
 }
 
 const INCARNATION: [u8; 16] = [7; 16];
+/// `Reply::all` would see it in an answer, as it does a row.
 const SESSION_KEY: [u8; 16] = [9; 16];
 
 /// The hello that every plan of `plans` admits.
@@ -113,7 +114,11 @@ pub fn hello(sender: &str, schema: &[u8; 32], instance: &Key) -> Vec<u8> {
 }
 
 pub fn hello_to(sender: &str, schema: &[u8; 32], instance: &[u8]) -> Vec<u8> {
-    let clear = bytes![b"TLH\x01", blob(sender), schema, INCARNATION, [0; 16], le!(0 => i64), le!(DAWN => i64)];
+    hello_started(sender, schema, 0, instance)
+}
+
+pub fn hello_started(sender: &str, schema: &[u8; 32], started: i64, instance: &[u8]) -> Vec<u8> {
+    let clear = bytes![b"TLH\x01", blob(sender), schema, INCARNATION, [0; 16], started.to_le_bytes(), le!(DAWN => i64)];
     bytes![clear, wrap(instance, &bytes![b"tidelock/1 session", Sha256::digest(&clear)])]
 }
 
@@ -169,7 +174,15 @@ pub fn seal_frame_of_version(version: u8, sequence: u64, revision: u64, end: boo
     seal(bytes![b"TLF", [version], INCARNATION, progress], sequence, plain)
 }
 
-fn seal(header: Vec<u8>, number: u64, mut plain: Vec<u8>) -> Vec<u8> {
+/// Returns the plaintext of what follows the first `clear` bytes of a document.
+pub fn open(key: &[u8; 16], nonce: &[u8], document: &[u8], clear: usize) -> Option<Vec<u8>> {
+    let (sealed, tag) = document[clear..].split_last_chunk::<16>()?;
+    let (cipher, nonce, mut plain) = (Aes128Gcm::new(key.into()), nonce.try_into().unwrap(), sealed.to_vec());
+    cipher.decrypt_inout_detached(nonce, &document[..clear], (&mut plain[..]).into(), tag.into()).ok()?;
+    Some(plain)
+}
+
+pub fn seal(header: Vec<u8>, number: u64, mut plain: Vec<u8>) -> Vec<u8> {
     let nonce: [u8; 12] = bytes![number.to_le_bytes(), [0; 4]].try_into().unwrap();
     let cipher = Aes128Gcm::new(&SESSION_KEY.into());
     let tag = cipher.encrypt_inout_detached(&nonce.into(), &header, (&mut plain[..]).into()).unwrap();

@@ -120,9 +120,9 @@ impl Reply {
             replies.push(Self { status, answer: answer.into() });
         }
         assert!(output.is_empty(), "the output ends inside a reply");
-        // The tests' strings are padded with one of these.
-        let padding = |word: &[u8; 8]| word == b"00000000" || word == b"aaaaaaaa";
-        assert!(!replies.iter().any(|reply| reply.answer.as_chunks().0.iter().any(padding)), "a row is in the clear");
+        // The tests' strings and payloads are padded with one of the first two, and the last is half of their session key.
+        let secret = |word: &[u8; 8]| word == b"00000000" || word == b"aaaaaaaa" || word == &[9; 8];
+        assert!(!replies.iter().any(|reply| reply.answer.as_chunks().0.iter().any(secret)), "a secret is in the clear");
         replies
     }
 

@@ -2,6 +2,7 @@
 //!
 //! The documents are made here from `docs/formats.md`, with no code of the core's.
 
+mod access;
 mod corpus;
 mod documents;
 mod engine;
@@ -14,6 +15,7 @@ mod platform;
 mod quotes;
 mod random;
 mod refusals;
+mod relay;
 mod scan_refusals;
 mod scans;
 mod script;

@@ -81,6 +81,8 @@ pub struct Plan {
     pub from_centre: bool,
     pub readers: usize,
     pub outlets: Vec<Outlet>,
+    /// The root of a relay's access list, which takes the place of any outlets.
+    pub access: Option<[u8; 32]>,
 }
 
 pub fn load(column: u16) -> Op {
@@ -121,6 +123,7 @@ impl Default for Plan {
             from_centre: false,
             readers: 1,
             outlets: vec![],
+            access: None,
         }
     }
 }
@@ -178,10 +181,15 @@ impl Plan {
 
     pub fn unsigned(&self) -> Vec<u8> {
         let sources: Vec<usize> = (0..self.senders).map(|sender| sender % self.fed_sources).collect();
-        let (sender, has_outlets) = (if self.from_centre { &FLEET } else { &SENDER }, !self.outlets.is_empty());
+        let sender = if self.from_centre { &FLEET } else { &SENDER };
+        let (format, last) = match self.access {
+            Some(root) => (3, root.into()),
+            None if self.outlets.is_empty() => (1, vec![]),
+            None => (2, list(&self.outlets, outlet)),
+        };
         bytes![
             b"TLP",
-            [1 + u8::from(has_outlets)],
+            [format],
             blob(self.uid),
             blob(NODE),
             self.revision.to_le_bytes(),
@@ -190,7 +198,7 @@ impl Plan {
             list(&sources, |source| bytes![blob("gateway"), le!(*source => u16), sender.points]),
             list(&vec![(); self.readers], |()| bytes![blob("dashboard"), SENDER.points]),
             blob("{}"),
-            if has_outlets { list(&self.outlets, outlet) } else { vec![] },
+            last,
         ]
     }
 }

@@ -10,6 +10,7 @@ mod links;
 pub mod local;
 mod moves;
 mod plan;
+mod relay;
 mod scans;
 
 use crate::documents::*;
@@ -18,6 +19,7 @@ use crate::plans::{NODE, Plan, SCHEMA, UID};
 use crate::platform::Fixed;
 use dice::{Damage, Dice};
 use links::Links;
+use relay::{Clients, Relayed};
 use std::collections::{BTreeMap, BTreeSet};
 use tidelock_core::limits::LANE_BYTES;
 
@@ -45,6 +47,7 @@ pub struct Host<T> {
     instance: Vec<u8>,
     hellos: [Vec<u8>; 2],
     parcel_headers: [Vec<u8>; 2],
+    clients: Clients,
     pub tally: Tally,
 }
 
@@ -59,7 +62,7 @@ impl<T: Tee> Host<T> {
         let instance = evidence[key..][..130].to_vec();
         let hellos = [&SENDER, &FLEET].map(|sender| sender.sign(&hello_to("gateway", &SCHEMA, &instance)));
         let parcel_headers = [1, 2].map(|lane| parcel_header(lane, &instance));
-        Self { tee, instance, hellos, parcel_headers, tally: Tally::new() }
+        Self { tee, clients: Clients::new(&instance), instance, hellos, parcel_headers, tally: Tally::new() }
     }
 
     pub fn play(&mut self, script: &[u8]) {
@@ -67,11 +70,14 @@ impl<T: Tee> Host<T> {
         let mut dice = Dice(script);
         let mut plan = plan::plan(&mut dice);
         let links = Links::new(script, &mut plan);
+        // The third bit of a script's first byte makes any plan a relay's as well.
+        plan.access = (Dice(script).byte() & 4 != 0).then_some(self.clients.root);
         let (arrays, chunks, ingest, waiting, references, running, free_bytes, frames, work_bytes) = Default::default();
         let mut game = Game {
             host: self,
             dice,
             links,
+            relayed: Relayed::default(),
             plan,
             arrays,
             chunks,
@@ -92,7 +98,7 @@ impl<T: Tee> Host<T> {
 
     /// Fails unless the scripts so far got every command done, and met every refusal that an input can earn.
     pub fn assert_depth(&self) {
-        let (kinds, statuses) = (|| (0..=18).map(|kind| (kind, DONE)), self.tally.keys().map(|key| key.1));
+        let (kinds, statuses) = (|| (0..=22).map(|kind| (kind, DONE)), self.tally.keys().map(|key| key.1));
         let more = [2, 4, 5, 6, 7, 13, 15].map(|kind| (kind, MORE));
         let wants = [4, 5, 7, 13, 15].map(|kind| (kind, WANTS));
         let missing: Vec<_> =
@@ -107,6 +113,7 @@ struct Game<'a, T> {
     host: &'a mut Host<T>,
     dice: Dice<'a>,
     links: Links<'a>,
+    relayed: Relayed,
     plan: Plan,
     /// Those of earlier lanes, and released ones, stay.
     arrays: Vec<Made>,
@@ -192,11 +199,13 @@ impl<T: Tee> Game<'_, T> {
             let (kind, status, answer) = (kinds.next().flatten().unwrap_or(u8::MAX), reply.status, &reply.answer);
             *self.host.tally.entry((kind, status)).or_default() += 1;
             assert!(matches!(status, DONE | MORE | WANTS) || answer.is_empty(), "a refusal came with an answer");
-            self.work_bytes += if matches!(kind, 1 | 12) { SIGNATURE_BYTES } else { 0 };
+            self.work_bytes += if matches!(kind, 1 | 12 | 19) { SIGNATURE_BYTES } else { 0 };
             let known = self.arrays.len();
             match answer.len() {
                 _ if answer.starts_with(b"TLA\x01") => file_chunk(&mut self.chunks, answer.clone()),
                 _ if answer.starts_with(b"TLR\x01") || answer.starts_with(b"TLT\x01") => {}
+                _ if answer.starts_with(b"TLY\x01") => self.relayed.issued(answer),
+                _ if answer.starts_with(b"TLD\x01") => self.relayed.delivered(answer),
                 8 if kind == 2 || reply.reference() == 0 => _ = self.references.insert(reply.reference()),
                 8 => self.arrays.push(Made { array: reply.reference(), ..self.running }),
                 24.. => self.arrays.extend(reply.ingested(self.plan.version)),

@@ -12,6 +12,7 @@ impl<T: Tee> Game<'_, T> {
         let Made { array, pane, stage } = self.dice.recent(&self.arrays);
         let window = if self.dice.rarely() { self.dice.number() } else { pane };
         let command = match kind {
+            _ if self.plan.access.is_some() && self.dice.below(4) < 3 => self.relay_command(),
             0..7 => self.frame(),
             7 => self.ingest.clone(),
             8..10 => Merge { into: self.dice.recent(&self.arrays).array, from: array }.encode(),
@@ -49,7 +50,7 @@ impl<T: Tee> Game<'_, T> {
         };
         let command = self.dice.spoil(command);
         // Many of one command fill the table of arrays, the audit buffer and the output.
-        let signs = matches!(command.first(), Some(1 | 12));
+        let signs = matches!(command.first(), Some(1 | 12 | 19));
         let most = if signs { 2 } else { (300 << 10) / (command.len() + 1) };
         let copies = self.dice.mostly(0, &[1, 3, 40, 1100]).min(most);
         self.waiting.extend(std::iter::repeat_n(command.clone(), copies));
