@@ -11,7 +11,7 @@ export GOFLAGS := -buildvcs=false -trimpath
 
 .PHONY: build services images install demo test lint generate e2e-cases e2e-scale e2e-cluster e2e-optee e2e-optee-quick ta-optee ta tools clean
 .PHONY: demo-attack lint-generated lint-sources bench-fleet bench-verifier tcb ta-reproduce ta-check fuzz fuzz-decoders mutate simulate e2e-faults soak
-.PHONY: e2e-stages bench bench-arm bench-stages unprotected unprotected-check
+.PHONY: e2e-stages e2e-relay bench-relay bench bench-arm bench-stages unprotected unprotected-check
 
 ## bin/tidelock, with the simulated TA inside it
 build: ta
@@ -73,6 +73,12 @@ e2e-stages: build services
 	e2e/optee/test.sh -short -run 'Lua|Examples/fleet-total'
 	e2e/cluster/run.sh -run 'Fleet/(^install|stages)'
 
+## A relay: the ward of MQT-TZ in real time, cheats, restarts and 10,000 clients; then under OP-TEE and on the cluster. See docs/relay.md
+e2e-relay: build services
+	go test ./e2e/relay -count 1 -timeout 20m -v -full
+	e2e/optee/test.sh -short -run TestANodeJoinsTheFleet
+	e2e/cluster/run.sh -run 'Fleet/(^install|relay)'
+
 ## Kills each part of a fleet under load, KILLS times in all, at moments that follow from FIRST_SEED. See docs/durability.md
 e2e-faults: build services
 	assets=$$(scripts/envtest.sh) && KUBEBUILDER_ASSETS=$$assets go test ./e2e/fleet -count 1 -timeout 60m -v -run '^TestKills' -kills $(KILLS) -seed $(FIRST_SEED)
@@ -117,6 +123,10 @@ bench-verifier: services
 bench-stages: build
 	command -v lua5.4 >/dev/null || scripts/apt.sh lua5.4
 	go test ./bench/stages -run '^$$' -bench . -benchtime 3x
+
+## A relay beside the same Mosquitto used plainly, for 1 to 1,024 subscribers. See docs/relay.md
+bench-relay: services
+	go test ./bench/relay -run '^$$' -bench . -benchtime 1x -v
 
 ## The instructions that a row takes in the signed TA, under OP-TEE on QEMU. See docs/ta.md
 bench-arm: ta

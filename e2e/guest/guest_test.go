@@ -22,10 +22,10 @@ import (
 
 var inside = flag.String("inside", "", "run only those tests of e2e/optee that match this `pattern`")
 
-// The guest reaches NATS on one port of this machine, and senders reach the agent on another.
+// The guest reaches NATS and a broker on two ports of this machine, and senders reach the agent on a third.
 var (
-	folder               = os.Getenv("GUEST_FOLDER")
-	natsPort, senderPort = freePort(), freePort()
+	folder                           = os.Getenv("GUEST_FOLDER")
+	natsPort, brokerPort, senderPort = freePort(), freePort(), freePort()
 	// powerOff is nil while the guest is off.
 	powerOff func()
 )
@@ -66,7 +66,7 @@ func boot(t *testing.T) {
 	}
 	jobs := filepath.Join(folder, "jobs")
 	check(t, os.MkdirAll(jobs, 0o700))
-	command := exec.Command(program.Root(t, "e2e", "optee", "boot.sh"), "-t", "3600", "-g", fmt.Sprint(natsPort),
+	command := exec.Command(program.Root(t, "e2e", "optee", "boot.sh"), "-t", "3600", "-g", fmt.Sprint(natsPort), "-g", fmt.Sprint(brokerPort),
 		"-p", fmt.Sprint(senderPort, ":7447"), folder, "sh", "guest-jobs.sh")
 	command.Stderr, command.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	check(t, command.Start())

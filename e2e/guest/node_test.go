@@ -50,6 +50,7 @@ func TestANodeJoinsTheFleet(t *testing.T) {
 		{"an agent that cannot reach its TEE says why, and does not make do without", s.withoutTA},
 		{"the node waits, is approved, and gives a verified result", s.enrol},
 		{"its TA with Lua waits for an approval of its own, and then runs a pipeline beside the other", s.script},
+		{"it relays a ward's messages beside a pipeline", s.relay},
 		{"a pipeline that does not fit is refused, and a smaller one runs", s.overfill},
 		{"after a power cut, offline and in 1970, it runs the same pipelines and finishes its open window", s.reboot},
 		{"the refused pipeline starts when there is room", s.makeRoom},
