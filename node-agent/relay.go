@@ -107,7 +107,7 @@ func (in *instance) serveRelay(ctx context.Context) error {
 			if outage.note(err); err != nil {
 				complain(err)
 			} else {
-				log.Info("relaying", "broker", url)
+				log.Info("relaying", "broker", url, "revision", in.revision())
 			}
 		},
 	})

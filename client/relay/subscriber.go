@@ -89,7 +89,7 @@ func DialSubscriber(ctx context.Context, config SubscriberConfig) (*Subscriber, 
 	s := &Subscriber{
 		config: config, topics: topics, id: config.Key.Public().ClientID(), asked: randomID(),
 		letters: map[signedLetter]*wire.Letter{}, standings: map[wire.Digest]standing{},
-		state: statefile.File{Path: config.StateFile, Format: "relay-subscriber", Version: 1},
+		state: stateFile(config.StateFile),
 	}
 	s.attested, s.session = newAttested(&s.config.Config), config.session()
 	s.client = s.config.client(s.session, s.subscriptions()...)
@@ -98,6 +98,10 @@ func DialSubscriber(ctx context.Context, config SubscriberConfig) (*Subscriber, 
 		return nil, err
 	}
 	return s, nil
+}
+
+func stateFile(path string) statefile.File {
+	return statefile.File{Path: path, Format: "relay-subscriber", Version: 1}
 }
 
 func checkFilters(filters []string) error {

@@ -54,7 +54,9 @@ func TestAClientOfAnotherFleetTrustsNoNode(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
 		defer cancel()
 		_, err := relay.DialPublisher(ctx, config)
-		check(t, map[bool]error{true: errors.New("it trusted the node")}[err == nil])
+		if err == nil {
+			t.Fatal("it trusted the node")
+		}
 		return err.Error(), strings.Contains(err.Error(), "the node belongs to another fleet")
 	})
 }
@@ -177,9 +179,6 @@ func TestARemovedPublisherGetsNothingThroughAnOldAccessListButOthersBacklogsDo(t
 
 func TestAPublisherMovesWhenItsNodeLeavesTheRelay(t *testing.T) {
 	r := start(t, relaytest.Options{}, func(r *relaytest.Rig) { r.AddNode("spare") })
-	for _, node := range r.Nodes {
-		node.Says("relaying")
-	}
 	nurse, monitor := r.subscriber("nurse"), r.publisher("monitor")
 	monitor.Send("ward/a", "first")
 	first := nurse.Await(1)[0].Node

@@ -1,7 +1,6 @@
 package relay
 
 import (
-	"fmt"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -106,6 +105,6 @@ func TestABrokerThatIsAwayShows(t *testing.T) {
 	r.Broker.Stop()
 	report := r.Reports("the broker", func(report wire.InstanceReport) bool { return report.Reason == wire.BrokerUnreachable })
 	if connected := r.Metric("connected", ""); connected != 0 || report.State != wire.Stale || !strings.Contains(report.Message, r.Broker.Address) {
-		t.Error(fmt.Sprint("the gauge says ", connected, ", and the verifier ", report))
+		t.Errorf("the gauge says %v, and the verifier %+v", connected, report)
 	}
 }

@@ -15,6 +15,12 @@ import (
 
 var full = flag.Bool("full", false, "play the ward in real time, and connect 10,000 clients")
 
+// The tests mostly wait.
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "8") // it exists, and the command line can still set it
+	m.Run()
+}
+
 // brisk lets silence and expiry show in a few seconds.
 var brisk = wire.Timing{AttestEvery: 750 * time.Millisecond, QuietAfter: 3 * time.Second, CertificateLifetime: time.Hour}
 
@@ -76,7 +82,7 @@ func (r rig) subscriber(name string) *relaytest.Subscriber {
 func (r rig) verified(messages int) {
 	r.t.Helper()
 	report := r.Reports(fmt.Sprint(messages, " messages"), func(report wire.InstanceReport) bool {
-		return report.Rows.Read >= int64(messages) && report.Results.Verified > 0
+		return report.Rows.Read >= int64(messages) && report.Results.Pending == 0
 	})
 	if report.Rows.Read != int64(messages) || report.Results != (wire.Counts{Verified: report.Results.Verified}) || len(report.Findings) > 0 {
 		r.t.Errorf("after %d messages, the verifier reports %+v", messages, report)

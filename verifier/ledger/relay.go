@@ -53,6 +53,8 @@ type relayTally struct {
 	Missing, Quiet relayFindings
 }
 
+func (t *relayTally) empty() bool { return t.Messages == 0 && t.Missing.Count+t.Quiet.Count == 0 }
+
 type relayFindings struct {
 	Listed []wire.Finding
 	Count  int
@@ -145,7 +147,7 @@ func (l *Ledger) endRelaySegment(plan *wire.Plan, heartbeat bool) {
 		b.sweep(timing)
 	}
 	tally := &b.Tally
-	if tally.Messages == 0 && tally.Missing.Count+tally.Quiet.Count == 0 || !heartbeat && l.now.Sub(b.Judged) < relayVerdictEvery {
+	if tally.empty() || !heartbeat && l.now.Sub(b.Judged) < relayVerdictEvery {
 		return
 	}
 	verdict := wire.Verdict{State: wire.Verified, Delay: tally.Delay, Findings: slices.Concat(tally.Missing.list(), tally.Quiet.list())}

@@ -71,6 +71,9 @@ func (l *Ledger) due() (count, oldest int64) {
 			}
 		}
 	}
+	if l.relay != nil && !l.relay.Tally.empty() {
+		count = 1
+	}
 	if count == 0 && l.backlog > 0 {
 		count = max(1, int64(len(l.parts.results)))
 	}

@@ -192,6 +192,9 @@ func (s *snapshot) record(r *wire.Record) {
 	if r.Kind == wire.RecordOrigin {
 		asJSON(w, &r.Origin)
 	}
+	if r.Kind == wire.RecordPublisher || r.Kind == wire.RecordMessage {
+		asJSON(w, &r.Relayed)
+	}
 }
 
 func (s *snapshot) book(b *book) {

@@ -121,6 +121,9 @@ func TestASnapshotHoldsEveryField(t *testing.T) {
 	f.book.stateGrade = grade{true, true, true}
 	f.book.absent["meter"] = absence{until: 2 * second, lateUntil: second}
 	forged(f)
+	relay := newRelay(t).midway()
+	relay.lane.backlog = []heldSegment{{records: []wire.Record{named(1, "bed"), {Kind: wire.RecordMessage, Relayed: &wire.RelayRecord{Flags: wire.Mark, Stamp: 1}}}}}
+	p.expectRestored(t, relay.Ledger)
 
 	for field, shown := range p.shown {
 		if !shown {

@@ -178,7 +178,7 @@ func (r *Rig) Revise() {
 	r.t.Helper()
 	r.Withhold()()
 	for _, n := range r.Nodes {
-		n.Reports("the revision", func(report wire.InstanceReport) bool { return report.Revision == r.Revision })
+		n.Says(fmt.Sprintf(`(relaying .* revision|relay revised .* to)=%d\b`, r.Revision))
 	}
 }
 
