@@ -61,6 +61,19 @@ func TestANodeDoesItsWork(t *testing.T) {
 	r.expectEntry(plans, "edge_1.u1=again false")
 }
 
+func TestANodeFollowsOnlyItsOwnAccessLists(t *testing.T) {
+	r := newRig(t)
+	node := r.twoNodes()
+	r.put(bus.AccessLists, bus.AccessKey(theirs, 0), "not mine")
+	r.put(bus.AccessLists, bus.AccessKey(mine, 0), "first")
+	pages := node.Entries(r.ctx, bus.AccessLists, bus.NodeAccess(mine.Node), func(error) {})
+	r.expectEntry(pages, "edge_1.u1.0=first false")
+	r.expectEntry(pages, "all")
+	r.put(bus.AccessLists, bus.AccessKey(theirs, 1), "not mine")
+	r.put(bus.AccessLists, bus.AccessKey(mine, 1), "second")
+	r.expectEntry(pages, "edge_1.u1.1=second false")
+}
+
 func TestTheGateRefusesWhatIsNotANodesOwn(t *testing.T) {
 	r := newRig(t)
 	node, caller := r.twoNodes(), bus.NodeCaller(mine.Node)
@@ -77,6 +90,8 @@ func TestTheGateRefusesWhatIsNotANodesOwn(t *testing.T) {
 		bus.NodeCaller(theirs.Node).Prefix() + bus.LogSubject(theirs), "$SYS.REQ.USER.AUTH",
 		"$JS.API.STREAM.INFO.TIDELOCK", "$JS.API.STREAM.PURGE.TIDELOCK", "$JS.API.DIRECT.GET." + bus.Plans.Stream(),
 		create(bus.Plans.Stream(), otherPlans), create(bus.Plans.Stream(), bus.Plans.Subject(">")),
+		create(bus.AccessLists.Stream(), bus.AccessLists.Subject(bus.NodeAccess(theirs.Node))), create(bus.AccessLists.Stream(), bus.AccessLists.Subject("*.*.*")),
+		bus.AccessLists.Subject(bus.AccessKey(mine, 0)), "$JS.API.DIRECT.GET." + bus.AccessLists.Stream(),
 		create(bus.Stream, bus.VerdictSubject(mine)), create(bus.Stream, ownPlans),
 		"$JS.API.CONSUMER.CREATE." + bus.Plans.Stream() + "." + caller.ConsumerPrefix(ownPlans) + "x." + otherPlans,
 		"$JS.API.CONSUMER.CREATE." + bus.Plans.Stream() + "." + caller.ConsumerPrefix(ownPlans) + "x",

@@ -111,6 +111,7 @@ func (g *gate) feeds(ctx context.Context, caller bus.Caller) (feeds []feed, err 
 		return []feed{
 			{bus.Plans.Stream(), bus.Plans.Subject(caller.ID + ".*")},
 			{bus.Certificates.Stream(), bus.Certificates.Subject(caller.ID + ".*")},
+			{bus.AccessLists.Stream(), bus.AccessLists.Subject(caller.ID + ".*.*")},
 			{bus.Admissions.Stream(), bus.Admissions.Subject(caller.ID)},
 		}, nil
 	}
