@@ -18,6 +18,7 @@ import (
 // buckets mirrors what the operator writes, so as to mend it, and what the verifier reports.
 type buckets struct {
 	plans           *mirror.Mirror[publishedPlan]
+	pages           *mirror.Mirror[publishedPage]
 	pipelines       *mirror.Mirror[publishedPipeline]
 	admissions      *mirror.Mirror[wire.Admission]
 	nodeReports     *mirror.Mirror[wire.NodeReport]
@@ -34,7 +35,8 @@ type certifiedKey struct {
 // A publishedPlan is what is worth keeping in memory of a plan, whose revision stands for its content.
 type publishedPlan struct {
 	wire.Instance
-	pipeline types.NamespacedName
+	// workload is a workloadKey.
+	workload types.NamespacedName
 	revision int64
 	// outlets are the addresses that it seals for.
 	outlets []wire.ID
@@ -52,7 +54,7 @@ func openBuckets(ctx context.Context, nats *bus.Bus, fleet wire.Public) (*bucket
 		return nil, err
 	}
 	var b buckets
-	var errs [6]error
+	var errs [7]error
 	b.plans, errs[0] = mirror.Open(ctx, nats, bus.Plans, decodePlan(fleet))
 	b.pipelines, errs[1] = mirror.Open(ctx, nats, bus.Pipelines, decodePipeline)
 	b.admissions, errs[2] = mirror.Open(ctx, nats, bus.Admissions,
@@ -61,6 +63,7 @@ func openBuckets(ctx context.Context, nats *bus.Bus, fleet wire.Public) (*bucket
 	b.instanceReports, errs[4] = mirror.Open(ctx, nats, bus.InstanceReports,
 		decodeStatement(fleet, func(r wire.InstanceReport) string { return bus.InstanceKey(r.Instance) }))
 	b.certificates, errs[5] = mirror.Open(ctx, nats, bus.Certificates, decodeCertificate(fleet))
+	b.pages, errs[6] = mirror.Open(ctx, nats, bus.AccessLists, decodePage)
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err
 	}
@@ -69,7 +72,7 @@ func openBuckets(ctx context.Context, nats *bus.Bus, fleet wire.Public) (*bucket
 }
 
 func (b *buckets) mirrors() []manager.Runnable {
-	return []manager.Runnable{b.plans, b.pipelines, b.admissions, b.nodeReports, b.instanceReports, b.certificates}
+	return []manager.Runnable{b.plans, b.pages, b.pipelines, b.admissions, b.nodeReports, b.instanceReports, b.certificates}
 }
 
 // reachable reports whether the verifier says that the node is attested now.
@@ -112,8 +115,8 @@ func decodePlan(fleet wire.Public) func(string, []byte) (publishedPlan, error) {
 		if err != nil {
 			return publishedPlan{}, err
 		}
-		pipeline := types.NamespacedName{Namespace: plan.Manifest.Namespace, Name: plan.Manifest.Name}
-		published := publishedPlan{Instance: plan.Instance, pipeline: pipeline, revision: int64(plan.Revision)}
+		namespace, name, _ := strings.Cut(plan.Manifest.Pipeline(), "/")
+		published := publishedPlan{Instance: plan.Instance, workload: types.NamespacedName{Namespace: namespace, Name: name}, revision: int64(plan.Revision)}
 		for _, outlet := range plan.Outlets {
 			published.outlets = append(published.outlets, outlet.Address)
 		}

@@ -18,14 +18,16 @@ type census struct {
 	policy    policy
 	exists    map[string]bool // as a Kubernetes Node
 	nodes     v1alpha1.SecureNodeList
-	pipelines v1alpha1.StreamPipelineList
+	workloads []v1alpha1.Workload
 	instances v1alpha1.PipelineInstanceList
 }
 
 func (c *centre) takeCensus(ctx context.Context) (*census, error) {
 	policy, err := c.policy(ctx)
 	s, nodes := &census{policy: policy, exists: map[string]bool{}}, nodeMetadataList()
-	for _, list := range []client.ObjectList{nodes, &s.nodes, &s.pipelines, &s.instances} {
+	var pipelines v1alpha1.StreamPipelineList
+	var relays v1alpha1.StreamRelayList
+	for _, list := range []client.ObjectList{nodes, &s.nodes, &pipelines, &relays, &s.instances} {
 		err = errors.Join(err, c.client.List(ctx, list, client.UnsafeDisableDeepCopy))
 	}
 	if err != nil {
@@ -33,6 +35,12 @@ func (c *centre) takeCensus(ctx context.Context) (*census, error) {
 	}
 	for i := range nodes.Items {
 		s.exists[nodes.Items[i].Name] = true
+	}
+	for i := range pipelines.Items {
+		s.workloads = append(s.workloads, &pipelines.Items[i])
+	}
+	for i := range relays.Items {
+		s.workloads = append(s.workloads, &relays.Items[i])
 	}
 	return s, nil
 }
@@ -48,8 +56,8 @@ type version struct {
 // Good news that is late misleads nobody into trust, and is left out.
 func (s *census) tooGood(reports *buckets, now time.Time) map[version]string {
 	found := map[version]string{}
-	add := func(kind string, o client.Object) {
-		found[version{o.GetUID(), o.GetResourceVersion()}] = kind + " " + o.GetName()
+	add := func(o client.Object) {
+		found[version{o.GetUID(), o.GetResourceVersion()}] = kindOf(o) + " " + o.GetName()
 	}
 
 	devices := map[string][]v1alpha1.Device{}
@@ -64,11 +72,11 @@ func (s *census) tooGood(reports *buckets, now time.Time) map[version]string {
 		policy.spec.Devices = devices[node.Name]
 		facts := nodeFacts{s.exists[node.Name], policy.admission(node.Name, node.Spec), reports.nodeReports.Get(bus.NodeKey(node.Name))}
 		if state, _ := judgeNode(facts, now); state != v1alpha1.NodeAttested || weaker(trustOf(facts.report.Trust), node.Status.Trust) {
-			add("SecureNode", node)
+			add(node)
 		}
 	}
 
-	worst := map[string]v1alpha1.Verdict{} // by pipeline UID, of those that are not Pending
+	worst := map[string]v1alpha1.Verdict{} // by workload UID, of those that are not Pending
 	for i := range s.instances.Items {
 		instance := &s.instances.Items[i]
 		report := reports.instanceReports.Get(bus.InstanceKey(identity(instance)))
@@ -77,17 +85,16 @@ func (s *census) tooGood(reports *buckets, now time.Time) map[version]string {
 		asked := reason == reasonEarlierEpoch || reason == reasonSuspended
 		weakened := verdict == v1alpha1.VerdictVerified && weaker(trustOf(report.Trust), instance.Status.Trust)
 		if !asked && flatters(instance.Status.Verdict, verdict) || weakened {
-			add("PipelineInstance", instance)
+			add(instance)
 		}
 		counts := verdict != v1alpha1.VerdictPending && instance.DeletionTimestamp == nil
 		if uid := instance.Spec.PipelineUID; counts && verdict.Severity() > worst[uid].Severity() {
 			worst[uid] = verdict
 		}
 	}
-	for i := range s.pipelines.Items {
-		pipeline := &s.pipelines.Items[i]
-		if verdict, ok := worst[string(pipeline.UID)]; ok && pipeline.DeletionTimestamp == nil && flatters(pipeline.Status.Verdict, verdict) {
-			add("StreamPipeline", pipeline)
+	for _, w := range s.workloads {
+		if verdict, ok := worst[string(w.GetUID())]; ok && w.GetDeletionTimestamp() == nil && flatters(w.WorkloadStatus().Verdict, verdict) {
+			add(w)
 		}
 	}
 	return found

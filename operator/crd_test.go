@@ -61,6 +61,7 @@ func TestTheSamplesWorkTogether(t *testing.T) {
 	r.awaitPipeline("room-temperature", "Ready NoNodes, Pending")
 	r.patch(r.awaitNode("edge-1", "Reconciling NoReport, Pending"), `{"spec":{"approvedFingerprint":%q}}`, fingerprintOf("edge-1"))
 	r.awaitClient("gateway", "Ready Granted")
+	r.awaitClient("bed-7", "Ready Granted")
 	if got := r.kubectl("get", "pli", "--field-selector", "spec.node=edge-1,spec.pipeline=room-temperature", "-o", "name"); !strings.Contains(got, "/room-temperature-edge-1-") {
 		t.Errorf("got %s", got)
 	}

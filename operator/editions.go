@@ -20,11 +20,11 @@ const (
 	maxEarlierSpecsBytes = 512 << 10
 )
 
-// An edition is one spec of a pipeline, compiled. Specs that compile to the same plan are one edition.
+// An edition is one spec, compiled. Specs that compile to the same plan are one edition.
 type edition struct {
-	spec     *v1alpha1.StreamPipelineSpec
 	compiled *plan.Compiled
-	// upstreams are the outputs of the pipelines that the spec reads.
+	// spec is nil for a relay. upstreams are the outputs of the pipelines that it reads.
+	spec      *v1alpha1.StreamPipelineSpec
 	upstreams []v1alpha1.PipelineOutput
 	// programDigest and digest cover the computation, and that with the manifest.
 	programDigest, digest string
@@ -33,15 +33,21 @@ type edition struct {
 	key string
 }
 
+func newEdition(compiled *plan.Compiled) *edition {
+	program := wire.Digest(sha256.Sum256(compiled.Program.Encode())).String()
+	digest := digestOf(program, compiled.Manifest)
+	return &edition{compiled: compiled, programDigest: program, digest: digest, key: digest}
+}
+
 // editionOf returns nil for a spec that does not compile, and why.
 func editionOf(p *v1alpha1.StreamPipeline, spec *v1alpha1.StreamPipelineSpec, upstreams []v1alpha1.PipelineOutput) (*edition, error) {
 	compiled, err := plan.CompileOver(p.Namespace, p.Name, spec, upstreams)
 	if err != nil {
 		return nil, err
 	}
-	program := wire.Digest(sha256.Sum256(compiled.Program.Encode())).String()
-	digest := digestOf(program, compiled.Manifest)
-	return &edition{spec: spec, compiled: compiled, upstreams: upstreams, programDigest: program, digest: digest, key: digest}, nil
+	e := newEdition(compiled)
+	e.spec, e.upstreams = spec, upstreams
+	return e, nil
 }
 
 // lastEdition returns nil if no spec has compiled yet, or another release's does not compile in this one.
@@ -77,8 +83,8 @@ func settings(spec v1alpha1.StreamPipelineSpec) string {
 }
 
 // recall works out whether a rolling update is under way, and which edition each instance holds.
-func (r *rollout) recall() {
-	stored := &r.pipeline.Status
+func (r *pipelineRollout) recall() {
+	stored := &r.workload.Status
 	r.update, r.base = nil, r.newest
 	for _, t := range r.targets {
 		t.holds, t.edition = r.newest, r.newest
@@ -86,7 +92,7 @@ func (r *rollout) recall() {
 	if r.spec.Rollout == nil {
 		return
 	}
-	last := cmp.Or(lastEdition(r.pipeline), r.newest)
+	last := cmp.Or(lastEdition(r.workload), r.newest)
 	switch r.update = stored.Rollout.DeepCopy(); {
 	case last.digest != r.newest.digest:
 		from := cmp.Or(r.update, &v1alpha1.RolloutStatus{From: last.digest}).From
@@ -102,7 +108,7 @@ func (r *rollout) recall() {
 		if known[key] == nil {
 			found := last // as StreamPipelineStatus.SpecOf has it
 			if i := slices.IndexFunc(stored.EarlierSpecs, func(e v1alpha1.EarlierSpec) bool { return e.Digest == key }); i >= 0 {
-				found, _ = editionOf(r.pipeline, stored.EarlierSpecs[i].Spec.DeepCopy(), stored.EarlierSpecs[i].UpstreamOutputs)
+				found, _ = editionOf(r.workload, stored.EarlierSpecs[i].Spec.DeepCopy(), stored.EarlierSpecs[i].UpstreamOutputs)
 			}
 			// One that no longer compiles could not lose a reader, so its instances go ahead.
 			// So do workers that share the rows in another way, or some rows would reach two of them, and some none.
@@ -123,7 +129,7 @@ func (r *rollout) recall() {
 }
 
 // earlierSpecs keeps what an instance holds until the next pass has seen that it took another.
-func (r *rollout) earlierSpecs() (specs []v1alpha1.EarlierSpec) {
+func (r *pipelineRollout) earlierSpecs() (specs []v1alpha1.EarlierSpec) {
 	if r.update == nil {
 		return nil
 	}

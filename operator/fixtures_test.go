@@ -64,8 +64,8 @@ func reader(name, pipeline string) *v1alpha1.StreamClient {
 	}}
 }
 
-func on(pipeline *v1alpha1.StreamPipeline, node string) wire.Instance {
-	return wire.Instance{UID: string(pipeline.UID), Node: node}
+func on(w v1alpha1.Workload, node string) wire.Instance {
+	return wire.Instance{UID: string(w.GetUID()), Node: node}
 }
 
 // plan returns nil for a node that has none.
@@ -108,8 +108,8 @@ func (r *rig) awaitPlanAfter(earlier *wire.Plan) (plan *wire.Plan) {
 	return plan
 }
 
-func (r *rig) instance(pipeline *v1alpha1.StreamPipeline, node string) *v1alpha1.PipelineInstance {
-	return get[v1alpha1.PipelineInstance](r, instanceMeta(request(tenant, pipeline.Name).NamespacedName, on(pipeline, node)).Name)
+func (r *rig) instance(w v1alpha1.Workload, node string) *v1alpha1.PipelineInstance {
+	return get[v1alpha1.PipelineInstance](r, instanceMeta(request(tenant, w.WorkloadName()).NamespacedName, on(w, node)).Name)
 }
 
 // kstatus names the one of Ready, Reconciling and Stalled that holds for this generation, and its reason.

@@ -1,7 +1,6 @@
 package operator
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,25 +8,6 @@ import (
 	"tidelock.dev/tidelock/api/v1alpha1"
 	"tidelock.dev/tidelock/wire"
 )
-
-// A holder is a StreamClient whose key is sound.
-type holder struct {
-	*v1alpha1.StreamClient
-	key wire.Public
-}
-
-// holdersOf puts the oldest clients first, so that at a limit a newcomer never displaces anyone.
-func holdersOf(clients []v1alpha1.StreamClient) (holders []holder) {
-	for i := range clients {
-		if key, err := wire.ParsePublic(clients[i].Spec.PublicKey); err == nil && clients[i].DeletionTimestamp == nil {
-			holders = append(holders, holder{&clients[i], key})
-		}
-	}
-	slices.SortFunc(holders, func(a, b holder) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), strings.Compare(a.Name, b.Name))
-	})
-	return holders
-}
 
 // grants is who may use one pipeline. A grant that cannot be honoured is left out, and the rest stand.
 type grants struct {
@@ -105,16 +85,4 @@ func (g *grants) addReader(manifest *wire.Manifest, h holder) {
 		return
 	}
 	g.readers = append(g.readers, wire.Reader{Name: h.Name, Key: h.key})
-}
-
-// pipelinesOf names each pipeline that a client's grants mention, once.
-func pipelinesOf(c *v1alpha1.StreamClient) (names []string) {
-	for _, grant := range c.Spec.Send {
-		names = append(names, grant.Pipeline)
-	}
-	for _, grant := range c.Spec.Read {
-		names = append(names, grant.Pipeline)
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
 }

@@ -64,13 +64,13 @@ func (h *heartbeat) check(ctx context.Context) {
 		return
 	}
 	h.nodes.Store(int64(len(s.exists)))
-	var fleet, pipelines int
+	var fleet, workloads int
 	if h.covers {
 		// Nodes that have yet to attest count, or the first of a new fleet would all be renewed early.
-		fleet, pipelines = max(len(s.exists), len(s.nodes.Items))+len(s.instances.Items), len(s.pipelines.Items)
+		fleet, workloads = max(len(s.exists), len(s.nodes.Items))+len(s.instances.Items), len(s.workloads)
 	}
 	h.fleetPacer.covered.Store(int64(fleet))
-	h.pipelinePacer.covered.Store(int64(pipelines))
+	h.workloadPacer.covered.Store(int64(workloads))
 
 	state := starting
 	if h.nodeReports.Loaded() && h.instanceReports.Loaded() {

@@ -10,7 +10,12 @@ import (
 	"tidelock.dev/tidelock/wire"
 )
 
-const suspendedMessage = "The pipeline is suspended: its nodes keep their open windows, and its senders wait."
+func suspendedMessage(workload string) string {
+	if _, isRelay := v1alpha1.RelayOf(workload); isRelay {
+		return "The relay is suspended: its nodes pass no message on."
+	}
+	return "The pipeline is suspended: its nodes keep their open windows, and its senders wait."
+}
 
 // foldInstance sets an instance's status. With no report, the last counts and findings stay.
 func foldInstance(instance *v1alpha1.PipelineInstance, report *wire.InstanceReport, reachable bool, now time.Time) {
@@ -28,13 +33,13 @@ func foldInstance(instance *v1alpha1.PipelineInstance, report *wire.InstanceRepo
 	readiness := ready("Running", fmt.Sprintf("The node runs revision %d.", spec.Revision))
 	switch {
 	case spec.Suspended:
-		readiness = ready(reasonSuspended, suspendedMessage)
+		readiness = ready(reasonSuspended, suspendedMessage(spec.Pipeline))
 	case !reachable:
 		readiness = reconciling("NodeUnreachable", fmt.Sprintf("Node %s is not Attested: see its SecureNode.", spec.Node))
 	case lacksLua(report, now):
 		readiness = reconciling(report.Reason, report.Message)
 	case lacksRoom(spec, report, now):
-		readiness = reconciling(wire.SecureMemoryFull, "The node says that it has no room for the pipeline: "+report.Failure.Message)
+		readiness = reconciling(wire.SecureMemoryFull, "The node says that it has no room for the "+nounOf(spec.Pipeline)+": "+report.Failure.Message)
 	case status.RunningRevision < spec.Revision:
 		readiness = reconciling(reasonRollingOut, fmt.Sprintf("The node has yet to prove that it runs revision %d.", spec.Revision))
 	}
@@ -57,7 +62,7 @@ func lacksRoom(spec v1alpha1.PipelineInstanceSpec, report *wire.InstanceReport, 
 func judgeInstance(spec v1alpha1.PipelineInstanceSpec, report *wire.InstanceReport, now time.Time) (verdict v1alpha1.Verdict, reason, message string) {
 	switch {
 	case spec.Suspended && (report == nil || report.State != wire.Incorrect):
-		return v1alpha1.VerdictPending, reasonSuspended, suspendedMessage
+		return v1alpha1.VerdictPending, reasonSuspended, suspendedMessage(spec.Pipeline)
 	case report == nil:
 		return v1alpha1.VerdictPending, "NoReport", "The verifier has no report on this instance."
 	case now.After(report.ValidUntil):

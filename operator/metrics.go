@@ -22,8 +22,8 @@ var (
 	nodesGauge     = prometheus.NewDesc("tidelock_nodes", "SecureNodes, by state and trust.", []string{"state", "trust"}, nil)
 	instancesGauge = prometheus.NewDesc("tidelock_instances", "PipelineInstances, by pipeline and verdict.", []string{"pipeline", "verdict"}, nil)
 	openGauge      = prometheus.NewDesc("tidelock_open_findings", "Findings that nobody has acknowledged, by pipeline and whether their verdict is Incorrect.", []string{"pipeline", "incorrect"}, nil)
-	readyGauge     = prometheus.NewDesc("tidelock_pipeline_ready", "Whether a pipeline is Ready.", []string{"pipeline"}, nil)
-	stalledGauge   = prometheus.NewDesc("tidelock_pipeline_stalled", "1 for a pipeline that is Stalled, with the reason.", []string{"pipeline", "reason"}, nil)
+	readyGauge     = prometheus.NewDesc("tidelock_pipeline_ready", "Whether a pipeline or a relay is Ready.", []string{"pipeline"}, nil)
+	stalledGauge   = prometheus.NewDesc("tidelock_pipeline_stalled", "1 for a pipeline or a relay that is Stalled, with the reason.", []string{"pipeline", "reason"}, nil)
 	currentGauge   = prometheus.NewDesc("tidelock_statuses_current", "Whether the FleetStatus vouches for the other statuses.", nil, nil)
 
 	fleetGauges = func() *gauges {
@@ -89,21 +89,20 @@ func (g *gauges) set(s *census, current bool) {
 		open[[...]string{instance.Spec.PipelineUID, "true"}] += int(instance.Status.Open.Incorrect)
 		open[[...]string{instance.Spec.PipelineUID, "false"}] += int(instance.Status.Open.Count - instance.Status.Open.Incorrect)
 	}
-	for i := range s.pipelines.Items {
-		p := &s.pipelines.Items[i]
-		name := p.Namespace + "/" + p.Name
+	for _, w := range s.workloads {
+		name, uid, progress := workloadKey(w).String(), string(w.GetUID()), w.WorkloadStatus().Progress
 		// A series that is there at 0 lets an alert see it rise.
 		for _, verdict := range []v1alpha1.Verdict{
 			v1alpha1.VerdictVerified, v1alpha1.VerdictPending, v1alpha1.VerdictStale, v1alpha1.VerdictPartial, v1alpha1.VerdictIncorrect,
 		} {
-			add(instancesGauge, instances[[...]string{string(p.UID), string(verdict)}], name, string(verdict))
+			add(instancesGauge, instances[[...]string{uid, string(verdict)}], name, string(verdict))
 		}
 		for _, incorrect := range []string{"true", "false"} {
-			add(openGauge, open[[...]string{string(p.UID), incorrect}], name, incorrect)
+			add(openGauge, open[[...]string{uid, incorrect}], name, incorrect)
 		}
-		add(readyGauge, one[condition(p.Status.Progress, v1alpha1.ConditionReady).Status == metav1.ConditionTrue], name)
-		if isStalled(p.Status.Progress) {
-			add(stalledGauge, 1, name, condition(p.Status.Progress, v1alpha1.ConditionStalled).Reason)
+		add(readyGauge, one[condition(progress, v1alpha1.ConditionReady).Status == metav1.ConditionTrue], name)
+		if isStalled(progress) {
+			add(stalledGauge, 1, name, condition(progress, v1alpha1.ConditionStalled).Reason)
 		}
 	}
 	g.latest.Store(&all)

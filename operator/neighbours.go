@@ -45,7 +45,7 @@ func readBy(p publishedPlan) (requests []reconcile.Request) {
 	}
 	for _, source := range p.reader.Manifest.Sources {
 		if source.Upstream != nil {
-			requests = append(requests, request(p.pipeline.Namespace, source.Upstream.Name))
+			requests = append(requests, request(p.workload.Namespace, source.Upstream.Name))
 		}
 	}
 	return requests
@@ -57,7 +57,7 @@ func (c *centre) sealingFor(certified certifiedKey) []reconcile.Request {
 	if published == nil || published.reader == nil {
 		return nil
 	}
-	return append(readBy(*published), reconcile.Request{NamespacedName: published.pipeline})
+	return append(readBy(*published), reconcile.Request{NamespacedName: published.workload})
 }
 
 // neighbours are the pipelines of one namespace, by name, but for those being deleted. They are the cache's own, and nobody may change them.

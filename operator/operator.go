@@ -27,11 +27,11 @@ import (
 )
 
 // +kubebuilder:rbac:groups=tidelock.dev,resources=acknowledgements;attestationpolicies;streamclients,verbs=get;list;watch
-// +kubebuilder:rbac:groups=tidelock.dev,resources=streampipelines,verbs=get;list;watch;patch
-// +kubebuilder:rbac:groups=tidelock.dev,resources=streampipelines/finalizers,verbs=update
+// +kubebuilder:rbac:groups=tidelock.dev,resources=streampipelines;streamrelays,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups=tidelock.dev,resources=streampipelines/finalizers;streamrelays/finalizers,verbs=update
 // +kubebuilder:rbac:groups=tidelock.dev,resources=securenodes,verbs=get;list;watch;create
 // +kubebuilder:rbac:groups=tidelock.dev,resources=pipelineinstances,verbs=get;list;watch;create;update;delete
-// +kubebuilder:rbac:groups=tidelock.dev,resources=acknowledgements/status;attestationpolicies/status;fleetstatuses/status;pipelineinstances/status;securenodes/status;streamclients/status;streampipelines/status,verbs=update
+// +kubebuilder:rbac:groups=tidelock.dev,resources=acknowledgements/status;attestationpolicies/status;fleetstatuses/status;pipelineinstances/status;securenodes/status;streamclients/status;streampipelines/status;streamrelays/status,verbs=update
 // +kubebuilder:rbac:groups=tidelock.dev,resources=fleetstatuses,verbs=get;create
 // +kubebuilder:rbac:groups="",resources=nodes,verbs=get;list;watch
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
@@ -52,7 +52,7 @@ type Options struct {
 	NATSCAFile string
 	// NATSSecret, if set, names the Secret with NATS's certificate and the centre's login. It is made if it is missing.
 	NATSSecret string
-	// Namespace holds the fleet key and the leader's lease. Pipelines are served in every namespace.
+	// Namespace holds the fleet key and the leader's lease. Pipelines and relays are served in every namespace.
 	Namespace string
 	// HealthAddress and MetricsAddress are listened on only if set.
 	HealthAddress, MetricsAddress string
@@ -107,6 +107,12 @@ func Run(ctx context.Context, cluster *rest.Config, options Options) error {
 	if err := mgr.GetFieldIndexer().IndexField(ctx, &v1alpha1.StreamPipeline{}, byUpstream, upstreamNames); err != nil {
 		return fmt.Errorf("watching StreamPipelines: %w", err)
 	}
+	if _, err := mgr.GetCache().GetInformer(ctx, &v1alpha1.StreamRelay{}); err != nil {
+		return fmt.Errorf("watching StreamRelays (are the CRDs those of this release?): %w", err)
+	}
+	if err := mgr.GetFieldIndexer().IndexField(ctx, &v1alpha1.StreamClient{}, byWorkload, workloadsOf); err != nil {
+		return fmt.Errorf("watching StreamClients: %w", err)
+	}
 	for _, mirror := range buckets.mirrors() {
 		err = errors.Join(err, mgr.Add(mirror))
 	}
@@ -115,6 +121,8 @@ func Run(ctx context.Context, cluster *rest.Config, options Options) error {
 		nodeReconciler{c}.register(mgr),
 		clientReconciler{c}.register(mgr),
 		pipelineReconciler{c}.register(mgr),
+		relayReconciler{c}.register(mgr),
+		pageSweeper{c}.register(mgr),
 		instanceReconciler{c}.register(mgr),
 		acknowledgementReconciler{c, nats}.register(mgr),
 		mgr.Add(&heartbeat{centre: c}),

@@ -35,7 +35,7 @@ func (b *buckets) inletsTo(uid string, reader wire.Instance) (inlets []inlet) {
 
 // inletsOf returns all that a pipeline is to seal for, and how many outlets each reader wants for which there is no room.
 // A reader gets all or none, and the oldest come first, so that at the limit a newcomer never displaces anyone.
-func (r *rollout) inletsOf(ctx context.Context, p *v1alpha1.StreamPipeline) (inlets []inlet, refused map[string]int, _ error) {
+func (r *pipelineRollout) inletsOf(ctx context.Context, p *v1alpha1.StreamPipeline) (inlets []inlet, refused map[string]int, _ error) {
 	var readers []*v1alpha1.StreamPipeline
 	for _, name := range p.Spec.ReadBy {
 		if reader := r.neighbours[string(name)]; reader != nil && !r.neighbours.inRing(reader.Name) {

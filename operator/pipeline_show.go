@@ -6,82 +6,49 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"tidelock.dev/tidelock/api/v1alpha1"
 )
 
-// show is the one place that writes a pipeline's conditions.
-func (r *rollout) show(ctx context.Context) (time.Duration, error) {
-	now, before, status := time.Now(), *r.pipeline.Status.DeepCopy(), &r.pipeline.Status
+func (r *pipelineRollout) show(ctx context.Context) (time.Duration, error) {
+	now, before, status := time.Now(), *r.workload.Status.DeepCopy(), &r.workload.Status
 	s := r.summarise(now)
-	r.keepSpecs(status)
-	status.Links = s.links.statuses
-
-	readiness := r.readiness(s, status.Rollout)
-	readiness.applyTo(&status.Progress, r.pipeline.Generation)
-	verdict, message := s.verdict()
-	reason := string(verdict)
-	if r.suspended && verdict == v1alpha1.VerdictPending {
-		reason, message = reasonSuspended, suspendedMessage
+	s.links = r.summariseLinks(now)
+	if short, lacks := r.shortage(); lacks && len(r.targets) > 0 {
+		s.shortage = &short
 	}
-	if short, lacks := r.shortage(); lacks && len(r.targets) > 0 && verdict.Severity() < v1alpha1.VerdictPartial.Severity() && !r.suspended {
-		verdict, reason, message = v1alpha1.VerdictPartial, short.reason, short.Error()
-	}
-	setVerified(&status.Progress, verdict, reason, message)
-	status.Verdict, status.Trust, status.Instances, status.Results, status.Open = verdict, s.trust, s.counts, s.results, s.open
-	status.Unsealed = s.unsealed || r.newest != nil && r.newest.compiled.Manifest.Unsealed()
+	r.keepSpecs(r.workload)
+	status.Links, status.Unsealed = s.links.statuses, s.unsealed || r.newest != nil && r.newest.compiled.Manifest.Unsealed()
+	r.sumUp(s, r.updateReadiness(s, status.Rollout))
 
-	write, again := r.pipelinePacer.stamp(r.pipeline.UID, &status.Validity, compare(before, *status, pipelineHeadline), verdictClaims(verdict), r.timing, now)
-	// Nothing else wakes a pipeline when only its counters move, or only a rolling update's clocks.
-	again = sooner(again, now.Add(r.timing.Heartbeat()), now)
-	if len(r.awaited) > 0 {
+	written, again, err := r.store(ctx, before.Progress, compare(before, *status, pipelineHeadline), now)
+	if written {
+		r.announceUpdate(before.Rollout)
+	}
+	if len(r.awaited) > 0 { // nothing else wakes a pipeline when only a rolling update's clocks move
 		again = sooner(again, now.Add(2*r.slowSettle()), now)
 	}
-	if r.unfinished {
-		again = settle
-	}
-	if !write {
-		return again, nil
-	}
-	if err := r.writeStatus(ctx, r.pipeline); err != nil {
-		return 0, client.IgnoreNotFound(err)
-	}
-	if condition(before.Progress, v1alpha1.ConditionReady).Reason == reasonSuspended && !r.suspended {
-		r.event(r.pipeline, corev1.EventTypeNormal, "Resumed", "Resume", "The pipeline is no longer suspended.")
-	}
-	r.announceUpdate(r.pipeline, before.Rollout)
-	r.announce(r.pipeline, v1alpha1.ConditionReady, before.Progress, status.Progress, isStalled(status.Progress) || r.failure != nil)
-	r.announceVerdict(r.pipeline, verdict, before.Progress, status.Progress)
-	return again, nil
+	return again, err
 }
 
-func (r *rollout) readiness(s summary, update *v1alpha1.RolloutStatus) readiness {
+// updateReadiness is readiness with what a rolling update has to say.
+func (r *pipelineRollout) updateReadiness(s summary, update *v1alpha1.RolloutStatus) readiness {
 	switch {
-	case r.stall != nil:
-		return stalled(r.stall.reason, r.stall.Error())
-	case update != nil && update.Halted != "" && !r.suspended:
+	case update != nil && update.Halted != "" && !r.suspended && r.stall == nil:
 		return stalled("RolloutHalted", update.Halted)
-	case r.failure != nil:
-		return reconciling("RolloutFailed", r.failure.Error())
-	case r.wait != nil:
-		return reconciling(r.wait.reason, r.wait.Error())
-	case r.unfinished:
-		return reconciling(reasonRollingOut, "The nodes' plans are being published.")
-	case r.suspended:
-		return ready(reasonSuspended, suspendedMessage)
 	case len(r.awaited) > 0:
-		return reconciling(reasonRollingOut, fmt.Sprintf("%d of %d nodes have the new spec. Waiting for %s.", update.Updated, s.counts.Total, some(r.awaited)))
+		return r.readiness(reconciling(reasonRollingOut, fmt.Sprintf("%d of %d nodes have the new spec. Waiting for %s.", update.Updated, s.counts.Total, some(r.awaited))))
 	default:
-		return s.readiness()
+		return r.readiness(s.readiness())
 	}
 }
 
 // keepSpecs puts in a status all that a later pass needs to sign every instance's plan again. These fields make sense only together.
-func (r *rollout) keepSpecs(status *v1alpha1.StreamPipelineStatus) {
+func (r *pipelineRollout) keepSpecs(pipeline *v1alpha1.StreamPipeline) {
 	if r.newest == nil {
 		return
 	}
+	status := &pipeline.Status
 	status.LastCompiledSpec, status.EarlierSpecs, status.Rollout = r.spec.DeepCopy(), r.earlierSpecs(), r.update.DeepCopy()
 	status.UpstreamOutputs = r.newest.upstreams
 	if update := status.Rollout; update != nil {
@@ -95,7 +62,8 @@ func (r *rollout) keepSpecs(status *v1alpha1.StreamPipelineStatus) {
 }
 
 // announceUpdate records the start and the end of a rolling update, once they are stored. Its halt is a condition.
-func (r *rollout) announceUpdate(pipeline *v1alpha1.StreamPipeline, before *v1alpha1.RolloutStatus) {
+func (r *pipelineRollout) announceUpdate(before *v1alpha1.RolloutStatus) {
+	pipeline := r.workload
 	switch after := pipeline.Status.Rollout; {
 	case before != nil && after == nil:
 		r.event(pipeline, corev1.EventTypeNormal, "RolloutComplete", "RollOut", "Every node has been given the new spec.")

@@ -3,7 +3,7 @@ package operator
 // A revision never goes back and never stands for two plans, because it passes through three
 // writes in order, each of which fails if what it read has changed since:
 //
-//  1. reserve raises the counter in the pipeline's status. Only the pass that raised it uses the number.
+//  1. reserve raises the counter in the workload's status. Only the pass that raised it uses the number.
 //  2. record puts the number in a PipelineInstance, with a digest of the content that it stands for.
 //  3. publish signs what the instance records, and only if the content still has that digest.
 //
@@ -32,31 +32,9 @@ type content struct {
 	senders  []wire.Sender
 	readers  []wire.Reader
 	outlets  []wire.Outlet
-	digest   string
-}
-
-// contents hashes once what all nodes share. Stored instances hold these digests, so a release that
-// computed them otherwise would give every instance a new revision.
-func (r *rollout) contents(e *edition, holders []holder, inlets []inlet) func(*target) content {
-	manifest := e.compiled.Manifest
-	manifest.Suspended = r.suspended
-	g := grantsFor(&manifest, holders)
-	everywhere := slices.Concat(manifest.Subscribers(), r.upstreamSenders(&manifest, wire.MaxSenders-g.mostSenders()))
-	outlets := outletsTo(inlets, e)
-	shared := digestOf(e.programDigest, manifest, g.readers)
-	if len(outlets) > 0 {
-		shared = digestOf(shared, outlets)
-	}
-	return func(t *target) content {
-		c := content{manifest: &manifest, senders: slices.Concat(g.senders[t.Node], everywhere), readers: g.readers, outlets: outlets}
-		c.digest = digestOf(shared, c.senders)
-		if t.worker.Partition > 0 {
-			own := manifest
-			own.Partition = int(t.worker.Partition)
-			c.manifest, c.digest = &own, digestOf(c.digest, own.Partition)
-		}
-		return c
-	}
+	// access is nil unless the plan is a relay's.
+	access *accessList
+	digest string
 }
 
 func digestOf(parts ...any) string {
@@ -67,12 +45,12 @@ func digestOf(parts ...any) string {
 	return wire.Digest(sha256.Sum256(text)).String()
 }
 
-// instanceMeta names an instance. The hash tells a-b on c from a on b-c, and from an earlier pipeline of the same name.
-func instanceMeta(pipeline client.ObjectKey, id wire.Instance) metav1.ObjectMeta {
+// instanceMeta names an instance. The hash tells a-b on c from a on b-c, and from an earlier workload of the same name.
+func instanceMeta(workload client.ObjectKey, id wire.Instance) metav1.ObjectMeta {
 	const maxReadable, hashDigits = 240, 10
-	readable := pipeline.Name + "-" + id.Node
+	readable := strings.ReplaceAll(workload.Name, "/", "-") + "-" + id.Node
 	readable = strings.TrimRight(readable[:min(len(readable), maxReadable)], "-.")
-	return metav1.ObjectMeta{Namespace: pipeline.Namespace, Name: readable + "-" + digestOf(id.UID, id.Node)[:hashDigits]}
+	return metav1.ObjectMeta{Namespace: workload.Namespace, Name: readable + "-" + digestOf(id.UID, id.Node)[:hashDigits]}
 }
 
 // recorded reports whether the instance stands for the content that the node should run.
@@ -81,18 +59,16 @@ func (t *target) recorded() bool {
 }
 
 // overtaken reports whether a later plan is out than the instance knows of, as after a restore of etcd.
-func (r *rollout) overtaken(t *target) bool {
+func (r *rollout[W]) overtaken(t *target) bool {
 	published := r.plans.Get(bus.InstanceKey(t.Instance))
 	return published != nil && t.instance != nil && published.revision > t.instance.Spec.Revision
 }
 
 // revise gives one new revision to every node whose plan has changed.
-func (r *rollout) revise(ctx context.Context) {
-	if r.newest == nil {
-		return
-	}
+// keep puts in a workload's status all that a later pass needs to sign those plans again.
+func (r *rollout[W]) revise(ctx context.Context, keep func(W)) {
 	var changed []*target
-	highest := r.pipeline.Status.Revision
+	highest := r.workload.WorkloadStatus().Revision
 	for _, t := range r.targets {
 		if t.instance != nil {
 			highest = max(highest, t.instance.Spec.Revision)
@@ -110,7 +86,7 @@ func (r *rollout) revise(ctx context.Context) {
 	if len(changed) == 0 {
 		return
 	}
-	if err := r.reserve(ctx, highest+1); err != nil {
+	if err := r.reserve(ctx, highest+1, keep); err != nil {
 		r.note(err)
 		return
 	}
@@ -122,13 +98,13 @@ func (r *rollout) revise(ctx context.Context) {
 			added = append(added, t.Node)
 		}
 	}
-	r.announceNodes("InstancesAdded", "The pipeline now has an instance on ", added)
+	r.announceNodes("InstancesAdded", "now has an instance on", added)
 }
 
-func (r *rollout) checkRoom(ctx context.Context, node string) error {
+func (r *rollout[W]) checkRoom(ctx context.Context, node string) error {
 	others, err := r.instancesOn(ctx, node)
 	if len(others) >= wire.MaxInstances {
-		return stall{"NodeFull", fmt.Errorf("node %s already runs %d pipelines, which is the limit", node, wire.MaxInstances)}
+		return stall{"NodeFull", fmt.Errorf("node %s already runs %d pipelines and relays, which is the limit", node, wire.MaxInstances)}
 	}
 	return err
 }
@@ -143,28 +119,29 @@ func (c *centre) instancesOn(ctx context.Context, node string) ([]v1alpha1.Pipel
 }
 
 // reserve saves the specs along with the number, so that no plan is ever ahead of lastCompiledSpec.
-func (r *rollout) reserve(ctx context.Context, revision int64) error {
-	next := r.pipeline.DeepCopy()
-	next.Status.Revision = revision
-	r.keepSpecs(&next.Status)
+func (r *rollout[W]) reserve(ctx context.Context, revision int64, keep func(W)) error {
+	next := r.workload.DeepCopyObject().(W)
+	status := next.WorkloadStatus()
+	status.Revision = revision
+	next.SetWorkloadStatus(status)
+	keep(next)
 	if err := r.writeStatus(ctx, next); err != nil {
 		return fmt.Errorf("reserving a revision: %w", behindIfGone(err))
 	}
-	r.announceUpdate(next, r.pipeline.Status.Rollout)
-	r.pipeline = next
+	r.workload = next
 	return nil
 }
 
-func (r *rollout) record(ctx context.Context, t *target, revision int64) (err error) {
+func (r *rollout[W]) record(ctx context.Context, t *target, revision int64) (err error) {
 	spec := v1alpha1.PipelineInstanceSpec{
-		Pipeline: r.pipeline.Name, PipelineUID: t.UID, Node: t.Node,
+		Pipeline: r.workload.WorkloadName(), PipelineUID: t.UID, Node: t.Node,
 		Revision: revision, Epoch: revision, ProgramDigest: t.edition.programDigest, ContentDigest: t.content.digest,
 		SpecDigest: t.edition.key, SpecRevision: revision, Suspended: r.suspended, Worker: t.worker,
 	}
 	next := t.instance.DeepCopy()
 	if next == nil {
-		next = &v1alpha1.PipelineInstance{ObjectMeta: instanceMeta(client.ObjectKeyFromObject(r.pipeline), t.Instance), Spec: spec}
-		next.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(r.pipeline, v1alpha1.GroupVersion.WithKind("StreamPipeline"))}
+		next = &v1alpha1.PipelineInstance{ObjectMeta: instanceMeta(workloadKey(r.workload), t.Instance), Spec: spec}
+		next.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(r.workload, v1alpha1.GroupVersion.WithKind(kindOf(r.workload)))}
 		err = r.client.Create(ctx, next)
 	} else {
 		if next.Spec.ProgramDigest == spec.ProgramDigest && next.Spec.Worker == spec.Worker && !r.overtaken(t) {
@@ -183,28 +160,40 @@ func (r *rollout) record(ctx context.Context, t *target, revision int64) (err er
 	return nil
 }
 
-// publish puts out each recorded plan that the bucket lacks.
-func (r *rollout) publish(ctx context.Context) {
+// publish puts out each recorded plan that the bucket lacks, after the pages of its access list.
+func (r *rollout[W]) publish(ctx context.Context) {
 	r.each(r.targets, func(t *target) error {
-		key := bus.InstanceKey(t.Instance)
-		out := func(p *publishedPlan) bool { return p != nil && p.revision >= t.instance.Spec.Revision }
-		if !t.recorded() || out(r.plans.Get(key)) {
+		if !t.recorded() {
 			return nil
 		}
-		return r.plans.Put(ctx, key, func(current *publishedPlan) ([]byte, error) {
-			if out(current) {
-				return nil, nil
-			}
-			if err := r.confirm(ctx, t.instance); err != nil {
-				return nil, err
-			}
-			return r.sign(t)
-		})
+		// A page that cannot be written must not hold the plan back: only the plan ends the old revision's certificates.
+		r.note(r.putPages(ctx, t))
+		if err := r.putPlan(ctx, t); err != nil {
+			return err
+		}
+		return r.dropSparePages(ctx, t)
+	})
+}
+
+func (r *rollout[W]) putPlan(ctx context.Context, t *target) error {
+	key := bus.InstanceKey(t.Instance)
+	out := func(p *publishedPlan) bool { return p != nil && p.revision >= t.instance.Spec.Revision }
+	if out(r.plans.Get(key)) {
+		return nil
+	}
+	return r.plans.Put(ctx, key, func(current *publishedPlan) ([]byte, error) {
+		if out(current) {
+			return nil, nil
+		}
+		if err := r.confirm(ctx, t.instance); err != nil {
+			return nil, err
+		}
+		return r.sign(t)
 	})
 }
 
 // confirm asks the API server, because a stale cache over an empty bucket would bring back an old plan.
-func (r *rollout) confirm(ctx context.Context, cached *v1alpha1.PipelineInstance) error {
+func (r *rollout[W]) confirm(ctx context.Context, cached *v1alpha1.PipelineInstance) error {
 	var live v1alpha1.PipelineInstance
 	if err := r.live.Get(ctx, client.ObjectKeyFromObject(cached), &live); err != nil {
 		return fmt.Errorf("confirming the plan of node %s: %w", cached.Spec.Node, behindIfGone(err))
@@ -215,11 +204,15 @@ func (r *rollout) confirm(ctx context.Context, cached *v1alpha1.PipelineInstance
 	return nil
 }
 
-func (r *rollout) sign(t *target) ([]byte, error) {
-	document, err := (&wire.Plan{
+func (r *rollout[W]) sign(t *target) ([]byte, error) {
+	plan := &wire.Plan{
 		Instance: t.Instance, Revision: uint64(t.instance.Spec.Revision), Epoch: uint64(t.instance.Spec.Epoch),
 		Program: t.edition.compiled.Program, Manifest: *t.content.manifest, Senders: t.content.senders, Readers: t.content.readers, Outlets: t.content.outlets,
-	}).Sign(r.fleet)
+	}
+	if t.content.access != nil {
+		plan.Access = t.content.access.List.Root()
+	}
+	document, err := plan.Sign(r.fleet)
 	if err != nil {
 		return nil, stall{"PlanTooLarge", fmt.Errorf("signing the plan of node %s: %w", t.Node, err)}
 	}

@@ -72,7 +72,7 @@ func (h *hand) reconcile(pipeline *v1alpha1.StreamPipeline, s snapshot, crashAft
 	for field, value := range instanceIndexes {
 		builder.WithIndex(&v1alpha1.PipelineInstance{}, field, value)
 	}
-	cache := builder.Build()
+	cache := builder.WithIndex(&v1alpha1.StreamClient{}, byWorkload, workloadsOf).Build()
 	ctx, crash := context.WithCancel(h.Context())
 	defer crash()
 	var writes atomic.Int64

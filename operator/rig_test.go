@@ -15,7 +15,9 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -122,13 +124,14 @@ func (r *rig) start() *rig {
 
 func (r *rig) emptyCluster() {
 	ctx := context.Background()
-	var pipelines v1alpha1.StreamPipelineList
-	r.must(cluster.Client.List(ctx, &pipelines))
-	for i := range pipelines.Items {
-		r.must(cluster.Client.Patch(ctx, &pipelines.Items[i], client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`))))
+	for _, list := range []client.ObjectList{&v1alpha1.StreamPipelineList{}, &v1alpha1.StreamRelayList{}} {
+		r.must(cluster.Client.List(ctx, list))
+		r.must(meta.EachListItem(list, func(item runtime.Object) error {
+			return cluster.Client.Patch(ctx, item.(client.Object), client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`)))
+		}))
 	}
 	for _, kind := range []client.Object{
-		&v1alpha1.StreamPipeline{}, &v1alpha1.StreamClient{}, &v1alpha1.PipelineInstance{}, &v1alpha1.Acknowledgement{},
+		&v1alpha1.StreamPipeline{}, &v1alpha1.StreamRelay{}, &v1alpha1.StreamClient{}, &v1alpha1.PipelineInstance{}, &v1alpha1.Acknowledgement{},
 		&v1alpha1.SecureNode{}, &v1alpha1.AttestationPolicy{}, &v1alpha1.FleetStatus{}, &corev1.Node{}, &corev1.Event{},
 	} {
 		r.must(cluster.Client.DeleteAllOf(ctx, kind, client.InNamespace(tenant)))

@@ -28,8 +28,8 @@ type survey struct {
 }
 
 // advance decides which nodes get the newest edition now, and whether the rolling update has halted or is over.
-func (r *rollout) advance(now time.Time) error {
-	name := client.ObjectKeyFromObject(r.pipeline)
+func (r *pipelineRollout) advance(now time.Time) error {
+	name := client.ObjectKeyFromObject(r.workload)
 	if r.update == nil || r.suspended { // nothing can be proved while suspended
 		r.trials.Delete(name)
 		return nil
@@ -69,8 +69,8 @@ func (r *rollout) advance(now time.Time) error {
 	return nil
 }
 
-func (r *rollout) trial(name client.ObjectKey) *trial {
-	of := digestOf(r.pipeline.UID, r.update.FirstRevision, settings(*r.spec))
+func (r *pipelineRollout) trial(name client.ObjectKey) *trial {
+	of := digestOf(r.workload.UID, r.update.FirstRevision, settings(*r.spec))
 	if kept, ok := r.trials.Load(name); ok && kept.(*trial).of == of {
 		return kept.(*trial)
 	}
@@ -79,7 +79,7 @@ func (r *rollout) trial(name client.ObjectKey) *trial {
 	return fresh
 }
 
-func (r *rollout) survey(trial *trial, pace plan.Pace, now time.Time) (s survey) {
+func (r *pipelineRollout) survey(trial *trial, pace plan.Pace, now time.Time) (s survey) {
 	for _, t := range r.targets {
 		if t.instance == nil {
 			continue
@@ -117,7 +117,7 @@ func (s *survey) file(t *target, standing standing) {
 	}
 }
 
-func (r *rollout) sight(id wire.Instance, now time.Time) sighting {
+func (r *pipelineRollout) sight(id wire.Instance, now time.Time) sighting {
 	node := r.nodeReports.Get(bus.NodeKey(id.Node))
 	s := sighting{reachable: r.reachable(id.Node, now), report: r.instanceReports.Get(bus.InstanceKey(id))}
 	s.offline = !s.reachable && (node == nil || !now.After(node.ValidUntil))
@@ -128,7 +128,7 @@ func (r *rollout) sight(id wire.Instance, now time.Time) sighting {
 }
 
 // turn orders the nodes that wait. Those with least to lose go first, and last those that may be on their way offline.
-func (r *rollout) turn(t *target) int {
+func (r *pipelineRollout) turn(t *target) int {
 	broken := t.seen.fault(0) != "" || !t.seen.proves(specRevision(t.instance))
 	switch unproven := t.holds.digest != r.base.digest; {
 	case unproven && broken:
@@ -146,8 +146,8 @@ func (r *rollout) turn(t *target) int {
 
 // confirmInstances asks the API server before a rolling update takes a step. A cache that had yet
 // to see the last step would let too many nodes change, or have a spec forgotten that one still runs.
-func (r *rollout) confirmInstances(ctx context.Context) error {
-	stored := &r.pipeline.Status
+func (r *pipelineRollout) confirmInstances(ctx context.Context) error {
+	stored := &r.workload.Status
 	sameKey := func(a, b v1alpha1.EarlierSpec) bool { return a.Digest == b.Digest }
 	steps := (r.update == nil) != (stored.Rollout == nil) || !slices.EqualFunc(r.earlierSpecs(), stored.EarlierSpecs, sameKey) ||
 		slices.ContainsFunc(r.targets, func(t *target) bool { return t.edition != t.holds })
@@ -158,10 +158,10 @@ func (r *rollout) confirmInstances(ctx context.Context) error {
 }
 
 // confirmCache returns errBehind unless the cache has seen each of the pipeline's instances as it is now.
-func (r *rollout) confirmCache(ctx context.Context) error {
+func (r *pipelineRollout) confirmCache(ctx context.Context) error {
 	live := &metav1.PartialObjectMetadataList{}
 	live.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("PipelineInstanceList"))
-	if err := r.live.List(ctx, live, client.InNamespace(r.pipeline.Namespace), client.MatchingFields{byPipeline: r.pipeline.Name}); err != nil {
+	if err := r.live.List(ctx, live, client.InNamespace(r.workload.Namespace), client.MatchingFields{byPipeline: r.workload.Name}); err != nil {
 		return fmt.Errorf("confirming the instances: %w", err)
 	}
 	cached := map[string]*v1alpha1.PipelineInstance{}

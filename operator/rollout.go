@@ -19,33 +19,22 @@ import (
 )
 
 const (
-	// parallelWrites is how many nodes of one pipeline are written to at once.
+	// parallelWrites is how many nodes of one workload are written to at once.
 	parallelWrites = 8
-	// maxStepTime cuts a change to a large fleet into passes, so that the pipeline's status goes on
+	// maxStepTime cuts a change to a large fleet into passes, so that the workload's status goes on
 	// following its instances meanwhile, and a later change need not wait for the end.
 	maxStepTime = 2 * time.Second
 )
 
-// A rollout is one pass over a pipeline.
-type rollout struct {
+// A rollout is one pass over a pipeline or a relay. It gives each target its revision and its plan, and sums up their instances.
+// What a plan holds is for a pipelineRollout or a relayRollout to say.
+type rollout[W v1alpha1.Workload] struct {
 	*centre
-	pipeline *v1alpha1.StreamPipeline
-	timing   wire.Timing
-	// spec is in force, and newest is its edition. Either may be nil.
-	spec      *v1alpha1.StreamPipelineSpec
-	newest    *edition
+	workload  W
+	timing    wire.Timing
 	suspended bool
-	instances []v1alpha1.PipelineInstance // as cached, of any pipeline of this name
+	instances []v1alpha1.PipelineInstance // as cached, of any workload of this name
 	targets   []*target                   // by node
-
-	// neighbours is empty unless the pipeline reads or is read. upstreams are those that its editions read, by name.
-	neighbours neighbours
-	upstreams  map[string]*upstream
-
-	// update is nil unless a rolling update is under way. It began from base, and waits for the nodes in awaited.
-	update  *v1alpha1.RolloutStatus
-	base    *edition
-	awaited []string
 
 	// unfinished is set if a step ran out of time, and left nodes to the next pass.
 	unfinished bool
@@ -68,8 +57,13 @@ type target struct {
 	seen           sighting // during a rolling update
 }
 
+func (r *rollout[W]) noun() string { return nounOf(r.workload.WorkloadName()) }
+
+// trouble says how the steps have gone.
+func (r *rollout[W]) trouble() (raced bool, failure error) { return r.raced, r.failure }
+
 // note files an error by its kind, which decides the status and the retry. It keeps the first of each.
-func (r *rollout) note(err error) {
+func (r *rollout[W]) note(err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if s, ok := errors.AsType[stall](err); ok {
@@ -84,7 +78,16 @@ func (r *rollout) note(err error) {
 }
 
 // each runs a step for as many targets as there is time for, and notes what fails.
-func (r *rollout) each(targets []*target, step func(*target) error) {
+// Those with the oldest plans go first, or a stream of changes would never reach the last nodes.
+func (r *rollout[W]) each(targets []*target, step func(*target) error) {
+	revisions := make(map[*target]int64, len(targets))
+	for _, t := range targets {
+		if published := r.plans.Get(bus.InstanceKey(t.Instance)); published != nil {
+			revisions[t] = published.revision
+		}
+	}
+	targets = slices.SortedStableFunc(slices.Values(targets), func(a, b *target) int { return cmp.Compare(revisions[a], revisions[b]) })
+
 	var group errgroup.Group
 	group.SetLimit(parallelWrites)
 	began := time.Now()
@@ -101,52 +104,38 @@ func (r *rollout) each(targets []*target, step func(*target) error) {
 	r.note(group.Wait())
 }
 
-// advertise lets clients find the pipeline's UID by its name.
-func (r *rollout) advertise(ctx context.Context) {
-	key, uid := bus.PipelineKey(r.pipeline.Namespace, r.pipeline.Name), r.pipeline.UID
-	if mirrored := r.pipelines.Get(key); mirrored != nil && mirrored.uid == uid {
-		return
-	}
-	r.note(r.pipelines.Put(ctx, key, func(current *publishedPipeline) ([]byte, error) {
-		if current != nil && current.uid == uid {
-			return nil, nil
-		}
-		return []byte(uid), nil
-	}))
-}
-
-// retire stops the pipeline on every node that is not a target.
-func (r *rollout) retire(ctx context.Context) {
+// retire stops the workload on every node that is not a target.
+func (r *rollout[W]) retire(ctx context.Context) {
 	wanted := map[wire.Instance]bool{}
 	for _, t := range r.targets {
 		wanted[t.Instance] = true
 	}
-	if err := r.stopAllBut(ctx, client.ObjectKeyFromObject(r.pipeline), r.instances, func(i wire.Instance) bool { return wanted[i] }); err != nil {
+	if err := r.stopAllBut(ctx, workloadKey(r.workload), r.instances, func(i wire.Instance) bool { return wanted[i] }); err != nil {
 		r.note(err)
 		return
 	}
 	var left []string
 	for i := range r.instances {
-		if instance := &r.instances[i]; !wanted[identity(instance)] && instance.Spec.PipelineUID == string(r.pipeline.UID) {
+		if instance := &r.instances[i]; !wanted[identity(instance)] && instance.Spec.PipelineUID == string(r.workload.GetUID()) {
 			left = append(left, instance.Spec.Node)
 		}
 	}
-	r.announceNodes("InstancesRemoved", "The pipeline no longer has an instance on ", left)
+	r.announceNodes("InstancesRemoved", "no longer has an instance on", left)
 }
 
 // announceNodes records one event for all the nodes of a pass.
-func (r *rollout) announceNodes(reason, text string, nodes []string) {
+func (r *rollout[W]) announceNodes(reason, text string, nodes []string) {
 	if len(nodes) > 0 {
-		r.routineEvent(r.pipeline, corev1.EventTypeNormal, reason, "Place", text+some(slices.Sorted(slices.Values(nodes)))+".")
+		r.routineEvent(r.workload, corev1.EventTypeNormal, reason, "Place", fmt.Sprintf("The %s %s %s.", r.noun(), text, some(slices.Sorted(slices.Values(nodes)))))
 	}
 }
 
 // stopAllBut deletes an instance before its plan. The other way round, a crash in between could
 // leave a record from which the old epoch is published again, to a node that has dropped its state.
-func (c *centre) stopAllBut(ctx context.Context, pipeline client.ObjectKey, instances []v1alpha1.PipelineInstance, keep func(wire.Instance) bool) error {
+func (c *centre) stopAllBut(ctx context.Context, workload client.ObjectKey, instances []v1alpha1.PipelineInstance, keep func(wire.Instance) bool) error {
 	unwanted := map[wire.Instance]bool{}
 	for _, published := range c.plans.Values() {
-		if published.pipeline == pipeline && !keep(published.Instance) {
+		if published.workload == workload && !keep(published.Instance) {
 			unwanted[published.Instance] = true
 		}
 	}
@@ -160,12 +149,12 @@ func (c *centre) stopAllBut(ctx context.Context, pipeline client.ObjectKey, inst
 	for id := range unwanted {
 		group.Go(func() error {
 			// By name, since the cache may not have seen the instance yet.
-			err := client.IgnoreNotFound(c.client.Delete(ctx, &v1alpha1.PipelineInstance{ObjectMeta: instanceMeta(pipeline, id)}))
+			err := client.IgnoreNotFound(c.client.Delete(ctx, &v1alpha1.PipelineInstance{ObjectMeta: instanceMeta(workload, id)}))
 			if err == nil {
 				err = c.plans.Delete(ctx, bus.InstanceKey(id))
 			}
 			if err != nil {
-				return fmt.Errorf("stopping the pipeline on node %s: %w", id.Node, err)
+				return fmt.Errorf("stopping the %s on node %s: %w", nounOf(workload.Name), id.Node, err)
 			}
 			return nil
 		})

@@ -18,11 +18,11 @@ import (
 // A scribe holds the limits on what the operator writes unasked, and knows how its writes have fared.
 // When nothing changes but counters, the pacers' rates add up to all that is written: seven statuses a second.
 type scribe struct {
-	// Pipelines have a pacer of their own, or thousands of instances would crowd out the few statuses that sum them up.
-	pipelinePacer, fleetPacer *pacer
+	// Pipelines and relays have a pacer of their own, or thousands of instances would crowd out the few statuses that sum them up.
+	workloadPacer, fleetPacer *pacer
 	// firstStatuses limits those that say only that a new instance has yet to start.
 	firstStatuses *rate.Limiter
-	// routineEvents limits, by type, the events of which there could be one for each node.
+	// routineEvents limits, by type, the events of which there could be one for each node or client.
 	routineEvents map[string]*rate.Limiter
 	nodes         atomic.Int64
 
@@ -39,7 +39,7 @@ type failingWrites struct {
 func newScribe() *scribe {
 	const eventsPerSecond, burst = 0.5, 100
 	return &scribe{
-		pipelinePacer: newPacer(1, 1),
+		workloadPacer: newPacer(1, 1),
 		fleetPacer:    newPacer(3, 2),
 		firstStatuses: rate.NewLimiter(5, burst),
 		routineEvents: map[string]*rate.Limiter{
@@ -55,9 +55,12 @@ func (s *scribe) slowSettle() time.Duration {
 	return min(max(settle, time.Duration(s.nodes.Load())*time.Millisecond), maxBackoff)
 }
 
+// kindOf does not ask the object, whose TypeMeta a client may have left empty.
+func kindOf(object client.Object) string { return reflect.TypeOf(object).Elem().Name() }
+
 // writeStatus is the one way in which a status is written.
 func (c *centre) writeStatus(ctx context.Context, object client.Object) error {
-	kind := reflect.TypeOf(object).Elem().Name()
+	kind := kindOf(object)
 	err := c.client.Status().Update(ctx, object)
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -125,6 +128,8 @@ func (c *centre) announce(object client.Object, kind string, before, after v1alp
 		if o.Status.Verdict != v1alpha1.VerdictIncorrect {
 			record = c.routineEvent
 		}
+	case *v1alpha1.StreamClient: // one change to a relay can stall thousands
+		record = c.routineEvent
 	}
 	record(object, eventType, is.Reason, "Update"+kind, is.Message)
 }

@@ -53,7 +53,7 @@ func TestGrants(t *testing.T) {
 
 func TestInstanceNamesAreValidAndDistinct(t *testing.T) {
 	long, seen := strings.Repeat("a.", 126)+"a", map[string]bool{}
-	for _, names := range [][3]string{{"a-b", "1", "c"}, {"a", "2", "b-c"}, {"a", "3", "b-c"}, {long, "4", long}, {long, "4", "b"}} {
+	for _, names := range [][3]string{{"a-b", "1", "c"}, {"a", "2", "b-c"}, {"a", "3", "b-c"}, {long, "4", long}, {long, "4", "b"}, {"relay/" + long, "5", "b"}} {
 		name := instanceMeta(request(tenant, names[0]).NamespacedName, wire.Instance{UID: names[1], Node: names[2]}).Name
 		if faults := validation.IsDNS1123Subdomain(name); len(faults) > 0 || seen[name] {
 			t.Errorf("%s is taken or invalid: %v", name, faults)

@@ -25,7 +25,7 @@ type upstream struct {
 	whole bool
 }
 
-func (r *rollout) findUpstreams(ctx context.Context) error {
+func (r *pipelineRollout) findUpstreams(ctx context.Context) error {
 	r.upstreams = map[string]*upstream{}
 	editions := map[*edition]bool{r.newest: true}
 	for _, t := range r.targets {
@@ -45,7 +45,7 @@ func (r *rollout) findUpstreams(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if wanted, full := refused[r.pipeline.Name]; full {
+		if wanted, full := refused[r.workload.Name]; full {
 			r.note(stall{"TooManyOutlets", fmt.Errorf("pipeline %s can seal for %d sources of instances in all, and has no room for the %d of this one: set placement.workers, or select fewer nodes",
 				name, wire.MaxOutlets, wanted)})
 		}
@@ -80,7 +80,7 @@ func linkedSources(manifest *wire.Manifest) (count int) {
 
 // upstreamSenders returns the senders of a manifest's pipeline sources, and sets its Upstreams.
 // If they need more room than there is, it links none, so that no pipeline seals for a reader that cannot take it all.
-func (r *rollout) upstreamSenders(manifest *wire.Manifest, room int) []wire.Sender {
+func (r *pipelineRollout) upstreamSenders(manifest *wire.Manifest, room int) []wire.Sender {
 	var senders, standIns []wire.Sender
 	uids, unlinked := map[string]string{}, map[string]string{}
 	for i, source := range manifest.Sources {
@@ -114,7 +114,7 @@ type linkSummary struct {
 	awaited, offline string
 }
 
-func (r *rollout) summariseLinks(now time.Time) (s linkSummary) {
+func (r *pipelineRollout) summariseLinks(now time.Time) (s linkSummary) {
 	if r.newest == nil {
 		return s
 	}
@@ -155,7 +155,7 @@ func (r *rollout) summariseLinks(now time.Time) (s linkSummary) {
 
 // addressesFor returns what an upstream must seal for, and the nodes whose addresses cannot be known yet.
 // Of those, one that is offline is waited for only if it is a worker, whose rows no other gets.
-func (r *rollout) addressesFor(name, uid string, now time.Time) (addresses []wire.ID, uncertified []string) {
+func (r *pipelineRollout) addressesFor(name, uid string, now time.Time) (addresses []wire.ID, uncertified []string) {
 	for _, t := range r.targets {
 		if !slices.Contains(t.edition.spec.Reads(), name) {
 			continue

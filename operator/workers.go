@@ -15,7 +15,7 @@ import (
 
 // chooseWorkers keeps one target for each partition. A node holds on to its own for as long as it is selected and
 // approved, online or not: it has the partition's open windows, and no other node can get them.
-func (r *rollout) chooseWorkers(ctx context.Context) error {
+func (r *pipelineRollout) chooseWorkers(ctx context.Context) error {
 	count := r.spec.Workers()
 	if count == 0 {
 		return nil
@@ -52,8 +52,8 @@ func (r *rollout) chooseWorkers(ctx context.Context) error {
 }
 
 // rank puts first the nodes that can start at once, then those with the fewest stages of this chain, then those with the least to do.
-func (r *rollout) rank(ctx context.Context, candidates []*target) error {
-	now, chain := time.Now(), r.neighbours.chain(r.pipeline.Name, r.spec)
+func (r *pipelineRollout) rank(ctx context.Context, candidates []*target) error {
+	now, chain := time.Now(), r.neighbours.chain(r.workload.Name, r.spec)
 	costs := map[*target][]int{}
 	for _, t := range candidates {
 		instances, err := r.instancesOn(ctx, t.Node)
@@ -80,7 +80,7 @@ func (r *rollout) rank(ctx context.Context, candidates []*target) error {
 }
 
 // lacksItsTA reports whether the pipeline has Lua steps, and the node no accepted TA for them.
-func (r *rollout) lacksItsTA(node string) bool {
+func (r *pipelineRollout) lacksItsTA(node string) bool {
 	if r.newest == nil || r.newest.compiled.Program.Flavour() != wire.Lua {
 		return false
 	}
@@ -89,7 +89,7 @@ func (r *rollout) lacksItsTA(node string) bool {
 }
 
 // shortage says so if some partition has no node.
-func (r *rollout) shortage() (_ wait, lacks bool) {
+func (r *pipelineRollout) shortage() (_ wait, lacks bool) {
 	if r.spec == nil || len(r.targets) >= r.spec.Workers() {
 		return wait{}, false
 	}

@@ -107,6 +107,14 @@ type Placement struct {
 	Workers *int32 `json:"workers,omitempty"`
 }
 
+// NodeSelector is empty if every approved node is selected.
+func (s *StreamPipelineSpec) NodeSelector() map[string]string {
+	if s.Placement == nil {
+		return nil
+	}
+	return s.Placement.NodeSelector
+}
+
 // A PipelineName is the name of a StreamPipeline in the same namespace.
 // +kubebuilder:validation:MaxLength=253
 // +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`

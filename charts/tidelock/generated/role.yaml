@@ -40,6 +40,8 @@ rules:
   - streamclients/status
   - streampipelines/finalizers
   - streampipelines/status
+  - streamrelays/finalizers
+  - streamrelays/status
   verbs:
   - update
 - apiGroups:
@@ -73,6 +75,7 @@ rules:
   - tidelock.dev
   resources:
   - streampipelines
+  - streamrelays
   verbs:
   - get
   - list

@@ -12,7 +12,7 @@ metadata:
     {{- end }}
 rules:
   - apiGroups: [tidelock.dev]
-    resources: [streampipelines, streamclients, pipelineinstances, securenodes, attestationpolicies, fleetstatuses, acknowledgements]
+    resources: [streampipelines, streamrelays, streamclients, pipelineinstances, securenodes, attestationpolicies, fleetstatuses, acknowledgements]
     verbs: [get, list, watch]
 {{- end }}
 
@@ -22,13 +22,13 @@ rules:
 ---
 {{ include "tidelock.userRole" (list . "edit") }}
   - apiGroups: [tidelock.dev]
-    resources: [streampipelines]
+    resources: [streampipelines, streamrelays]
     verbs: [create, update, patch, delete, deletecollection]
 ---
-# Whoever can write a StreamClient can read the results of its namespace, and send rows to it.
+# Whoever can write a StreamClient can read the results and the relayed messages of its namespace, and send to both.
 {{ include "tidelock.userRole" (list . "admin") }}
   - apiGroups: [tidelock.dev]
-    resources: [streampipelines, streamclients, acknowledgements]
+    resources: [streampipelines, streamrelays, streamclients, acknowledgements]
     verbs: [create, update, patch, delete, deletecollection]
 ---
 # For whoever is on call: acknowledging ends an instance's Incorrect state, and changes no pipeline or client.

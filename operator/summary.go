@@ -12,7 +12,7 @@ import (
 	"tidelock.dev/tidelock/wire/bus"
 )
 
-// A summary adds up a pipeline's instances.
+// A summary adds up a workload's instances.
 type summary struct {
 	counts   v1alpha1.InstanceCounts
 	results  v1alpha1.ResultCounts
@@ -21,7 +21,7 @@ type summary struct {
 	unsealed bool
 	lagging  []string                      // reachable nodes that do not run their plan yet
 	nodes    map[v1alpha1.Verdict][]string // by verdict
-	// full are the nodes that have no room for the pipeline, and whyFull is what the first of them says.
+	// full are the nodes that have no room for it, and whyFull is what the first of them says.
 	full    []string
 	whyFull string
 	// noLua are the nodes that cannot run the pipeline's Lua, and whyNoLua is the first one's condition.
@@ -29,12 +29,14 @@ type summary struct {
 	whyNoLua metav1.Condition
 	// worst is the status of the first instance with the worst verdict.
 	worst v1alpha1.PipelineInstanceStatus
-	links linkSummary
+	// links and shortage are a pipeline's alone. The latter is set if some partition has no node, and others have.
+	links    linkSummary
+	shortage *wait
 }
 
 // summarise judges each instance afresh, since a stored status may be older than the verifier's silence.
-func (r *rollout) summarise(now time.Time) summary {
-	s := summary{nodes: map[v1alpha1.Verdict][]string{}, links: r.summariseLinks(now)}
+func (r *rollout[W]) summarise(now time.Time) summary {
+	s := summary{nodes: map[v1alpha1.Verdict][]string{}}
 	for _, t := range r.targets {
 		if t.instance == nil {
 			continue
@@ -98,9 +100,9 @@ func (s *summary) readiness() readiness {
 	}
 }
 
-func (s *summary) verdict() (verdict v1alpha1.Verdict, message string) {
+func (s *summary) verdict(noun string) (verdict v1alpha1.Verdict, message string) {
 	if s.counts.Total == 0 {
-		return v1alpha1.VerdictPending, "The pipeline has no instance."
+		return v1alpha1.VerdictPending, "The " + noun + " has no instance."
 	}
 	verdict = s.worst.Verdict
 	nodes := s.nodes[verdict]
