@@ -313,19 +313,17 @@ impl Array {
     }
 
     /// Removes the rows that were added since the mark.
+    #[cold]
     pub fn rewind(&mut self, arena: &mut Arena, mark: Mark) {
         self.drop_index(arena);
-        let mut block = match mark.last as usize {
-            0 => core::mem::take(&mut self.first) as usize,
+        let first = match mark.last as usize {
+            0 => core::mem::take(&mut self.first),
             last => {
                 arena.words[last + END] = mark.end;
-                core::mem::take(&mut arena.words[last + NEXT]) as usize
+                core::mem::take(&mut arena.words[last + NEXT]) as u32
             }
         };
-        while block != 0 {
-            arena.give_back(block, arena.words[block + LIMIT] as usize - block);
-            block = arena.words[block + NEXT] as usize;
-        }
+        Self { first, ..Self::default() }.release(arena);
         (self.last, self.rows) = (mark.last, mark.rows);
     }
 
@@ -340,7 +338,7 @@ impl Array {
     }
 
     pub fn release(mut self, arena: &mut Arena) {
-        self.rewind(arena, Mark { last: 0, end: 0, rows: 0 });
+        self.shed(arena, Cursor { block: 0, at: 0 });
     }
 }
 

@@ -22,7 +22,7 @@ pub fn suits(mergers: [&Merger; 2], sinks: [&Sink; 2]) -> bool {
 /// Puts the next band's pairs in an empty batch and moves the tapes past it, unless they do not fit.
 /// Each tape must have found its next row. Returns whether the band had enough rows to be worth its cost.
 pub fn pair(batch: &mut Batch, store: &mut Store, sides: [Range<usize>; 2], sinks: [&Sink; 2]) -> bool {
-    let (words, keys, sizes) = (&*store.arena.words, &*store.keys, sinks.map(Sink::max_words));
+    let (words, keys, sizes) = (&*store.arena.words, &*store.keys, sinks.map(|sink| sink.max_words));
     let most = batch.capacity.min(batch.room.len() / (sizes[0] + sizes[1]));
     let tapes = |side: usize| {
         let reach = most.div_ceil(sides[side].len());

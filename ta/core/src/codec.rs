@@ -39,20 +39,18 @@ pub fn well_formed(holds: bool) -> Result<()> {
 }
 
 pub struct Reader<'a> {
-    bytes: &'a [u8],
-    at: usize,
+    rest: &'a [u8],
+    size: usize,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
-        Self { bytes, at: 0 }
+        Self { rest: bytes, size: bytes.len() }
     }
 
     /// Starts after the header, which must be of this kind.
     pub fn document(kind: Kind, bytes: &'a [u8]) -> Result<Self> {
-        let mut reader = Self::new(bytes);
-        well_formed(reader.array()? == kind.header())?;
-        Ok(reader)
+        Self::versioned(kind, 1, bytes).map(|(reader, _)| reader)
     }
 
     /// As `document`, for a kind that has versions up to `newest`. Also returns the document's.
@@ -64,13 +62,11 @@ impl<'a> Reader<'a> {
     }
 
     pub fn position(&self) -> usize {
-        self.at
+        self.size - self.rest.len()
     }
 
     pub fn take(&mut self, size: usize) -> Result<&'a [u8]> {
-        let taken = self.bytes[self.at..].get(..size).ok_or(Refusal::Malformed)?;
-        self.at += size;
-        Ok(taken)
+        self.rest.split_off(..size).ok_or(Refusal::Malformed)
     }
 
     pub fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
@@ -127,17 +123,18 @@ impl<'a> Reader<'a> {
         Ok(count)
     }
 
+    /// One of these, by its number. They count from 1.
+    pub fn one_of<T: Copy>(&mut self, choices: &[T]) -> Result<T> {
+        choices.get(usize::from(self.u8()?).wrapping_sub(1)).copied().ok_or(Refusal::Malformed)
+    }
+
     pub fn list<T>(&mut self, limit: usize, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let count = self.count(limit)?;
-        let mut items = reserve(count)?;
-        for _ in 0..count {
-            items.push(item(self)?);
-        }
-        Ok(items)
+        collect((0..count).map(|_| item(self)))
     }
 
     pub fn end(&self) -> Result<()> {
-        well_formed(self.at == self.bytes.len())
+        well_formed(self.rest.is_empty())
     }
 }
 
@@ -146,6 +143,11 @@ pub fn reserve<T>(capacity: usize) -> Result<Vec<T>> {
     let mut items = Vec::new();
     items.try_reserve_exact(capacity).map_err(|_| Refusal::Full)?;
     Ok(items)
+}
+
+pub fn collect<T>(mut items: impl ExactSizeIterator<Item = Result<T>>) -> Result<Vec<T>> {
+    let mut all = reserve(items.len())?;
+    items.try_for_each(|item| item.map(|item| all.push(item))).map(|()| all)
 }
 
 pub fn filled<T>(count: usize, item: impl FnMut() -> T) -> Result<Vec<T>> {

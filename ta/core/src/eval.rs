@@ -6,11 +6,11 @@
 #[cfg(feature = "lua")]
 mod script;
 
+use crate::Result;
 use crate::codec::{Reader, well_formed};
 use crate::failure::Failure;
 use crate::kernel::vectorised;
 use crate::limits::{BATCH_ROWS, STAGE_OPS};
-use crate::{Refusal, Result};
 use bytemuck::cast_slice_mut;
 
 // The state of one row of a register. The greater of two operands' states wins.
@@ -25,10 +25,15 @@ pub type Datum = (u64, u8);
 const CELLS: usize = 8 * STAGE_OPS;
 pub const REGISTER_WORDS: usize = CELLS + CELLS / 8;
 
-/// In the order of their numbers, from 1.
-#[rustfmt::skip]
-#[derive(Clone, Copy, PartialEq)]
-enum Code {
+/// Makes the codes, and the list of them that gives each its number.
+macro_rules! codes {
+    ($($code:ident,)*) => {
+        #[derive(Clone, Copy, PartialEq)]
+        enum Code { $($code),* }
+        const CODES: &[Code] = &[$($code),*];
+    };
+}
+codes! {
     Column, Const, Text, Null, Filter, Check,
     AddInt, SubInt, MulInt, DivInt, ModInt, AbsInt,
     AddFloat, SubFloat, MulFloat, DivFloat, ModFloat, AbsFloat, Sqrt, Floor, Round, ToFloat, ToInt,
@@ -36,15 +41,6 @@ enum Code {
     Not, And, Or, IsNull, Choose, Intact, Argument, Call, Returned,
 }
 use Code::*;
-
-#[rustfmt::skip]
-const CODES: [Code; 44] = [
-    Column, Const, Text, Null, Filter, Check,
-    AddInt, SubInt, MulInt, DivInt, ModInt, AbsInt,
-    AddFloat, SubFloat, MulFloat, DivFloat, ModFloat, AbsFloat, Sqrt, Floor, Round, ToFloat, ToInt,
-    EqInt, LtInt, LeInt, EqFloat, LtFloat, LeFloat, EqText, LtText, LeText, StartsWith, EndsWith, Contains,
-    Not, And, Or, IsNull, Choose, Intact, Argument, Call, Returned,
-];
 
 pub struct Op {
     code: Code,
@@ -55,7 +51,7 @@ pub struct Op {
 impl Op {
     /// Reads the op that writes `register`.
     pub fn read(reader: &mut Reader, register: usize) -> Result<Self> {
-        let code = *CODES.get(usize::from(reader.u8()?).wrapping_sub(1)).ok_or(Refusal::Malformed)?;
+        let code = reader.one_of(CODES)?;
         let op = Self { code, operands: [reader.u16()?, reader.u16()?, reader.u16()?], value: reader.u64()? };
         well_formed(op.is_leaf() || op.operands.iter().all(|&operand| usize::from(operand) < register))?;
         well_formed(code != Check || op.value < u64::from(u16::MAX))?;
@@ -171,7 +167,7 @@ impl VectorMut<'_> {
 pub struct Registers<'a> {
     values: &'a mut [u64],
     states: &'a mut [u8],
-    rows: usize,
+    pub rows: usize,
     /// 1 for each row that no filter has dropped. While the ops run, 0 too for one that has failed a check.
     pub live: [u8; BATCH_ROWS],
     /// For each row that failed a check, one more than the step.

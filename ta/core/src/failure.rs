@@ -16,12 +16,6 @@ pub struct Failure {
     pub detail: [u8; DETAIL_BYTES],
 }
 
-impl Default for Failure {
-    fn default() -> Self {
-        Self::of(0)
-    }
-}
-
 impl Failure {
     pub const fn of(step: u16) -> Self {
         Self { step, detail: [0; _] }

@@ -11,13 +11,13 @@
 //!
 //! Adding and merging commute, so the order of frames and lanes does not show in a result.
 
+use crate::Result;
 use crate::codec::{Reader, well_formed};
 use crate::eval::{self, Datum, FAILED, NULL, VALUE};
 use crate::kernel::{self, Compensated};
 use crate::place::Rows;
 use crate::plan::Type;
-use crate::sink::Cell;
-use crate::{Refusal, Result};
+use crate::sink::{Cell, string};
 use bytemuck::{cast_slice, cast_slice_mut};
 use core::cmp::Ordering;
 
@@ -43,8 +43,7 @@ pub struct Fold {
 
 impl Fold {
     pub fn read(reader: &mut Reader, registers: usize) -> Result<Self> {
-        let functions = [Count, Sum, Avg, Min, Max, First, Last, Stddev];
-        let function = *functions.get(usize::from(reader.u8()?).wrapping_sub(1)).ok_or(Refusal::Malformed)?;
+        let function = reader.one_of(&[Count, Sum, Avg, Min, Max, First, Last, Stddev])?;
         let cell = Cell::read(reader, registers)?;
         let by = if matches!(function, First | Last) { reader.u16()? } else { 0 };
         well_formed(usize::from(by) < registers)?;
@@ -124,7 +123,7 @@ impl Fold {
             (Sum | Avg, Type::Float64) => add_float(state, other[0], float_total(other)),
             (Sum | Avg, _) => add_int(state, other[0], int_total(other)),
             (First | Last, _) if !contends(state, order, other[other.len() - 1]) => {}
-            (Min | Max | First | Last, Type::String) => keep_string(state, order, kept_string(other)),
+            (Min | Max | First | Last, Type::String) => keep_string(state, order, string(&other[1..])),
             (Min | Max | First | Last, _) => self.keep(state, order, other[1]),
             (Stddev, _) => self.spread(state, other),
         }
@@ -208,12 +207,8 @@ fn add_float(state: &mut [u64], count: u64, sum: Compensated) {
     (state[0], state[1], state[2]) = (state[0].wrapping_add(count), total.sum.to_bits(), total.lost.to_bits());
 }
 
-fn kept_string(state: &[u64]) -> &[u8] {
-    &cast_slice(&state[2..])[..state[1] as usize]
-}
-
 fn keep_string(state: &mut [u64], order: Ordering, value: &[u8]) {
-    if state[0] == 0 || value.cmp(kept_string(state)) == order {
+    if state[0] == 0 || value.cmp(string(&state[1..])) == order {
         (state[0], state[1]) = (1, value.len() as u64);
         cast_slice_mut(&mut state[2..])[..value.len()].copy_from_slice(value);
     }

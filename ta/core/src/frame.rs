@@ -37,7 +37,7 @@ pub struct Frame<'a> {
     node: Option<u64>,
     time_bytes: usize,
     times: usize,
-    text: &'a [u8],
+    pub text: &'a [u8],
     fields: &'a [Field],
     columns: [Column; COLUMNS],
 }

@@ -42,6 +42,7 @@ pub fn new_key<P: Platform>() -> Key {
 }
 
 /// HKDF. Every part of `info` but the first has a fixed length, so no two uses can coincide.
+#[inline(never)] // each copy has kilobytes
 pub fn derive<const N: usize>(secret: &[u8], info: &[&[u8]]) -> Result<Zeroizing<[u8; N]>> {
     let mut derived = Zeroizing::new([0; N]);
     let expanded = Hkdf::<Sha256>::new(None, secret).expand_multi_info(info, &mut derived[..]);
@@ -75,17 +76,17 @@ pub struct Secret {
 
 impl Secret {
     pub fn device<P: Platform>() -> Result<Self> {
-        Self::from_seed(derive(&Zeroizing::new(P::device_secret()?)[..], &[b"tidelock/1 device"])?)
+        Self::derived::<P>(&[b"tidelock/1 device"])
     }
 
     /// All lanes agree on this key, and a reboot needs no centre to find it again. A host that
     /// opens the TA with another fleet key, node or pipeline gets an unrelated one.
     pub fn instance<P: Platform>(fleet: &Public, node: &[u8], uid: &[u8]) -> Result<Self> {
-        let info: [&[u8]; 5] = [b"tidelock/1 instance", &fleet.sign, &fleet.seal, &digest(node), &digest(uid)];
-        Self::from_seed(derive(&Zeroizing::new(P::device_secret()?)[..], &info)?)
+        Self::derived::<P>(&[b"tidelock/1 instance", &fleet.sign, &fleet.seal, &digest(node), &digest(uid)])
     }
 
-    fn from_seed(seed: Zeroizing<[u8; 32]>) -> Result<Self> {
+    fn derived<P: Platform>(info: &[&[u8]]) -> Result<Self> {
+        let seed = derive::<32>(&Zeroizing::new(P::device_secret()?)[..], info)?;
         let pair = |label: &[u8]| derive::<32>(&seed[..], &[label]).map(|ikm| P256::derive_keypair(&ikm[..]));
         let (signing, sign) = pair(b"tidelock/1 sign")?;
         let (opener, seal) = pair(b"tidelock/1 seal")?;
@@ -107,25 +108,14 @@ impl Secret {
     }
 
     pub fn unwrap(&self, label: &[u8], context: &[u8], wrapped: &Wrapped) -> Result<Key> {
-        let mut info = [0; 64];
-        let mut info = Writer::new(&mut info);
-        info.put(label)?.put(context)?;
-        let mut key = Key::default();
-        key.copy_from_slice(&wrapped[65..81]);
-        let point = Deserializable::from_bytes(&wrapped[..65]).map_err(|_| Refusal::Unauthentic)?;
-        let tag = AeadTag::from_bytes(&wrapped[81..]).map_err(|_| Refusal::Unauthentic)?;
-        let data = (&mut key[..]).into();
-        hpke::single_shot_open_inout_detached::<AesGcm128, HkdfSha256, P256>(
-            &OpModeR::Base,
-            &self.opener,
-            &point,
-            info.written(),
-            data,
-            &[],
-            &tag,
-        )
-        .map_err(|_| Refusal::Unauthentic)?;
-        Ok(key)
+        let (mut info, mut key) = ([0; 64], Key::new(Reader::new(&wrapped[65..]).array()?));
+        let size = Writer::new(&mut info).put(label)?.put(context)?.position();
+        let mut open = || {
+            let (point, tag) = (Deserializable::from_bytes(&wrapped[..65])?, AeadTag::from_bytes(&wrapped[81..])?);
+            hpke::setup_receiver::<AesGcm128, HkdfSha256, P256>(&OpModeR::Base, &self.opener, &point, &info[..size])?
+                .open_inout_detached((&mut key[..]).into(), &[], &tag)
+        };
+        open().map(|()| key).map_err(|_| Refusal::Unauthentic)
     }
 }
 
@@ -137,23 +127,23 @@ pub fn verify<'a>(signer: &Point, document: &'a [u8]) -> Result<&'a [u8]> {
     Ok(signed)
 }
 
-pub fn wrap<P: Platform>(recipient: &Point, label: &[u8], lane: &Id, key: &Key) -> Result<Wrapped> {
-    let mut info = [0; 64];
-    let mut info = Writer::new(&mut info);
-    info.put(label)?.put(lane)?;
-    let mut sealed = key.clone();
-    let (point, tag) = hpke::single_shot_seal_inout_detached_with_rng::<AesGcm128, HkdfSha256, P256>(
-        &OpModeS::Base,
-        &Deserializable::from_bytes(recipient).map_err(|_| Refusal::Malformed)?,
-        info.written(),
-        (&mut sealed[..]).into(),
-        &[],
-        &mut Random::<P>(PhantomData),
-    )
-    .map_err(|_| Refusal::Platform)?;
+pub fn wrap<P: Platform>(recipient: &Point, label: &[u8], id: &Id, key: &Key) -> Result<Wrapped> {
+    let (mut info, mut sealed, random) = ([0; 64], key.clone(), &mut Random::<P>(PhantomData));
+    let size = Writer::new(&mut info).put(label)?.put(id)?.position();
+    let recipient = Deserializable::from_bytes(recipient).map_err(|_| Refusal::Malformed)?;
+    let (point, mut sender) =
+        hpke::setup_sender_with_rng::<AesGcm128, HkdfSha256, P256>(&OpModeS::Base, &recipient, &info[..size], random)
+            .map_err(|_| Refusal::Platform)?;
+    let tag = sender.seal_inout_detached((&mut sealed[..]).into(), &[]).map_err(|_| Refusal::Platform)?;
     let mut wrapped = [0; size_of::<Wrapped>()];
     Writer::new(&mut wrapped).put(&point.to_bytes())?.put(&sealed[..])?.put(&tag.to_bytes())?;
     Ok(wrapped)
+}
+
+/// Draws a key, and wraps it for its one recipient.
+pub fn new_key_for<P: Platform>(recipient: &Point, label: &[u8], id: &Id) -> Result<(Key, Wrapped)> {
+    let key = new_key::<P>();
+    wrap::<P>(recipient, label, id, &key).map(|wrapped| (key, wrapped))
 }
 
 /// Never repeats under one key: each key seals one kind of document, which numbers itself, and the
@@ -187,15 +177,15 @@ impl<P: Platform> rand_core::TryCryptoRng for Random<P> {}
 impl<P: Platform> rand_core::TryRng for Random<P> {
     type Error = Infallible;
 
-    fn try_next_u32(&mut self) -> core::result::Result<u32, Infallible> {
+    fn try_next_u32(&mut self) -> Result<u32, Infallible> {
         Ok(u32::from_le_bytes(random::<P, 4>()))
     }
 
-    fn try_next_u64(&mut self) -> core::result::Result<u64, Infallible> {
+    fn try_next_u64(&mut self) -> Result<u64, Infallible> {
         Ok(u64::from_le_bytes(random::<P, 8>()))
     }
 
-    fn try_fill_bytes(&mut self, into: &mut [u8]) -> core::result::Result<(), Infallible> {
+    fn try_fill_bytes(&mut self, into: &mut [u8]) -> Result<(), Infallible> {
         P::random(into);
         Ok(())
     }

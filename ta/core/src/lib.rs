@@ -66,7 +66,7 @@ pub enum Refusal {
     Platform = 9,
 }
 
-pub type Result<T> = core::result::Result<T, Refusal>;
+pub type Result<T, E = Refusal> = core::result::Result<T, E>;
 
 const ATTEST: u32 = 0;
 const OPEN: u32 = 1;

@@ -6,9 +6,8 @@
 use crate::array::Cursor;
 use crate::codec::{Reader, well_formed};
 use crate::plan::Type;
-use crate::sink::{Cell, Sink, header_words, is_null};
+use crate::sink::{Cell, Sink, header_words, is_null, string};
 use crate::{Result, kernel};
-use bytemuck::cast_slice;
 use core::cmp::Ordering;
 use core::ops::Range;
 
@@ -91,10 +90,6 @@ pub fn prefix(bytes: &[u8]) -> u64 {
     u64::from_be_bytes(digit)
 }
 
-fn string(cell: &[u64]) -> &[u8] {
-    &cast_slice(&cell[1..])[..cell[0] as usize]
-}
-
 /// Takes the offset of a row out of its key.
 pub fn row_of(words: &[u64], key: u64) -> usize {
     (key & u64::MAX >> (words.len() as u64).leading_zeros()) as usize
@@ -165,7 +160,7 @@ impl Sink {
     /// Gives each row from the cursor on one of `keys`, so that `row_of` gives them in order. Returns how many it used.
     pub fn sort(&self, words: &[u64], mut cursor: Cursor, keys: &mut [u64], scratch: &mut [u64]) -> usize {
         let hidden = self.tally.map_or(0, |tally| tally.hidden(words, cursor));
-        let (mut count, size) = (0, self.max_words());
+        let (mut count, size) = (0, self.max_words);
         if self.fixed && self.tally.is_none() {
             while let run @ Range { end: 1.., .. } = cursor.run(words) {
                 cursor.skip(words, run.len());

@@ -4,10 +4,9 @@ use crate::array::row_words;
 use crate::codec::{Reader, Writer, well_formed};
 use crate::keys::{Id, Point, Public};
 use crate::plan::Type;
-use crate::sink::{Sink, is_null};
+use crate::sink::{Sink, is_null, string};
 use crate::{Result, limits};
 use alloc::vec::Vec;
-use bytemuck::cast_slice;
 
 pub struct Outlet {
     pub address: Id,
@@ -60,7 +59,7 @@ impl Outlet {
                 into.put(&end.to_le_bytes()[..kind.width()])?;
             }
             for cell in cells.filter(|_| kind == Type::String) {
-                into.put(&cast_slice(&cell[1..])[..cell[0] as usize])?;
+                into.put(string(cell))?;
             }
         }
         Ok(())

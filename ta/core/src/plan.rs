@@ -19,7 +19,6 @@ const VERSION: u8 = if cfg!(feature = "lua") { 3 } else { 2 };
 pub struct Plan {
     /// The version of the program's format.
     pub version: u8,
-    pub digest: Digest,
     /// Covers the program and its epoch. Sealed arrays are bound to it.
     pub computation: Digest,
     pub revision: u64,
@@ -29,7 +28,6 @@ pub struct Plan {
     pub sources: Vec<Source>,
     pub stages: Vec<Stage>,
     pub senders: Vec<Sender>,
-    pub readers: Vec<Point>,
     pub outlets: Vec<Outlet>,
     /// The root of a relay's access list.
     pub access: Option<Digest>,
@@ -37,6 +35,8 @@ pub struct Plan {
 
 /// The parts of a plan that are needed only while it is opened.
 pub struct Preamble<'a> {
+    pub digest: Digest,
+    pub readers: Vec<Point>,
     pub uid: &'a [u8],
     pub node: &'a [u8],
     pub text: &'a [u8],
@@ -60,15 +60,8 @@ pub struct Field {
 
 impl Field {
     pub fn read(reader: &mut Reader) -> Result<Self> {
-        let kind = match reader.u8()? {
-            1 => Type::Bool,
-            2 => Type::Int32,
-            3 | 7 => Type::Int64,
-            4 => Type::Float32,
-            5 => Type::Float64,
-            6 => Type::String,
-            _ => return Err(Refusal::Malformed),
-        };
+        use Type::*;
+        let kind = reader.one_of(&[Bool, Int32, Int64, Float32, Float64, String, Int64])?;
         Ok(Self { kind, max_bytes: reader.u16()? })
     }
 }
@@ -173,22 +166,8 @@ impl Plan {
         let access = if format == 3 { Some(plan.array()?) } else { None };
         plan.end()?;
 
-        let digest = keys::digest(signed);
-        let plan = Self {
-            version,
-            digest,
-            computation,
-            revision,
-            epoch,
-            window,
-            sources,
-            stages,
-            senders,
-            readers,
-            outlets,
-            access,
-        };
-        Ok((plan, Preamble { uid, node, text, shifts, scripts }))
+        let plan = Self { version, computation, revision, epoch, window, sources, stages, senders, outlets, access };
+        Ok((plan, Preamble { digest: keys::digest(signed), readers, uid, node, text, shifts, scripts }))
     }
 
     /// The sink whose layout results have.

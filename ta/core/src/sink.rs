@@ -69,6 +69,8 @@ pub struct Sink {
     pub grouped: bool,
     /// Whether all its rows have one size.
     pub fixed: bool,
+    /// The size of its largest row.
+    pub max_words: usize,
     pub columns: Vec<Cell>,
     pub order: Order,
     /// How its arrays' tallies are laid out, if they can have any. Sinks of one layout agree on it.
@@ -90,16 +92,12 @@ impl Sink {
             order.columns = columns.len();
         }
         order.find_flip(&columns);
-        let fold_words = folds.iter().map(Fold::words).sum();
-        let mut sink =
-            Self { grouped, fixed: is_fixed(&columns), columns, order, tally: None, from_source, folds, fold_words };
-        well_formed(sink.max_words() <= limits::ROW_WORDS)?;
+        let (fixed, fold_words) = (is_fixed(&columns), folds.iter().map(Fold::words).sum());
+        let max_words = header_words(columns.len()) + columns.iter().map(Cell::max_words).sum::<usize>() + fold_words;
+        well_formed(max_words <= limits::ROW_WORDS)?;
+        let mut sink = Self { grouped, fixed, max_words, columns, order, tally: None, from_source, folds, fold_words };
         sink.tally = Tally::of(&sink);
         Ok(sink)
-    }
-
-    pub fn max_words(&self) -> usize {
-        self.header_words() + self.columns.iter().map(Cell::max_words).sum::<usize>() + self.fold_words
     }
 
     pub fn is_plain(&self) -> bool {
@@ -222,6 +220,11 @@ impl Sink {
     pub fn offset(&self, row: &[u64], column: usize) -> usize {
         self.columns[..column].iter().fold(self.header_words(), |at, earlier| at + earlier.words(row[at]))
     }
+}
+
+/// The bytes of a stored string, given its words.
+pub fn string(cell: &[u64]) -> &[u8] {
+    &bytemuck::cast_slice(&cell[1..])[..cell[0] as usize]
 }
 
 #[inline(always)]

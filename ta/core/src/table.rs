@@ -15,7 +15,6 @@ pub struct Label {
     pub end: i64,
 }
 
-#[derive(Default)]
 pub struct Entry {
     pub label: Label,
     pub array: Array,
@@ -38,7 +37,8 @@ pub struct Table {
 
 impl Table {
     pub fn new() -> Result<Self> {
-        Ok(Self { references: filled(ARRAYS, || 0)?, entries: filled(ARRAYS, Entry::default)?, open: reserve(ARRAYS)? })
+        let (references, entries) = (filled(ARRAYS, || 0)?, filled(ARRAYS, || Entry::new(Label::default()))?);
+        Ok(Self { references, entries, open: reserve(ARRAYS)? })
     }
 
     pub fn free_slot(&self) -> Result<usize> {

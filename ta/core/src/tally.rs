@@ -37,8 +37,8 @@ impl Tally {
         let (limit, keys) = (sink.order.limit as usize, usize::from(sink.order.per));
         let ranked = sink.columns[..sink.order.columns].get(keys)?;
         let whole = sink.columns.len() == keys + 1 && ranked.field.kind != Type::String;
-        let pays = (1..=TALLIED_ROWS).contains(&limit) && sink.max_words() <= TALLIED_WORDS && sink.columns.len() < 48;
-        pays.then(|| Self { words: (1 + limit + if whole { sink.max_words() } else { 0 }) as u16, whole })
+        let pays = (1..=TALLIED_ROWS).contains(&limit) && sink.max_words <= TALLIED_WORDS && sink.columns.len() < 48;
+        pays.then(|| Self { words: (1 + limit + if whole { sink.max_words } else { 0 }) as u16, whole })
     }
 
     /// The bit that is set in the header of whatever stands for no row, in the array that starts here.

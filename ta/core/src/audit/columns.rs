@@ -82,7 +82,7 @@ impl Columns {
         Self { buffer, state: State { ids: [lane; 8], ..State::default() } }
     }
 
-    pub(super) fn is_due(&self) -> bool {
+    pub fn is_due(&self) -> bool {
         self.state.bits >= CUT_BITS || self.state.entries >= CUT_ENTRIES
     }
 

@@ -6,6 +6,7 @@ use crate::codec::{Kind, Writer};
 use crate::keys::{self, Digest, Id, Key, Public, Secret};
 use crate::{Platform, Result};
 pub use columns::{BUFFER_BYTES, Column, Columns};
+use core::marker::PhantomData;
 
 const CODEC: u8 = 1;
 
@@ -25,29 +26,28 @@ pub enum Record {
     Scan,
     Spill,
     Settle,
-    /// One of several kinds. Its first field says which, as a `Note`.
+    /// One of several kinds. Its first field says which.
     Note,
 }
 
-#[derive(Clone, Copy)]
-pub enum Note {
-    Dispatch,
-    Origin,
-    Publisher,
-    Message,
-}
+// The first field of each kind of note.
+pub const DISPATCH: (Column, i64) = (Column::Stage, 0);
+pub const ORIGIN: (Column, i64) = (Column::Stage, 1);
+pub const PUBLISHER: (Column, i64) = (Column::Stage, 2);
+pub const MESSAGE: (Column, i64) = (Column::Stage, 3);
 
-pub struct Audit {
+pub struct Audit<P> {
     lane: Id,
     key: Key,
     segments: u64,
     previous: Digest,
-    records: Columns,
+    pub records: Columns,
+    platform: PhantomData<P>,
 }
 
-impl Audit {
+impl<P: Platform> Audit<P> {
     /// Starts a chain, and writes its first link: the lane start, which gives the verifier the key.
-    pub fn start<P: Platform>(
+    pub fn start(
         lane: Id,
         plan: &Digest,
         fleet: &Public,
@@ -55,14 +55,14 @@ impl Audit {
         records: &'static mut [u8],
         start: &mut Writer,
     ) -> Result<Self> {
-        let key = keys::new_key::<P>();
-        start.put(&lane)?.put(plan)?.put(&keys::wrap::<P>(&fleet.seal, keys::AUDIT, &lane, &key)?)?;
+        let (key, wrapped) = keys::new_key_for::<P>(&fleet.seal, keys::AUDIT, &lane)?;
+        start.put(&lane)?.put(plan)?.put(&wrapped)?;
         let previous = keys::digest(start.written());
         instance.sign(start)?;
-        Ok(Self { lane, key, segments: 0, previous, records: Columns::new(lane, records) })
+        Ok(Self { lane, key, segments: 0, previous, records: Columns::new(lane, records), platform: PhantomData })
     }
 
-    pub fn record<P: Platform>(&mut self, record: Record, fields: &[(Column, i64)]) -> &mut Columns {
+    pub fn record(&mut self, record: Record, fields: &[(Column, i64)]) -> &mut Columns {
         if !P::PROTECTED {
             self.records.take();
             return &mut self.records;
@@ -70,12 +70,8 @@ impl Audit {
         self.records.record(record, P::uptime_ms() as i64, fields)
     }
 
-    pub fn is_due(&self) -> bool {
-        self.records.is_due()
-    }
-
     /// Makes a segment of the records so far. With none, it is a heartbeat.
-    pub fn cut<'a, P: Platform>(&mut self, instance: &Secret, buffer: &'a mut [u8]) -> Result<Writer<'a>> {
+    pub fn cut<'a>(&mut self, instance: &Secret, buffer: &'a mut [u8]) -> Result<Writer<'a>> {
         let index = self.segments;
         self.segments += 1;
         let mut segment = Writer::document(Kind::Segment, buffer)?;

@@ -10,7 +10,7 @@ use crate::limits::TEXT_BYTES;
 use crate::table::{Entry, Label};
 use crate::tape::Origin;
 use crate::{Platform, Refusal, Result};
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::cast_slice;
 use core::ops::Range;
 
 /// The clear header of a chunk. It is whole words, so the rows after it are aligned.
@@ -42,29 +42,20 @@ impl<P: Platform> Lane<P> {
 
     /// Numbers are used up when an export starts, so an abandoned one repeats no nonce.
     pub(super) fn first_chunk(&mut self, label: Label, packed: bool) -> Chunk {
+        let origin = (self.id, self.egress.exports);
         self.egress.exports += 1;
-        Chunk {
-            origin: (self.id, self.egress.exports - 1),
-            index: 0,
-            label,
-            last: false,
-            packed,
-            failure: Failure::of(0),
-        }
+        Chunk { origin, index: 0, label, last: false, packed, failure: Failure::of(0) }
     }
 
     /// Answers with a chunk of the first `words` outgoing words, and makes `chunk` the next one.
     pub(super) fn seal_chunk(&mut self, chunk: &mut Chunk, words: usize, reply: &mut Replies) -> Result<()> {
         let Chunk { origin: (lane, number), index, label, .. } = *chunk;
         chunk.index = index.checked_add(1).ok_or(Refusal::Full)?;
-        let key = self.array_key(lane)?;
+        let (key, revision) = (self.array_key(lane)?, self.plan.revision);
         let (document, rows) = self.text.split_at_mut(OUTGOING);
-        let mut sealed = Writer::document(Kind::Chunk, &mut cast_slice_mut(document)[TEXT_BYTES..])?;
-        sealed.put(&lane)?.put(&number.to_le_bytes())?.put(&index.to_le_bytes())?;
-        sealed
-            .put(&self.plan.revision.to_le_bytes())?
-            .put(&label.start.to_le_bytes())?
-            .put(&label.end.to_le_bytes())?;
+        let mut sealed = Writer::document(Kind::Chunk, buffer(document))?;
+        sealed.put(&lane)?.put(&number.to_le_bytes())?.put(&index.to_le_bytes())?.put(&revision.to_le_bytes())?;
+        sealed.put(&label.start.to_le_bytes())?.put(&label.end.to_le_bytes())?;
         sealed.put(&(label.stage as u16).to_le_bytes())?.put(&[chunk.last.into(), chunk.packed.into(), 0, 0, 0, 0])?;
         chunk.failure.write(0, &mut sealed)?.put(cast_slice(&rows[..words]))?;
         keys::seal::<P>(&key, number, index, &mut sealed, HEADER_BYTES)?;
@@ -96,13 +87,6 @@ impl<P: Platform> Lane<P> {
 
     /// Takes the chunks of a sealed array in order. Answers the last with the array's reference.
     pub(super) fn import(&mut self, size: usize, reply: &mut Replies) -> Result<Step> {
-        match self.import_chunk(size).inspect_err(|_| self.abandon_import())? {
-            Some(slot) => self.answer_with(slot, reply),
-            None => Ok(Step::More),
-        }
-    }
-
-    fn import_chunk(&mut self, size: usize) -> Result<Option<usize>> {
         let (chunk, rows) = self.open_chunk(size)?;
         let slot = self.table.free_slot()?;
         if chunk.index == 0 {
@@ -120,10 +104,10 @@ impl<P: Platform> Lane<P> {
             rows = &rows[run..];
         }
 
-        let Some(import) = self.import.take_if(|_| chunk.last) else { return Ok(None) };
+        let Some(import) = self.import.take_if(|_| chunk.last) else { return Ok(Step::More) };
         self.table.insert::<P>(slot, import.entry);
         let fields = [(Column::Array, slot as i64), (Column::Export, chunk.origin.1 as i64)];
-        self.audit.record::<P>(Record::Import, &fields).id(&chunk.origin.0);
-        Ok(Some(slot))
+        self.audit.record(Record::Import, &fields).id(&chunk.origin.0);
+        self.answer_with(slot, reply)
     }
 }

@@ -26,15 +26,15 @@ pub struct Run {
     left: Merger,
     join: Option<Join>,
     ended: bool,
-    /// The size of the batch in the registers, and which of its live rows are not yet in the output.
-    batch: usize,
+    /// Which live rows of the batch in the registers are not yet in the output.
     waiting: Range<usize>,
     /// The output while it is being sealed, and the count of keys in use before that.
     spilling: Option<(Outflow, usize)>,
     /// The next chunk of a sealed array that is not yet complete. A plain sink keeps its order
     /// by putting all that it spills into one.
     chunk: Option<Chunk>,
-    exports: Range<u64>,
+    /// How many exports the lane had made before it. All since are its spills.
+    exports: u64,
 }
 
 impl<P: Platform> Lane<P> {
@@ -61,7 +61,7 @@ impl<P: Platform> Lane<P> {
             0 => self.table.insert::<P>(slot, fresh),
             _ => self.table.close(slot),
         }
-        self.audit.record::<P>(Record::Merge, &[(Column::Array, slot as i64), (Column::Read, from_slot as i64)]);
+        self.audit.record(Record::Merge, &[(Column::Array, slot as i64), (Column::Read, from_slot as i64)]);
         self.answer_with(slot, reply)
     }
 
@@ -88,31 +88,20 @@ impl<P: Platform> Lane<P> {
         let keys = if let From::Join { keys, .. } = from { Some(keys) } else { None };
         let left = self.merger(0, sides[0], keys > Some(0) || !self.plan.sink(sides[0]).grouped, spare)?;
         let join = keys.map(|keys| Ok(Join::new(self.merger(1, sides[1], true, spare)?, keys))).transpose()?;
-        let widest = self.plan.stages[stage].sink.max_words();
+        let widest = self.plan.stages[stage].sink.max_words;
         ensure(reference != 0 || Array::fits(&mut self.store.arena, widest), Refusal::Full)?;
         self.begin_scan();
         #[cfg(feature = "lua")]
         self.registers.scripts.begin(window);
 
         let output = Entry::new(Label { stage, start, end: start + window.size });
-        let exports = self.egress.exports..self.egress.exports;
-        let run = Run {
-            output,
-            slot,
-            left,
-            join,
-            ended: false,
-            batch: 0,
-            waiting: 0..0,
-            spilling: None,
-            chunk: None,
-            exports,
-        };
+        let exports = self.egress.exports;
+        let run = Run { output, slot, left, join, ended: false, waiting: 0..0, spilling: None, chunk: None, exports };
         self.task = Some(Task::Run(run));
         self.next(reply)
     }
 
-    pub(super) fn advance_run(&mut self, run: &mut Run, reply: &mut Replies) -> Result<Flow<Step>> {
+    pub(super) fn advance_run(&mut self, run: &mut Run, reply: &mut Replies) -> Result<Step> {
         let stage = run.output.label.stage;
         // State outlives a window that failed, so that one overflow does not fail all later windows.
         if !matches!(self.plan.stages[stage].from, From::Previous(_)) {
@@ -125,16 +114,16 @@ impl<P: Platform> Lane<P> {
                 self.begin_spill(run);
             } else if !run.ended {
                 match self.evaluate_batch(run) {
-                    Err(wants) if run.batch == 0 => return Ok(Err(wants)),
+                    Err(wants) if self.registers.rows == 0 => return self.want(wants, reply),
                     filled => run.ended = filled == Ok(true),
                 }
             } else if run.chunk.is_some() {
                 self.begin_spill(run);
             } else {
-                return self.finish_run(run, reply).map(Ok);
+                return self.finish_run(run, reply);
             }
         }
-        self.spill(run, reply).map(Ok)
+        self.spill(run, reply)
     }
 
     /// Reads as many rows as are at hand, up to a batch, and runs the stage's ops on them.
@@ -164,7 +153,7 @@ impl<P: Platform> Lane<P> {
         (0..count)
             .filter(|_| self.registers.any_failure)
             .for_each(|row| run.output.failure.add(self.registers.failure(row)));
-        (run.batch, run.waiting) = (count, 0..self.registers.live[..count].iter().map(|&live| usize::from(live)).sum());
+        run.waiting = 0..self.registers.live[..count].iter().map(|&live| usize::from(live)).sum();
         filled
     }
 
@@ -172,7 +161,7 @@ impl<P: Platform> Lane<P> {
     fn store_batch(&mut self, run: &mut Run) -> bool {
         let (sink, mut rows) = (&self.plan.stages[run.output.label.stage].sink, [0; BATCH_ROWS]);
         if !run.waiting.is_empty() {
-            kernel::select(&self.registers.live[..run.batch], &mut rows);
+            kernel::select(&self.registers.live[..self.registers.rows], &mut rows);
             let rest =
                 Rows { registers: &self.registers, text: cast_slice(self.text), chosen: &rows[run.waiting.clone()] };
             run.waiting.start += sink.add(&mut self.store, &mut run.output.array, rest);
@@ -187,10 +176,7 @@ impl<P: Platform> Lane<P> {
         store.tapes.push(Tape::new(place));
         let rows = Merger::new(tape..tape + 1, sink, true, true, 0);
         run.spilling = Some((Outflow { rows, stage, words: 0 }, keys_used));
-        if run.chunk.is_none() {
-            run.chunk = Some(self.first_chunk(run.output.label, true));
-            run.exports.end += 1;
-        }
+        run.chunk.get_or_insert_with(|| self.first_chunk(run.output.label, true));
     }
 
     /// Answers with the next chunk of the output. After the last of them the output is empty.
@@ -212,21 +198,20 @@ impl<P: Platform> Lane<P> {
 
     /// Answers with the reference of what is not sealed of the output, or with 0 if all is.
     fn finish_run(&mut self, run: &mut Run, reply: &mut Replies) -> Result<Step> {
-        let (label, spilled) = (run.output.label, !run.exports.is_empty());
-        if spilled {
-            let (first, end) = (run.exports.start as i64, run.exports.end as i64);
-            self.audit.record::<P>(Record::Spill, &[(Column::Export, first), (Column::Parts, end - first)]);
+        let (label, spills) = (run.output.label, (self.egress.exports - run.exports) as i64);
+        if spills > 0 {
+            self.audit.record(Record::Spill, &[(Column::Export, run.exports as i64), (Column::Parts, spills)]);
         }
-        let all_sealed = spilled && self.plan.stages[label.stage].sink.is_plain();
+        let all_sealed = spills > 0 && self.plan.stages[label.stage].sink.is_plain();
         let [stage, read, made] =
             [label.stage, self.inputs.name, if all_sealed { SCANNED } else { run.slot }].map(|index| index as i64);
         let fields =
             [(Column::Stage, stage), (Column::Window, label.start), (Column::Read, read), (Column::Array, made)];
-        self.audit.record::<P>(Record::Run, &fields);
+        self.audit.record(Record::Run, &fields);
         if all_sealed {
             return reply.put(&[0; 8]).map(|()| Step::Done);
         }
-        self.table.insert::<P>(run.slot, core::mem::take(&mut run.output));
+        self.table.insert::<P>(run.slot, core::mem::replace(&mut run.output, Entry::new(label)));
         self.answer_with(run.slot, reply)
     }
 }

@@ -2,14 +2,14 @@
 
 use super::chunk::Chunk;
 use super::scan::{SCANNED, Task};
-use super::{Lane, OUTGOING, Replies, Step};
+use super::{Lane, OUTGOING, Replies, Step, buffer};
 use crate::array::row_words;
-use crate::audit::{Column, Note, Record};
-use crate::codec::{Kind, Reader, Writer, ensure, reserve};
-use crate::keys::{self, Id, Key, Wrapped};
-use crate::limits::{CHUNK_BYTES, PACKED_WORDS, TEXT_BYTES};
+use crate::audit::{self, Column, Record};
+use crate::codec::{Kind, Reader, Writer, collect, ensure};
+use crate::keys::{self, Id, Key, Point, Wrapped};
+use crate::limits::{CHUNK_BYTES, PACKED_WORDS};
 use crate::merger::Merger;
-use crate::plan::Plan;
+use crate::outlet::Outlet;
 use crate::table::Label;
 use crate::tape::Flow;
 use crate::{Platform, Refusal, Result};
@@ -22,11 +22,6 @@ pub struct Outflow {
     pub rows: Merger,
     pub stage: usize,
     pub words: usize,
-}
-
-pub struct Export {
-    outflow: Outflow,
-    chunk: Chunk,
 }
 
 pub struct Emit {
@@ -54,9 +49,11 @@ pub struct Sealed {
 }
 
 impl Sealed {
-    pub fn add<P: Platform>(&mut self, document: &[u8]) -> Result<()> {
+    /// Seals the next document of result `number`.
+    pub fn seal<P: Platform>(&mut self, key: &Key, number: u64, document: &mut Writer, clear: usize) -> Result<()> {
+        keys::seal::<P>(key, number, self.count, document, clear)?;
         if P::PROTECTED {
-            self.digest.update(keys::digest(document));
+            self.digest.update(keys::digest(document.written()));
         }
         self.count = self.count.checked_add(1).ok_or(Refusal::Full)?;
         Ok(())
@@ -76,16 +73,12 @@ pub struct Egress {
 }
 
 impl Egress {
-    pub fn new<P: Platform>(lane: &Id, plan: &Plan) -> Result<Self> {
-        let (result_key, mut readers) = (keys::new_key::<P>(), reserve(plan.readers.len())?);
-        for point in &plan.readers {
-            readers.push((Reader::new(&point[1..]).array()?, keys::wrap::<P>(point, keys::RESULT, lane, &result_key)?));
-        }
-        let mut outlets = reserve(plan.outlets.len())?;
-        for outlet in &plan.outlets {
-            let key = keys::new_key::<P>();
-            outlets.push((key.clone(), keys::wrap::<P>(&outlet.key, keys::PARCEL, lane, &key)?));
-        }
+    pub fn new<P: Platform>(lane: &Id, readers: &[Point], outlets: &[Outlet]) -> Result<Self> {
+        let result_key = keys::new_key::<P>();
+        let readers = collect(readers.iter().map(|point| {
+            Ok((Reader::new(&point[1..]).array()?, keys::wrap::<P>(point, keys::RESULT, lane, &result_key)?))
+        }))?;
+        let outlets = collect(outlets.iter().map(|outlet| keys::new_key_for::<P>(&outlet.key, keys::PARCEL, lane)))?;
         Ok(Self { result_key, readers, outlets, exports: 0, results: 0, result: None })
     }
 }
@@ -123,21 +116,20 @@ impl<P: Platform> Lane<P> {
         self.begin_scan();
         let chunk = self.first_chunk(label, packed);
         let fields = [(Column::Read, self.inputs.name as i64), (Column::Export, chunk.origin.1 as i64)];
-        self.audit.record::<P>(Record::Export, &fields);
-        self.task = Some(Task::Export(Export { outflow, chunk }));
+        self.audit.record(Record::Export, &fields);
+        self.task = Some(Task::Export(outflow, chunk));
         self.next(reply)
     }
 
-    pub(super) fn advance_export(&mut self, export: &mut Export, reply: &mut Replies) -> Result<Flow<Step>> {
-        let Export { outflow, chunk } = export;
+    pub(super) fn advance_export(&mut self, out: &mut Outflow, chunk: &mut Chunk, reply: &mut Replies) -> Result<Step> {
         let limit = if self.inputs.name == SCANNED { PACKED_WORDS } else { CHUNK_BYTES / 8 };
-        let (words, last) = match self.gather(outflow, limit) {
+        let (words, last) = match self.gather(out, limit) {
             Ok(gathered) => gathered,
-            Err(wants) => return Ok(Err(wants)),
+            Err(wants) => return self.want(wants, reply),
         };
         (chunk.last, chunk.failure) = (last, self.inputs.failure);
         self.seal_chunk(chunk, words, reply)?;
-        Ok(Ok(if last { Step::Done } else { Step::More }))
+        Ok(if last { Step::Done } else { Step::More })
     }
 
     /// Starts to add arrays of an output stage to the window's result, which `last` completes.
@@ -155,39 +147,36 @@ impl<P: Platform> Lane<P> {
         self.next(reply)
     }
 
-    pub(super) fn advance_emit(&mut self, emit: &mut Emit, reply: &mut Replies) -> Result<Flow<Step>> {
-        let (words, ended, outlet) = match emit.gathered.take() {
-            Some(gathered) => gathered,
-            None => match self.gather(&mut emit.outflow, CHUNK_BYTES / 8) {
-                Ok((words, ended)) => (words, ended, 0),
-                Err(wants) => return Ok(Err(wants)),
-            },
+    pub(super) fn advance_emit(&mut self, emit: &mut Emit, reply: &mut Replies) -> Result<Step> {
+        let gather = || self.gather(&mut emit.outflow, CHUNK_BYTES / 8).map(|(words, ended)| (words, ended, 0));
+        let (words, ended, outlet) = match emit.gathered.take().map_or_else(gather, Ok) {
+            Ok(gathered) => gathered,
+            Err(wants) => return self.want(wants, reply),
         };
         let result = &mut emit.result;
         if outlet < self.plan.outlets.len() {
             emit.gathered = Some((words, ended, outlet + 1));
-            return self.seal_parcel(outlet, words, result, reply).map(|()| Ok(Step::More));
+            return self.seal_parcel(outlet, words, result, reply).map(|()| Step::More);
         }
         self.seal_part(words, result, reply)?;
         if !ended {
-            return Ok(Ok(Step::More));
+            return Ok(Step::More);
         }
         let (number, read, parts) =
             (result.number as i64, self.inputs.name as i64, if emit.last { result.parts.count.into() } else { 0 });
         if emit.last && result.parcels.count > 0 {
-            let count = result.parcels.count.into();
-            let fields = [(Column::Stage, Note::Dispatch as i64), (Column::Number, number), (Column::Inputs, count)];
-            self.audit.record::<P>(Record::Note, &fields).bytes(&result.parcels.digest.finalize_reset());
+            let fields = [audit::DISPATCH, (Column::Number, number), (Column::Inputs, result.parcels.count.into())];
+            self.audit.record(Record::Note, &fields).bytes(&result.parcels.digest.finalize_reset());
         }
         let fields =
             [(Column::Result, number), (Column::Window, result.window), (Column::Read, read), (Column::Parts, parts)];
-        let record = self.audit.record::<P>(Record::Emit, &fields);
+        let record = self.audit.record(Record::Emit, &fields);
         if emit.last {
             record.bytes(&result.parts.digest.finalize_reset());
         } else {
             self.egress.result = Some(result.clone());
         }
-        Ok(Ok(Step::Done))
+        Ok(Step::Done)
     }
 
     fn seal_part(&mut self, words: usize, result: &mut Emission, reply: &mut Replies) -> Result<()> {
@@ -200,7 +189,7 @@ impl<P: Platform> Lane<P> {
             rows.fill(0);
         }
         let readers = if result.parts.count == 0 { &self.egress.readers[..] } else { &[] };
-        let mut part = Writer::document(Kind::Part, &mut cast_slice_mut(document)[TEXT_BYTES..])?;
+        let mut part = Writer::document(Kind::Part, buffer(document))?;
         part.put(&self.id)?.put(&result.number.to_le_bytes())?.put(&result.parts.count.to_le_bytes())?;
         part.put(&(readers.len() as u16).to_le_bytes())?;
         for (hint, wrapped) in readers {
@@ -208,8 +197,7 @@ impl<P: Platform> Lane<P> {
         }
         let clear = part.position();
         failure.write(u64::from(blank) << 32, &mut part)?.put(rows)?;
-        keys::seal::<P>(&self.egress.result_key, result.number, result.parts.count, &mut part, clear)?;
-        result.parts.add::<P>(part.written())?;
+        result.parts.seal::<P>(&self.egress.result_key, result.number, &mut part, clear)?;
         reply.put(part.written())
     }
 }

@@ -6,7 +6,7 @@
 //! again. The host never chooses or learns the row.
 
 use super::{Lane, Replies, Step, buffer, parcel};
-use crate::audit::{Column, Note, Record};
+use crate::audit::{self, Column, Record};
 use crate::codec::{Kind, Reader, ensure};
 use crate::eval::{Registers, VALUE, VectorMut};
 use crate::failure::Failure;
@@ -68,32 +68,20 @@ impl<P: Platform> Lane<P> {
         let flags = usize::from(end) << 1 | usize::from(revision < self.plan.epoch) << 2;
         reply.put(&if end { DUSK } else { watermark }.to_le_bytes())?;
         if from_centre {
-            let (number, sender) = ((Column::Number, sequence as i64), (Column::Sender, index as i64));
-            self.audit
-                .record::<P>(Record::Note, &[(Column::Stage, Note::Origin as i64), number, sender])
-                .bytes(frame.origin);
+            let fields = [audit::ORIGIN, (Column::Number, sequence as i64), (Column::Sender, index as i64)];
+            self.audit.record(Record::Note, &fields).bytes(frame.origin);
         }
 
-        let stages = self.plan.stages.iter().enumerate().skip(first);
+        let (registers, table, store) = (&mut self.registers, &mut self.table, &mut self.store);
+        let (frame, max_delay, stages) = (&frame, source.max_delay, self.plan.stages.iter().enumerate().skip(first));
         for (stage_index, stage) in stages.filter(|(_, stage)| stage.from == From::Source(sender.source)) {
-            let from = progress.row;
-            let mut pass = Pass {
-                frame: &frame,
-                text,
-                window,
-                max_delay: source.max_delay,
-                stage_index,
-                stage,
-                registers: &mut self.registers,
-                table: &mut self.table,
-                store: &mut self.store,
-                touched: [0; ARRAYS / 64],
-            };
+            let (from, touched) = (progress.row, [0; _]);
+            let mut pass = Pass { frame, window, max_delay, stage_index, stage, registers, table, store, touched };
             let step = pass.run::<P>(&mut progress);
             let (finished, touched) = (step == Step::Done, pass.touched);
 
             let mut outputs = slots(touched).map(|slot| {
-                let lead = self.table.get(slot).label.start.wrapping_sub(watermark);
+                let lead = table.get(slot).label.start.wrapping_sub(watermark);
                 [(Column::Array, slot as i64), (Column::Lead, lead)]
             });
             // Most frames have one output, which then needs no item of its own.
@@ -110,10 +98,8 @@ impl<P: Platform> Lane<P> {
                 array,
                 lead,
             ];
-            let record = self
-                .audit
-                .record::<P>(Record::Ingest, &fields[..if first.is_some() { 8 } else { 6 }])
-                .bits(from as u64, if resumed { 16 } else { 0 });
+            let record = self.audit.record(Record::Ingest, &fields[..if first.is_some() { 8 } else { 6 }]);
+            record.bits(from as u64, if resumed { 16 } else { 0 });
             if finished {
                 record.secrets(frame.stamp, frame.rejected, progress.late);
             } else {
@@ -121,12 +107,12 @@ impl<P: Platform> Lane<P> {
             }
             outputs.for_each(|output| _ = record.item(&output));
             if !window.exists() {
-                slots(touched).for_each(|slot| self.table.close(slot)); // each frame is a result of its own
+                slots(touched).for_each(|slot| table.close(slot)); // each frame is a result of its own
             }
 
             for slot in slots(touched) {
-                reply.put(&self.table.get(slot).label.start.to_le_bytes())?;
-                reply.put(&self.table.reference(slot).to_le_bytes())?;
+                reply.put(&table.get(slot).label.start.to_le_bytes())?;
+                reply.put(&table.reference(slot).to_le_bytes())?;
                 if self.plan.version > 1 {
                     reply.put(&(stage_index as u16).to_le_bytes())?;
                 }
@@ -152,7 +138,6 @@ fn slots(set: Slots) -> impl Iterator<Item = usize> {
 /// One pass over a frame.
 struct Pass<'a> {
     frame: &'a Frame<'a>,
-    text: &'a [u8],
     window: Window,
     max_delay: i64,
     stage_index: usize,
@@ -186,7 +171,7 @@ impl Pass<'_> {
             #[cfg(feature = "lua")]
             self.registers.scripts.place(self.window, times, bounds);
 
-            self.registers.evaluate(&self.stage.ops, self.text, &|column, out: &mut VectorMut| match column {
+            self.registers.evaluate(&self.stage.ops, self.frame.text, &|column, out: &mut VectorMut| match column {
                 0 => out.set(times.iter().map(|&time| (time as u64, VALUE))),
                 _ => frame.load(column - 1, first, out),
             });
@@ -233,12 +218,7 @@ impl Pass<'_> {
     }
 
     /// Gives each run of rows in one pane to that pane's array. Fails with the row that did not fit.
-    fn deliver<P: Platform>(
-        &mut self,
-        mut rows: &[u16],
-        times: &[i64],
-        one_pane: bool,
-    ) -> core::result::Result<(), usize> {
+    fn deliver<P: Platform>(&mut self, mut rows: &[u16], times: &[i64], one_pane: bool) -> Result<(), usize> {
         while let Some(first) = rows.first().map(|&row| usize::from(row)) {
             let start = self.window.pane(times[first]);
             let slot = self.open::<P>(start).ok_or(first)?;
@@ -251,11 +231,8 @@ impl Pass<'_> {
                 false => rows.iter().take_while(|&&row| in_run(usize::from(row))).count(),
             };
             entry.failure.add(registers.failure(first));
-            let added = self.stage.sink.add(
-                self.store,
-                &mut entry.array,
-                Rows { registers, text: self.text, chosen: &rows[..run] },
-            );
+            let of_pane = Rows { registers, text: self.frame.text, chosen: &rows[..run] };
+            let added = self.stage.sink.add(self.store, &mut entry.array, of_pane);
             if added < run {
                 return Err(usize::from(rows[added]));
             }

@@ -21,14 +21,14 @@ use crate::codec::{Kind, Reader, Writer, ensure, filled, well_formed};
 use crate::eval::{REGISTER_WORDS, Registers};
 use crate::keys::{Id, Key, Public, Secret};
 use crate::limits::{self, BUFFER_BYTES, TEXT_BYTES};
-use crate::plan::Plan;
+use crate::plan::{Plan, Preamble};
 use crate::platform::{copy_in, random};
 use crate::store::Store;
 use crate::table::Table;
 use crate::{Input, Output, Platform, Refusal, Result};
 use alloc::vec::Vec;
 use bytemuck::cast_slice_mut;
-use core::{marker::PhantomData, ops::Range};
+use core::ops::Range;
 use offers::Offers;
 use reply::{Replies, Step};
 
@@ -72,7 +72,7 @@ pub struct Lane<P: Platform> {
     registers: Registers<'static>,
     /// All that a string in a register can point to: the plan's constants, and then the buffer.
     text: &'static mut [u64],
-    audit: Audit,
+    audit: Audit<P>,
     suspended: Option<ingest::Suspended>,
     egress: egress::Egress,
     import: Option<chunk::Import>,
@@ -83,7 +83,6 @@ pub struct Lane<P: Platform> {
     /// A relay's message in hand: where its topic is, and its size.
     held: Option<(Range<usize>, usize)>,
     deliveries: u64,
-    platform: PhantomData<P>,
 }
 
 // A scan keeps rows in the upper half of the buffer, as words of the lane's text. Between its commands
@@ -129,15 +128,16 @@ impl<P: Platform> Lane<P> {
         #[cfg(feature = "lua")]
         let registers = registers.with_scripts::<P>(preamble.scripts, &plan.stages)?;
 
+        let Preamble { digest, readers, .. } = preamble; // the rest is in the buffer, which the lane start takes
         let id = random::<P, 16>();
         let mut start = Writer::document(Kind::LaneStart, private)?;
-        let audit = Audit::start::<P>(id, &plan.digest, &fleet, &instance, cast_slice_mut(records), &mut start)?;
+        let audit = Audit::start(id, &digest, &fleet, &instance, cast_slice_mut(records), &mut start)?;
         let written = start.position();
         output.write(0, start.written())?;
         let lane = Self {
             id,
             sessions: filled(plan.senders.len(), || None)?,
-            egress: egress::Egress::new::<P>(&id, &plan)?,
+            egress: egress::Egress::new::<P>(&id, &readers, &plan.outlets)?,
             table: Table::new()?,
             store: Store::new::<P>(memory, row, plan.stages.iter().any(|stage| stage.sink.order.columns > 0))?,
             plan,
@@ -153,7 +153,6 @@ impl<P: Platform> Lane<P> {
             cache: Cache::new(cache),
             held: None,
             deliveries: 0,
-            platform: PhantomData,
         };
         Ok((lane, written))
     }
@@ -165,18 +164,19 @@ impl<P: Platform> Lane<P> {
         well_formed(replies.has_room())?;
         let (mut at, mut offers) = (0, Offers::NONE);
         while at < input.size() && replies.has_room() {
-            if self.audit.is_due() {
+            if self.audit.records.is_due() {
                 self.flush(&mut replies)?;
             }
             let mut outcome = self.command(input, &mut at, &mut offers, &mut replies);
             while outcome == Ok(Step::Wants)
-                && let Some(offer) = offers.take(self.inputs.wanted)
+                && let Some(chunk) = offers.take(self.inputs.wanted)
             {
-                replies.taken()?;
-                let copied = copy_in(input, offer.offset, offer.size, buffer(self.text)).map(drop);
-                outcome = copied.and_then(|()| self.supply(offer.size, &mut replies));
+                replies.finish(Ok(Step::Taken))?;
+                let copied = copy_in(input, chunk.start, chunk.len(), buffer(self.text)).map(drop);
+                outcome = copied.and_then(|()| self.supply(chunk.len(), &mut replies));
             }
             if outcome.is_err() {
+                self.abandon_import();
                 self.end_scan();
             }
             replies.finish(outcome)?;
@@ -196,14 +196,14 @@ impl<P: Platform> Lane<P> {
         let document = *at + COMMAND_BYTES;
         *at = document + size;
         if kind == OFFER {
-            return offers.add(&mut arguments, document, size).map(|()| Step::Done);
+            return offers.add(&mut arguments, document..*at).map(|()| Step::Done);
         }
         // Anything else could write over a relay's message.
         self.held.take_if(|_| !matches!(kind, ADMIT | DELIVER) || size > relay::HELD);
         copy_in(input, document, size, buffer(self.text))?;
 
         // Any other command might change an array that is half way in or out.
-        if kind != NEXT && kind != IMPORT {
+        if kind != IMPORT {
             self.abandon_import();
         }
         let goes_on = match self.task {
@@ -250,12 +250,12 @@ impl<P: Platform> Lane<P> {
     fn note(&mut self, record: Record, sender: Option<usize>, arguments: &mut Reader) -> Result<Step> {
         let (id, number): (Id, i64) = (arguments.array()?, arguments.i64()?);
         let fields = [(Column::Number, number), (Column::Sender, sender.unwrap_or(0) as i64)];
-        self.audit.record::<P>(record, &fields[..1 + usize::from(sender.is_some())]).id(&id);
+        self.audit.record(record, &fields[..1 + usize::from(sender.is_some())]).id(&id);
         Ok(Step::Done)
     }
 
     fn settle(&mut self, window: i64) -> Result<Step> {
-        self.audit.record::<P>(Record::Settle, &[(Column::Window, window)]);
+        self.audit.record(Record::Settle, &[(Column::Window, window)]);
         Ok(Step::Done)
     }
 
@@ -269,13 +269,14 @@ impl<P: Platform> Lane<P> {
     fn release(&mut self, reference: u64) -> Result<Step> {
         let slot = self.table.slot(reference)?;
         self.table.remove(slot).release(&mut self.store.arena);
-        self.audit.record::<P>(Record::Release, &[(Column::Array, slot as i64)]);
+        self.audit.record(Record::Release, &[(Column::Array, slot as i64)]);
         Ok(Step::Done)
     }
 
     fn flush(&mut self, reply: &mut Replies) -> Result<Step> {
         if P::PROTECTED {
-            reply.segment(self.audit.cut::<P>(&self.instance, buffer(self.text))?.written())?;
+            reply.put(self.audit.cut(&self.instance, buffer(self.text))?.written())?;
+            reply.finish(Ok(Step::Segment))?;
         }
         Ok(Step::Done)
     }

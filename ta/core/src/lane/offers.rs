@@ -5,29 +5,27 @@ use crate::codec::{Reader, well_formed};
 use crate::limits::{BUFFER_BYTES, OFFERS};
 use crate::tape::Wants;
 use crate::{Refusal, Result};
+use core::ops::Range;
 
-#[derive(Clone, Copy)]
-pub struct Offer {
-    answers: Wants,
-    /// Where the chunk is in the call's input.
-    pub offset: usize,
-    pub size: usize,
+pub struct Offers {
+    /// The want that each answers, and where its chunk is in the call's input.
+    chunks: [Option<(Wants, Range<usize>)>; OFFERS],
+    count: usize,
 }
 
-pub struct Offers([Option<Offer>; OFFERS]);
-
 impl Offers {
-    pub const NONE: Self = Self([None; OFFERS]);
+    pub const NONE: Self = Self { chunks: [const { None }; _], count: 0 };
 
-    pub fn add(&mut self, arguments: &mut Reader, offset: usize, size: usize) -> Result<()> {
+    pub fn add(&mut self, arguments: &mut Reader, chunk: Range<usize>) -> Result<()> {
         let answers = Wants { tape: arguments.u16()?.into(), chunk: arguments.u32()? };
-        well_formed(size <= BUFFER_BYTES / 2)?;
-        *self.0.iter_mut().find(|free| free.is_none()).ok_or(Refusal::Malformed)? =
-            Some(Offer { answers, offset, size });
+        well_formed(chunk.len() <= BUFFER_BYTES / 2)?;
+        *self.chunks.get_mut(self.count).ok_or(Refusal::Malformed)? = Some((answers, chunk));
+        self.count += 1;
         Ok(())
     }
 
-    pub fn take(&mut self, wanted: Option<Wants>) -> Option<Offer> {
-        self.0.iter_mut().find_map(|offer| offer.take_if(|offer| Some(offer.answers) == wanted))
+    pub fn take(&mut self, wanted: Option<Wants>) -> Option<Range<usize>> {
+        let mut offers = self.chunks[..self.count].iter_mut();
+        offers.find_map(|offer| offer.take_if(|(answers, _)| Some(*answers) == wanted)).map(|(_, chunk)| chunk)
     }
 }

@@ -3,11 +3,10 @@
 
 use super::egress::Emission;
 use super::session::Session;
-use super::{Lane, OUTGOING, Replies};
+use super::{Lane, OUTGOING, Replies, buffer};
 use crate::codec::{Kind, Reader, Writer};
 use crate::frame::PARCEL_AT;
 use crate::keys::{self, Id, Secret};
-use crate::limits::TEXT_BYTES;
 use crate::{Platform, Result};
 use bytemuck::cast_slice_mut;
 use core::ops::Range;
@@ -23,14 +22,13 @@ impl<P: Platform> Lane<P> {
     ) -> Result<()> {
         let ((key, wrapped), outlet) = (&self.egress.outlets[outlet], &self.plan.outlets[outlet]);
         let (document, rows) = self.text.split_at_mut(OUTGOING);
-        let mut parcel = Writer::document(Kind::Parcel, &mut cast_slice_mut(document)[TEXT_BYTES..])?;
+        let mut parcel = Writer::document(Kind::Parcel, buffer(document))?;
         parcel.put(&self.id)?.put(&of.number.to_le_bytes())?.put(&of.parcels.count.to_le_bytes())?;
         let clear = parcel.put(&outlet.address)?.put(wrapped)?.position();
         // As in a part, a window that failed keeps the size of its rows. The TA that opens it drops them.
         parcel.put(&[u8::from(self.inputs.failure.step != 0) << u8::from(self.plan.window.exists())])?;
         outlet.write(self.plan.output(), &rows[..words], cast_slice_mut(self.store.row), &mut parcel)?;
-        keys::seal::<P>(key, of.number, of.parcels.count, &mut parcel, clear)?;
-        of.parcels.add::<P>(parcel.written())?;
+        of.parcels.seal::<P>(key, of.number, &mut parcel, clear)?;
         reply.put(parcel.written())
     }
 }

@@ -4,10 +4,10 @@
 //! leave one out. It cannot add one, for a key enters the cache only beside a grant that is in the plan's access list.
 
 use super::{Lane, Replies, Step, buffer, session};
-use crate::audit::{Column, Note, Record};
+use crate::audit::{self, Column, Record};
 use crate::codec::{Kind, Reader, Writer, ensure, well_formed};
 use crate::grant::{self, Grant};
-use crate::keys::{self, Id, Key};
+use crate::keys::{self, Key};
 use crate::limits::{BUFFER_BYTES, MESSAGE_BYTES};
 use crate::platform::random;
 use crate::{Platform, Refusal, Result};
@@ -34,15 +34,9 @@ impl<P: Platform> Lane<P> {
             ensure(keys::digest([grant.key.sign, grant.key.seal].as_flattened()) == schema, Refusal::NotInPlan)?;
             ticket.put(&id)?.put(&key[..])?.put(&run[..16])?.put(started)?;
         } else {
-            let key = keys::new_key::<P>();
+            let (key, wrapped) = keys::new_key_for::<P>(&grant.key.seal, keys::LETTER, &id)?;
             ticket.put(&id)?.put(&key[..])?.put(&[0; 24])?;
-            letter.put(&Kind::Letter.header())?.put(&id)?.put(&keys::wrap::<P>(
-                &grant.key.seal,
-                keys::LETTER,
-                &id,
-                &key,
-            )?)?;
-            self.instance.sign(&mut letter)?;
+            self.instance.sign(letter.put(&Kind::Letter.header())?.put(&id)?.put(&wrapped)?)?;
         }
         keys::seal::<P>(&self.instance.key(keys::TICKET, &digest, &id)?, 0, 0, &mut ticket, TICKET_CLEAR)?;
         reply.put(ticket.written())?;
@@ -67,8 +61,8 @@ impl<P: Platform> Lane<P> {
         let mut entry = Writer::new(entry);
         self.cache.put(handle, entry.put(&key[..])?.put(&run)?.put(started)?.put(&digest)?.put(encoded)?.written())?;
         if grant.publishes {
-            let fields = [(Column::Stage, Note::Publisher as i64), (Column::Inputs, grant.client.len() as i64)];
-            self.audit.record::<P>(Record::Note, &fields).id(&run).bytes(grant.client);
+            let fields = [audit::PUBLISHER, (Column::Inputs, grant.client.len() as i64)];
+            self.audit.record(Record::Note, &fields).id(&run).bytes(grant.client);
         }
         reply.put(&[1]).map(|()| Step::Done)
     }
@@ -86,16 +80,14 @@ impl<P: Platform> Lane<P> {
         let plain = keys::open::<P>(&key, sequence, 0, &mut document[..size], clear)?;
         // Otherwise a plan that was rolled back could give new messages to a subscriber that was removed.
         ensure(revision <= self.plan.revision, Refusal::Outdated)?;
-        let (stamp, run): (_, Id) =
-            (Reader::new(&document[clear..clear + plain]).instant()?, Reader::new(origin).array()?);
+        let (stamp, run) = (Reader::new(&document[clear..][..plain]).instant()?, Reader::new(origin).array()?);
 
         let mut held = Writer::new(held);
-        let topic_end =
-            held.put(&self.plan.revision.to_le_bytes())?.put(origin)?.blob(grant.client)?.position() + clear;
+        held.put(&self.plan.revision.to_le_bytes())?.put(origin)?.blob(grant.client)?;
+        let topic_end = held.position() + clear; // the topic ends the header
         self.held = Some((topic_end - topic_bytes..topic_end, held.put(&document[..clear + plain])?.position()));
-        let fields =
-            [(Column::Stage, Note::Message as i64), (Column::Number, sequence as i64), (Column::Flags, flags.into())];
-        self.audit.record::<P>(Record::Note, &fields).id(&run).secrets(stamp, 0, 0);
+        let fields = [audit::MESSAGE, (Column::Number, sequence as i64), (Column::Flags, flags.into())];
+        self.audit.record(Record::Note, &fields).id(&run).secrets(stamp, 0, 0);
         Ok(Step::Done)
     }
 

@@ -3,8 +3,6 @@
 use crate::{Output, Result, audit, limits};
 
 const HEADER_BYTES: usize = 5;
-const TAKEN: u8 = 0xfe;
-const SEGMENT: u8 = 0xff;
 
 /// The most that one command can write: a segment that was due, word of each offer taken, and a chunk with its header and keys.
 const COMMAND_OUTPUT_BYTES: usize = audit::BUFFER_BYTES + limits::CHUNK_BYTES + (8 << 10);
@@ -19,6 +17,10 @@ pub enum Step {
     /// An ingest has run scripts for long, and goes on when it is repeated.
     #[cfg(feature = "lua")]
     Paused = 11,
+    /// Not a command's reply: the chunk that a scan wanted was on offer.
+    Taken = 0xfe,
+    /// Nor is this, which holds an audit segment.
+    Segment = 0xff,
 }
 
 pub struct Replies<'a> {
@@ -47,21 +49,8 @@ impl<'a> Replies<'a> {
         Ok(())
     }
 
-    pub fn segment(&mut self, segment: &[u8]) -> Result<()> {
-        self.put(segment)?;
-        self.close(SEGMENT)
-    }
-
-    /// Says that the chunk which the answer so far wants was on offer.
-    pub fn taken(&mut self) -> Result<()> {
-        self.close(TAKEN)
-    }
-
     pub fn finish(&mut self, outcome: Result<Step>) -> Result<()> {
-        self.close(outcome.map_or_else(|refusal| refusal as u8, |step| step as u8))
-    }
-
-    fn close(&mut self, status: u8) -> Result<()> {
+        let status = outcome.map_or_else(|refusal| refusal as u8, |step| step as u8);
         let [a, b, c, d] = (self.answer as u32).to_le_bytes();
         self.output.write(self.start, &[status, a, b, c, d])?;
         self.start += HEADER_BYTES + core::mem::take(&mut self.answer);

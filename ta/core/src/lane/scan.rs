@@ -4,7 +4,7 @@
 
 use super::chunk::Chunk;
 use super::compute::Run;
-use super::egress::{Emit, Export};
+use super::egress::{Emit, Outflow};
 use super::{Lane, Replies, Step};
 use crate::arena::GRANULE_WORDS;
 use crate::audit::{Column, Record};
@@ -14,7 +14,7 @@ use crate::limits::{ARRAYS, PACKED_WORDS};
 use crate::merger::Merger;
 use crate::plan::Stages;
 use crate::table::Label;
-use crate::tape::{Flow, Loaded, Place, Room, Tape, Wants};
+use crate::tape::{Loaded, Place, Room, Tape, Wants};
 use crate::{Platform, Refusal, Result};
 use core::ops::Range;
 
@@ -50,7 +50,7 @@ impl Inputs {
 #[allow(clippy::large_enum_variant, reason = "a lane has one, and takes no heap once it is open")]
 pub enum Task {
     Run(Run),
-    Export(Export),
+    Export(Outflow, Chunk),
     Emit(Emit),
 }
 
@@ -85,7 +85,7 @@ impl<P: Platform> Lane<P> {
         let (chunk, rows) = self.open_chunk(size)?;
         well_formed(chunk.packed)?;
         ensure(chunk.index == 0, Refusal::OutOfOrder)?;
-        let largest = self.plan.stages[chunk.label.stage].sink.max_words().max(PACKED_WORDS);
+        let largest = self.plan.stages[chunk.label.stage].sink.max_words.max(PACKED_WORDS);
         let room = self.room(if chunk.last { rows.len() } else { largest })?;
         let loaded = Loaded { origin: chunk.origin, room, ..Loaded::default() };
         self.store.tapes.push(Tape { loaded, ..Tape::new(Place::Sealed { chunk: 0, at: 0 }) });
@@ -134,7 +134,7 @@ impl<P: Platform> Lane<P> {
         let sink = self.plan.sink(stages);
         let in_order = in_order || !alone || sink.tally.is_some();
         if !alone && (sink.grouped || sink.order.limit > 0) {
-            self.inputs.rooms[side] = self.room(sink.max_words())?;
+            self.inputs.rooms[side] = self.room(sink.max_words)?;
         }
         let (sink, store) = (self.plan.sink(stages), &mut self.store);
         for tape in tapes.clone().filter(|_| in_order && sink.order.columns > 0) {
@@ -152,7 +152,7 @@ impl<P: Platform> Lane<P> {
         if self.inputs.name != SCANNED {
             return;
         }
-        let record = self.audit.record::<P>(Record::Scan, &[(Column::Inputs, self.store.tapes.len() as i64)]);
+        let record = self.audit.record(Record::Scan, &[(Column::Inputs, self.store.tapes.len() as i64)]);
         for (index, tape) in self.store.tapes.iter_mut().enumerate() {
             let right = i64::from(index >= self.inputs.lefts);
             let flags = (Column::InputFlags, right | i64::from(tape.is_sealed()) << 1 | i64::from(tape.spent) << 2);
@@ -171,24 +171,23 @@ impl<P: Platform> Lane<P> {
     /// Goes on with the scan until it has a document to give, wants a chunk, or ends.
     pub(super) fn next(&mut self, reply: &mut Replies) -> Result<Step> {
         let mut task = self.task.take().ok_or(Refusal::OutOfOrder)?;
-        let outcome: Result<Flow<Step>> = match &mut task {
+        let outcome = match &mut task {
             Task::Run(run) => self.advance_run(run, reply),
-            Task::Export(export) => self.advance_export(export, reply),
+            Task::Export(outflow, chunk) => self.advance_export(outflow, chunk, reply),
             Task::Emit(emit) => self.advance_emit(emit, reply),
         };
         self.task = Some(task);
-        match outcome? {
-            Ok(Step::Done) => {
-                self.end_scan();
-                Ok(Step::Done)
-            }
-            Ok(step) => Ok(step),
-            Err(wants) => {
-                self.inputs.wanted = Some(wants);
-                reply.put(&(wants.tape as u16).to_le_bytes())?;
-                reply.put(&wants.chunk.to_le_bytes()).map(|()| Step::Wants)
-            }
+        if outcome == Ok(Step::Done) {
+            self.end_scan();
         }
+        outcome
+    }
+
+    /// Answers with the chunk that the scan must be given next.
+    pub(super) fn want(&mut self, wants: Wants, reply: &mut Replies) -> Result<Step> {
+        self.inputs.wanted = Some(wants);
+        reply.put(&(wants.tape as u16).to_le_bytes())?;
+        reply.put(&wants.chunk.to_le_bytes()).map(|()| Step::Wants)
     }
 
     /// Frees all that a scan holds, finished or not.

@@ -35,7 +35,7 @@ impl<P: Platform> Lane<P> {
             (Column::Horizon, horizon),
             (Column::Window, floor),
         ];
-        self.audit.record::<P>(Record::Session, &fields).id(&incarnation).id(&previous);
+        self.audit.record(Record::Session, &fields).id(&incarnation).id(&previous);
         Ok(Step::Done)
     }
 }
