@@ -19,7 +19,7 @@ import (
 func Command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "client",
-		Short: "Make senders and readers",
+		Short: "Make senders, readers, publishers and subscribers",
 		Args:  func(cmd *cobra.Command, args []string) error { return exit.Usage(cobra.NoArgs(cmd, args)) },
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
@@ -36,7 +36,8 @@ func newCommand() *cobra.Command {
 		Long: `New writes a private key to a file that only you can read, and prints a StreamClient with its
 public half. Run it on the device that will send or read: the private key need never leave it.`,
 		Example: `  tidelock client new gateway --send room-temperature@edge-1 > gateway.yaml
-  tidelock client new dashboard --read room-temperature | kubectl apply -f -`,
+  tidelock client new dashboard --read room-temperature | kubectl apply -f -
+  tidelock client new bed-7 --publish 'ward=ward/bed-7/+' --subscribe 'ward=ward/bed-7/alarms/#'`,
 		Args: exit.Args(1, "the client's name"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			r.name = args[0]
@@ -60,7 +61,9 @@ public half. Run it on the device that will send or read: the private key need n
 	cmd.Flags().StringVar(&keyFile, "key", "", "Write the private key to this new `file` (default NAME.key)")
 	cmd.Flags().StringArrayVar(&r.send, "send", nil, "Let the client send to `PIPELINE[/SOURCE]@NODE`; may be repeated")
 	cmd.Flags().StringArrayVar(&r.read, "read", nil, "Let the client read the results of `PIPELINE`; may be repeated")
-	cmd.Flags().StringVarP(&r.namespace, "namespace", "n", "", "The `namespace` of the client and its pipelines (default: wherever it is applied)")
+	cmd.Flags().StringArrayVar(&r.publish, "publish", nil, "Let the client publish through a relay, on the topics of `RELAY=FILTER`; may be repeated")
+	cmd.Flags().StringArrayVar(&r.subscribe, "subscribe", nil, "Let the client subscribe through a relay, to the topics of `RELAY=FILTER`; may be repeated")
+	cmd.Flags().StringVarP(&r.namespace, "namespace", "n", "", "The `namespace` of the client and of its pipelines and relays (default: wherever it is applied)")
 	return cmd
 }
 

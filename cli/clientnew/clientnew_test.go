@@ -26,7 +26,8 @@ func run(args ...string) (string, error) {
 
 func TestNewPrintsThePublicHalfOfAKeyThatItNeverOverwrites(t *testing.T) {
 	t.Chdir(t.TempDir())
-	got, err := run("gateway", "-n", "lab", "--send", "climate@edge.1", "--send", "power/plugs@007", "--read", "no", "--read", "no")
+	got, err := run("gateway", "-n", "lab", "--send", "climate@edge.1", "--send", "power/plugs@007", "--read", "no", "--read", "no",
+		"--publish", "ward=a=b/+", "--publish", "ward=#", "--publish", "ward=#", "--subscribe", "hall=1")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -48,6 +49,11 @@ metadata:
   namespace: lab
 spec:
   publicKey: ` + key.Public().String() + `
+  publish:
+  - relay: ward
+    topics:
+    - a=b/+
+    - '#'
   read:
   - pipeline: "no"
   send:
@@ -56,6 +62,10 @@ spec:
   - node: "007"
     pipeline: power
     source: plugs
+  subscribe:
+  - relay: hall
+    topics:
+    - "1"
 `
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
@@ -70,6 +80,8 @@ func TestAWrongCommandLineMakesNoKey(t *testing.T) {
 		"a node has a name":       {"c --send climate@", "cannot name a node"},
 		"a source has a name":     {"c --send climate/@a", "source's name"},
 		"a reader has no node":    {"c --read climate@a", "all its nodes"},
+		"a filter needs a relay":  {"c --publish ward/bed-7", "RELAY=FILTER"},
+		"a filter is MQTT's":      {"c --subscribe ward=a/#/b", "# only as the last"},
 		"commas do not separate":  {"c --read a,b", "cannot name a pipeline"},
 		"a namespace has no dots": {"c -n a.b", "--namespace"},
 		"the folder must exist":   {"c --key missing/c.key", "missing/c.key"},

@@ -19,13 +19,15 @@ import (
 // The StreamClient's own bounds, checked here so that no key is made for a manifest that cannot be applied.
 const (
 	maxGrants       = 256
+	maxRelays       = 32
 	maxSourceLength = 63
 )
 
 // A request is the command line, as typed.
 type request struct {
-	name, namespace string
-	send, read      []string
+	name, namespace    string
+	send, read         []string
+	publish, subscribe []string
 }
 
 func (r *request) manifest(key wire.Public) ([]byte, error) {
@@ -59,6 +61,12 @@ func (r *request) manifest(key wire.Public) ([]byte, error) {
 			spec.Read = append(spec.Read, grant)
 		}
 	}
+	var errs [2]error
+	spec.Publish, errs[0] = parseRelayGrants("publish", r.publish)
+	spec.Subscribe, errs[1] = parseRelayGrants("subscribe", r.subscribe)
+	if err := cmp.Or(errs[:]...); err != nil {
+		return nil, err
+	}
 	return yaml.Marshal(v1alpha1.StreamClient{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "StreamClient"},
 		ObjectMeta: metav1.ObjectMeta{Name: r.name, Namespace: r.namespace},
@@ -77,6 +85,33 @@ func parseSend(text string) (v1alpha1.SendGrant, error) {
 		return grant, fmt.Errorf("a source's name has 1 to %d characters", maxSourceLength)
 	}
 	return grant, cmp.Or(checkName("pipeline", pipeline), checkName("node", node))
+}
+
+// parseRelayGrants gathers the filters of each relay in one grant.
+func parseRelayGrants(flag string, texts []string) (grants []v1alpha1.RelayGrant, _ error) {
+	for _, text := range texts {
+		relay, filter, named := strings.Cut(text, "=")
+		if !named {
+			return nil, fmt.Errorf("--%s %q: name the relay and a topic filter, as in RELAY=FILTER", flag, text)
+		}
+		if err := checkName("relay", relay); err != nil {
+			return nil, fmt.Errorf("--%s: %w", flag, err)
+		}
+		if err := wire.CheckFilter(filter); err != nil {
+			return nil, fmt.Errorf("--%s %q: the filter %w", flag, text, err)
+		}
+		at := slices.IndexFunc(grants, func(g v1alpha1.RelayGrant) bool { return g.Relay == relay })
+		if at < 0 {
+			at, grants = len(grants), append(grants, v1alpha1.RelayGrant{Relay: relay})
+		}
+		if topic := v1alpha1.TopicFilter(filter); !slices.Contains(grants[at].Topics, topic) {
+			grants[at].Topics = append(grants[at].Topics, topic)
+		}
+		if len(grants) > maxRelays || len(grants[at].Topics) > maxGrants {
+			return nil, fmt.Errorf("--%s takes up to %d filters for each of %d relays", flag, maxGrants, maxRelays)
+		}
+	}
+	return grants, nil
 }
 
 func checkName(of, name string) error {
