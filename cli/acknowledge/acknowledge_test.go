@@ -24,6 +24,13 @@ func TestItAsksOnlyForWhatItShows(t *testing.T) {
 	a.Status.Open, b.Status.Open = viewtest.Open(2, lost, lost, lost, v1alpha1.Finding{Reason: "FrameMissing"}), viewtest.Open(0, lost)
 	a.Status.Open.Findings = slices.Delete(a.Status.Open.Findings, 1, 3)
 	viewtest.Store(t, cluster.Client, a, b, viewtest.Instance(p, "c", "Verified", "Verified"))
+	twin, ward := viewtest.Relay("climate", "Verified"), viewtest.Relay("ward", "Verified")
+	viewtest.Store(t, cluster.Client, twin, ward)
+	for _, relay := range []*v1alpha1.StreamRelay{twin, ward} {
+		i := viewtest.Instance(relay, "a", "Verified", "Verified")
+		i.Status.Open = viewtest.Open(0, v1alpha1.Finding{Reason: "MessagesMissing"})
+		viewtest.Store(t, cluster.Client, i)
+	}
 
 	const first = "climate@a, open findings: 4 (1 incorrect)\n  3. Partial, FramesLost: lost\ufffd[2J\ufffdAcknowledged.\n"
 	for _, test := range []struct {
@@ -35,6 +42,8 @@ func TestItAsksOnlyForWhatItShows(t *testing.T) {
 		{"climate@a --through 4 --note seen", first + "  (1 more, which the status does not list)\n  This leaves 2 open.\nAsked", "{climate.a 4 seen}", 0},
 		{"climate --all", "climate@b, open findings: 1\n", "{climate.a 6 }{climate.b 1 }", 0},
 		{"climate@b --all --timeout 300ms", "stands: check that the operator runs", "{climate.b 1 }", 1},
+		{"relay/climate --all", "relay/climate@a, open findings: 1\n", "{relay.climate.a 1 }", 0},
+		{"ward@a --through 1", "1. Partial, MessagesMissing", "{relay.ward.a 1 }", 0},
 		{"climate@a --through 2", "Nothing of climate@a is left", "", 0},
 		{"climate@c --all", "Nothing of climate@c is left", "", 0},
 		{"climate@a --through 7", "has no finding 7", "", 2},

@@ -39,7 +39,9 @@ prints the findings that it covers, and never covers one that comes later. With 
 nor --all, it only prints them, and exits with 2 if there are any.
 
 An instance stops being Incorrect once all such findings are acknowledged. No result's verdict
-changes, nor any count. The acknowledgement goes into the instance's log, and cannot be undone.`,
+changes, nor any count. The acknowledgement goes into the instance's log, and cannot be undone.
+
+A relay stands wherever a pipeline does, as relay/RELAY, or by its name if no pipeline has that.`,
 		Example: `  tidelock acknowledge room-temperature@edge-1 --through 3 --note "the gateway lost power"
   tidelock acknowledge room-temperature --all`,
 		Args: exit.Args(1, "one of PIPELINE@NODE and PIPELINE"),
@@ -73,7 +75,8 @@ func (o options) run(cmd *cobra.Command, flags *kube.Flags, argument string) err
 		return err
 	}
 	subject.Namespace = namespace
-	objects, now := view.ListAbout(cmd.Context(), cluster, subject), time.Now()
+	subject, objects := explain.Gather(cmd.Context(), cluster, subject, argument)
+	now := time.Now()
 	if objects.Instances == nil {
 		return objects.Err
 	}

@@ -22,10 +22,17 @@ func advise(meaning string, next ...Action) Advice { return Advice{meaning, next
 
 func do(text string) Action { return Action{Text: text} }
 
+// ownAdvice is by the kind of subject. A relay is rolled out as a pipeline is.
+var ownAdvice = map[string]map[string]Advice{
+	kindNode: nodeAdvice, kindPipeline: pipelineAdvice, kindRelay: pipelineAdvice, kindInstance: instanceAdvice, kindResult: resultAdvice,
+}
+
 // adviceFor fills in the subject's names. Nothing that a node or a sender wrote gets into a command.
 func adviceFor(kind, reason string, s view.Subject) Advice {
-	own := map[string]map[string]Advice{kindNode: nodeAdvice, kindPipeline: pipelineAdvice, kindInstance: instanceAdvice, kindResult: resultAdvice}[kind]
-	advice, known := own[reason]
+	advice, known := relayAdviceFor(reason)
+	if !known || !s.IsRelay() || kind == kindNode {
+		advice, known = ownAdvice[kind][reason]
+	}
 	if !known && kind != kindNode {
 		var f findingKind
 		f, known = findingAdvice[reason]
@@ -46,10 +53,10 @@ func adviceFor(kind, reason string, s view.Subject) Advice {
 	if !known {
 		advice = unknownReason
 	}
-	names := strings.NewReplacer("{node}", s.Node, "{pipeline}", s.Pipeline, "{namespace}", s.Namespace)
+	names := strings.NewReplacer("{node}", s.Node, "{pipeline}", s.Pipeline, "{resource}", "stream"+s.Noun(), "{name}", s.Name(), "{namespace}", s.Namespace)
 	filled := Advice{Meaning: advice.Meaning}
 	for _, action := range advice.Next {
-		if kind != kindPipeline || !strings.Contains(action.Command, "{node}") {
+		if kind != kindPipeline && kind != kindRelay || !strings.Contains(action.Command, "{node}") {
 			filled.Next = append(filled.Next, Action{action.Text, names.Replace(action.Command)})
 		}
 	}
@@ -64,15 +71,17 @@ func pods(component string) string {
 }
 
 var (
-	checkAgent     = Action{"Check that the node's agent runs and reaches NATS, and read its log.", pods("agent") + " --field-selector spec.nodeName={node}"}
-	checkVerifier  = Action{"Check that the verifier runs and reaches NATS, and read its log.", pods("verifier")}
-	checkOperator  = Action{"Check that the operator runs and reaches NATS, and read its log.", pods("operator")}
-	explainNode    = Action{"See how the node stands.", "tidelock explain node/{node}"}
-	revoke         = Action{"Treat the node as compromised, and revoke it.", "tidelock node revoke {node}"}
-	resume         = Action{"Resume it when you are ready.", `kubectl patch streampipeline {pipeline} -n {namespace} --type=merge -p '{"spec":{"suspend":false}}'`}
-	exportEvidence = Action{"Save the evidence, which anyone can check with `tidelock verify` and the fleet's public key.", "tidelock evidence export evidence-{node} --pipeline {pipeline} --node {node} -n {namespace}"}
-	editPolicy     = "kubectl edit attestationpolicy default"
-	editPipeline   = "kubectl edit streampipeline {pipeline} -n {namespace}"
+	checkAgent      = Action{"Check that the node's agent runs and reaches NATS, and read its log.", pods("agent") + " --field-selector spec.nodeName={node}"}
+	checkVerifier   = Action{"Check that the verifier runs and reaches NATS, and read its log.", pods("verifier")}
+	checkOperator   = Action{"Check that the operator runs and reaches NATS, and read its log.", pods("operator")}
+	explainNode     = Action{"See how the node stands.", "tidelock explain node/{node}"}
+	revoke          = Action{"Treat the node as compromised, and revoke it.", "tidelock node revoke {node}"}
+	resume          = Action{"Resume it when you are ready.", `kubectl patch {resource} {name} -n {namespace} --type=merge -p '{"spec":{"suspend":false}}'`}
+	exportEvidence  = Action{"Save the evidence, which anyone can check with `tidelock verify` and the fleet's public key.", "tidelock evidence export evidence-{node} --pipeline {pipeline} --node {node} -n {namespace}"}
+	saveExplanation = do("Save this explanation first: revoking a node deletes its instances, with their findings.")
+	listClients     = "kubectl get streamclients -n {namespace}"
+	editPolicy      = "kubectl edit attestationpolicy default"
+	editPipeline    = "kubectl edit {resource} {name} -n {namespace}"
 )
 
 // commonAdvice is for the reasons that any kind can have.

@@ -17,7 +17,7 @@ type findingKind struct {
 
 func incorrect(meaning, expected string) findingKind {
 	return findingKind{verdict: v1alpha1.VerdictIncorrect, expected: expected, Advice: advise(meaning+" An honest node never causes this.",
-		do("Save this explanation first: revoking a node deletes its instances, with their findings."), exportEvidence, revoke,
+		saveExplanation, exportEvidence, revoke,
 		do("Do not use the result, and keep the instance's log in NATS."))}
 }
 
@@ -125,6 +125,19 @@ var findingAdvice = map[string]findingKind{
 	"RolledBack": incorrect("The node went back to an older plan.",
 		"Once the node has run a revision, it runs no older one.",
 	).about(Scope{Window: "any that the older plan computes", Step: "the whole plan", Frames: "any that the older plan takes"}),
+
+	"MessagesMissing": {
+		verdict: v1alpha1.VerdictPartial, expected: "The TA opens every message of a publisher's run.",
+		Advice: advise("Some of a publisher's messages did not reach the TA, or had no grant. No subscriber got them.",
+			Action{"Check that the publisher's StreamClient covers each topic on which it publishes.", listClients},
+			do("Publish at QoS 1, with a broker that keeps its sessions and has room in its queues. If messages still go missing, suspect the broker or the node."),
+			askSubscribers),
+	},
+	"PublisherQuiet": {
+		verdict: v1alpha1.VerdictStale, expected: "A publisher sends a message or a mark within quietAfter, until it closes.",
+		Advice: advise("A publisher has fallen silent without closing. It has died or lost the broker, or the broker or the node is keeping its messages out.",
+			do("Check the publisher that the message names. An interrupt, unlike a kill, lets it close."), askSubscribers),
+	},
 
 	"UpstreamIncorrect": {
 		verdict: v1alpha1.VerdictIncorrect, expected: "Every result that it rests on is correct.", scope: upstreamScope,

@@ -24,5 +24,5 @@ var instanceAdvice = map[string]Advice{
 	"ResultOverdue":      advise("The node is behind, or is holding a result back.", checkAgent, do("Compare the senders' clocks with the centre's.")),
 	"SenderQuiet": advise("Windows wait for every sender. This one has stopped, cannot reach the node, or the node is keeping its frames out.",
 		do("Check the sender that the message names. One with little to say needs `tidelock send --live`."),
-		Action{"If it is gone for good, remove its grant, and windows close without it.", "kubectl get streamclients -n {namespace}"}),
+		Action{"If it is gone for good, remove its grant, and windows close without it.", listClients}),
 }

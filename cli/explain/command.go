@@ -20,18 +20,21 @@ type options struct{ output, window string }
 func Command() *cobra.Command {
 	var o options
 	cmd := &cobra.Command{
-		Use:   "explain PIPELINE | PIPELINE@NODE | node/NODE",
-		Short: "Say why a pipeline, an instance, a result or a node has its verdict, and what to do",
+		Use:   "explain PIPELINE | PIPELINE@NODE | relay/RELAY[@NODE] | node/NODE",
+		Short: "Say why a pipeline, a relay, an instance, a result or a node has its verdict, and what to do",
 		Long: `Explain gives the reason for a verdict, what it means and what to do next. For an instance it
 lists the latest and the open findings, each with its window, step, sender, frames and what was
 expected, and marks the faulty steps. If the reason lies with a pipeline that this one reads,
 it walks back to the node at fault. It exits with 0 whatever the verdict:
-for a test, use status --check.`,
+for a test, use status --check.
+
+A relay's name needs relay/ before it only if a pipeline has the same one.`,
 		Example: `  tidelock explain room-temperature
   tidelock explain room-temperature@edge-1
   tidelock explain room-temperature@edge-1 --window 2026-03-02T09:00:00Z
+  tidelock explain relay/ward@edge-1
   tidelock explain node/edge-1 -o json`,
-		Args: exit.Args(1, "one of PIPELINE, PIPELINE@NODE and node/NODE"),
+		Args: exit.Args(1, "one of PIPELINE, PIPELINE@NODE, relay/RELAY[@NODE] and node/NODE"),
 	}
 	flags := kube.AddFlags(cmd)
 	cmd.Flags().StringVarP(&o.output, "output", "o", "", "Output `format`: json")
@@ -61,6 +64,7 @@ func (o options) run(cmd *cobra.Command, flags *kube.Flags, argument string) err
 	if subject.Pipeline != "" {
 		subject.Namespace = namespace
 	}
+	subject, objects := Gather(cmd.Context(), cluster, subject, argument)
 	explain := func(objects *view.Objects) (*Explanation, error) {
 		now := time.Now()
 		if o.window == "" {
@@ -68,7 +72,6 @@ func (o options) run(cmd *cobra.Command, flags *kube.Flags, argument string) err
 		}
 		return OfResult(objects.View(now), subject, at, now)
 	}
-	objects := view.ListAbout(cmd.Context(), cluster, subject)
 	e, err := explain(objects)
 	if err == nil && len(e.Trail) > 0 { // it leads to other instances, and never out of the namespace
 		objects = view.List(cmd.Context(), cluster, namespace)

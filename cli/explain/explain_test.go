@@ -48,6 +48,12 @@ func TestExplain(t *testing.T) {
 	node := viewtest.Node("edge-1", "Attested", "Attested")
 	node.Status.Evidence = "signer"
 	viewtest.Store(t, cluster.Client, i, viewtest.Instance(p, "edge-2", "Verified", "Verified"), node, viewtest.Node("edge-3", "Waiting", "NotApproved"))
+	twin, ward := viewtest.Relay("climate", "Verified"), viewtest.Relay("ward", "Partial")
+	viewtest.Store(t, cluster.Client, twin, ward)
+	relaying := viewtest.Instance(ward, "edge-2", "Partial", "MessagesMissing")
+	relaying.Status.Findings, relaying.Status.Rows.Read = []v1alpha1.Finding{{Reason: "MessagesMissing", Sender: "bed-7", Frames: "3-4"}}, 90
+	relaying.Status.Open = viewtest.Open(0, relaying.Status.Findings...)
+	viewtest.Store(t, cluster.Client, relaying, viewtest.Instance(twin, "edge-2", "Verified", "Verified"))
 	run := func(args string) (string, error) {
 		var stdout bytes.Buffer
 		cmd := Command()
@@ -79,6 +85,17 @@ func TestExplain(t *testing.T) {
 		{"climate@edge-1 -o json", "\"faulty\": [\n        2,\n        3\n", 0},
 		{"climate@edge-1 --window 2026-03-02T10:04:30+01:00", "on node edge-1 is Incorrect", 0},
 		{"climate@edge-1 --window 2026-03-02T09:05:00Z", "on node edge-1 is Verified", 0},
+		{"relay/climate", "Relay plant/climate is Verified", 0},
+		{"climate@edge-2", "Pipeline plant/climate on node edge-2", 0},
+		{"ward", "tidelock explain relay/ward@edge-2 -n plant", 0},
+		{"ward -o json", `"kind": "Relay"`, 0},
+		{"ward@edge-2", "Publisher:  bed-7\n     Messages:   3-4\n", 0},
+		{"relay/ward@edge-2", "tidelock acknowledge relay/ward@edge-2 -n plant --through 1", 0},
+		{"pipeline/ward", "has no pipeline ward", 2},
+		{"relay/edge-1", "has no relay edge-1", 2},
+		{"relay/", "is none of PIPELINE", 2},
+		{"ward@edge-1", "relay ward has no instance on node edge-1", 2},
+		{"ward@edge-2 --window 2026-03-02T09:05:00Z", "a relay has no windows", 2},
 		{"climate@edge-3", "has no instance on node edge-3", 2},
 		{"climate -n default", "namespace default has no pipeline climate", 2},
 		{"edge-1", "write node/edge-1", 2},

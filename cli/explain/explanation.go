@@ -1,4 +1,4 @@
-// Package explain says why a node, a pipeline, an instance or a result has its verdict, and what to
+// Package explain says why a node, a pipeline, a relay, an instance or a result has its verdict, and what to
 // do about it. It is `tidelock explain`, and what the page of `tidelock web` shows of one subject.
 // It runs on the user's own machine and is trusted.
 package explain
@@ -16,7 +16,7 @@ import (
 
 // An Explanation is the output of `explain -o json`. All of its text is fit for a terminal.
 type Explanation struct {
-	// Kind is Node, Pipeline, Instance or Result.
+	// Kind is Node, Pipeline, Relay, Instance or Result.
 	Kind string `json:"kind"`
 	view.Subject
 	// State is a node's state, or a verdict. A result's is Unknown if the status does not settle it.
@@ -35,7 +35,7 @@ type Explanation struct {
 	// Steps are those of the spec that the instance has, from its sources to its output.
 	Steps   []Step                   `json:"steps,omitempty"`
 	History []v1alpha1.VerdictChange `json:"history,omitempty"`
-	// Groups are a pipeline's or a node's instances, worst first.
+	// Groups are a pipeline's, a relay's or a node's instances, worst first.
 	Groups []Group `json:"groups,omitempty"`
 
 	Outage   *view.Outage `json:"outage,omitempty"`
@@ -67,20 +67,22 @@ type Group struct {
 
 const maxNamed = 8
 
+const pipelinePrefix = "pipeline/"
+
 // Parse reads what Subject.String writes, or a pipeline's bare name.
 func Parse(namespace, text string) (view.Subject, error) {
 	s, names := view.Subject{Namespace: namespace}, []string{}
 	if node, ok := strings.CutPrefix(text, "node/"); ok {
 		s, names = view.Subject{Node: node}, append(names, node)
 	} else {
-		s.Pipeline, s.Node, ok = strings.Cut(strings.TrimPrefix(text, "pipeline/"), "@")
-		if names = append(names, s.Pipeline); ok {
+		s.Pipeline, s.Node, ok = strings.Cut(strings.TrimPrefix(text, pipelinePrefix), "@")
+		if names = append(names, s.Name()); ok {
 			names = append(names, s.Node)
 		}
 	}
 	for _, name := range names {
 		if len(validation.IsDNS1123Subdomain(name)) > 0 {
-			return s, fmt.Errorf("%q is none of PIPELINE, PIPELINE@NODE and node/NODE", text)
+			return s, fmt.Errorf("%q is none of PIPELINE, PIPELINE@NODE, relay/RELAY, relay/RELAY@NODE and node/NODE", text)
 		}
 	}
 	return s, nil
@@ -92,7 +94,7 @@ func Of(v *view.View, s view.Subject, now time.Time) (e *Explanation, err error)
 	case s.Pipeline == "":
 		e, err = ofNode(v, s)
 	case s.Node == "":
-		e, err = ofPipeline(v, s)
+		e, err = ofPipelineOrRelay(v, s)
 	default:
 		e, err = ofInstance(v, s, now)
 	}

@@ -60,13 +60,20 @@ func findingsOf(i *view.Instance, steps []Step) (findings []Finding) {
 
 // findingOf takes one that is not open with no number.
 func findingOf(reported v1alpha1.OpenFinding, i *view.Instance, steps []Step) Finding {
-	known := findingAdvice[adviceKey(reported.Finding)]
+	known, isRelay := findingAdvice[adviceKey(reported.Finding)], i.Subject().IsRelay()
+	if own, has := relayFindings[reported.Reason]; has && isRelay {
+		known = own
+	}
 	f := Finding{
 		Finding: reported.Finding, Verdict: cmp.Or(known.verdict, reported.Verdict), Meaning: known.Meaning, Expected: known.expected,
 		Unnamed: known.unnamed(reported.Finding), Number: reported.Number,
 	}
 	f.Acknowledged = f.Number == 0 && i.Open.Acknowledged > 0 &&
 		(f.Verdict == v1alpha1.VerdictIncorrect || f.Verdict == v1alpha1.VerdictPartial || f.Reason == "Overloaded")
+	if isRelay { // it has no windows or steps, and one computation for ever
+		f.Unnamed = Scope{}
+		return f
+	}
 
 	// A new computation ends Incorrect, and so does acknowledging. An expired status or a silent verifier hides whether it has ended.
 	ended := i.Verdict != v1alpha1.VerdictIncorrect && !i.Expired() && i.Reason != "VerifierSilent" && i.Reason != "NoReport"

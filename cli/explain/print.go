@@ -45,6 +45,10 @@ func (e *Explanation) text() string {
 		line("  %d. %v is %s. %s", n+1, hop.Subject, hop.State, strings.TrimSuffix(hop.Reason+": "+hop.Message, ": "))
 	}
 	field("  ", "So", e.Blame)
+	sender, frames := "Sender", "Frames"
+	if e.IsRelay() {
+		sender, frames = "Publisher", "Messages"
+	}
 	heading("Findings, newest first", len(e.Findings))
 	for n, f := range e.Findings {
 		line("  %d. %s: %s", n+1, f.Reason, f.Message)
@@ -56,8 +60,8 @@ func (e *Explanation) text() string {
 		}
 		field(indent, "Window", f.Unnamed.Window)
 		field(indent, "Step", cmp.Or(f.Step, f.Unnamed.Step))
-		field(indent, "Sender", f.Sender)
-		field(indent, "Frames", cmp.Or(f.Frames, f.Unnamed.Frames))
+		field(indent, sender, f.Sender)
+		field(indent, frames, cmp.Or(f.Frames, f.Unnamed.Frames))
 		field(indent, "Found", view.Stamp(f.At))
 		if f.Number > 0 {
 			field(indent, "Open", fmt.Sprint("yes, as number ", f.Number))
@@ -104,12 +108,17 @@ func (e *Explanation) title() string {
 	switch e.Kind {
 	case kindNode:
 		return "Node " + e.Node
-	case kindPipeline:
-		return fmt.Sprintf("Pipeline %s/%s", e.Namespace, e.Pipeline)
 	case kindResult:
 		return fmt.Sprintf("This result of %s/%s on node %s", e.Namespace, e.Pipeline, e.Node)
 	}
-	return fmt.Sprintf("Pipeline %s/%s on node %s", e.Namespace, e.Pipeline, e.Node)
+	kind := kindPipeline
+	if e.IsRelay() {
+		kind = kindRelay
+	}
+	if e.Kind == kindInstance {
+		return fmt.Sprintf("%s %s/%s on node %s", kind, e.Namespace, e.Name(), e.Node)
+	}
+	return fmt.Sprintf("%s %s/%s", kind, e.Namespace, e.Name())
 }
 
 // blaming lists the numbers of the findings against a step.

@@ -19,6 +19,9 @@ func OfResult(v *view.View, s view.Subject, at, now time.Time) (*Explanation, er
 	if err != nil {
 		return nil, err
 	}
+	if s.IsRelay() {
+		return nil, errors.New("a relay has no windows; leave out --window")
+	}
 	i := v.Instance(s)
 	start, end, err := windowAt(specOf(v, i), at)
 	if err != nil {

@@ -15,6 +15,7 @@ import (
 const (
 	kindNode     = "Node"
 	kindPipeline = "Pipeline"
+	kindRelay    = "Relay"
 	kindInstance = "Instance"
 	kindResult   = "Result"
 )
@@ -37,6 +38,20 @@ func ofNode(v *view.View, s view.Subject) (*Explanation, error) {
 	return e, nil
 }
 
+func ofPipelineOrRelay(v *view.View, s view.Subject) (*Explanation, error) {
+	if s.IsRelay() {
+		return ofRelay(v, s)
+	}
+	return ofPipeline(v, s)
+}
+
+// ofWorkload begins the explanation of either.
+func ofWorkload(kind string, w view.Workload, counts v1alpha1.InstanceCounts) *Explanation {
+	e := &Explanation{Kind: kind, State: string(w.Verdict), Standing: w.Standing, Advice: adviceFor(kind, w.Reason, w.Subject())}
+	e.fact("Nodes", fmt.Sprintf("%d, of which %d are reachable and %d run their plan", counts.Total, counts.Reachable, counts.Running))
+	return e
+}
+
 func ofPipeline(v *view.View, s view.Subject) (*Explanation, error) {
 	p := v.Pipeline(s.Namespace, s.Pipeline)
 	switch {
@@ -46,11 +61,9 @@ func ofPipeline(v *view.View, s view.Subject) (*Explanation, error) {
 		return nil, fmt.Errorf("namespace %s has no pipeline %s; `tidelock status -A` lists them all", s.Namespace, s.Pipeline)
 	}
 	status := p.Object.Status
-	e := &Explanation{Kind: kindPipeline, State: string(p.Verdict), Standing: p.Standing, Advice: adviceFor(kindPipeline, p.Reason, s)}
-	counts := status.Instances
-	e.fact("Nodes", fmt.Sprintf("%d, of which %d are reachable and %d run their plan", counts.Total, counts.Reachable, counts.Running))
+	e := ofWorkload(kindPipeline, p.Workload, status.Instances)
 	if status.Rollout != nil {
-		e.fact("Updated", fmt.Sprintf("%d of %d", status.Rollout.Updated, counts.Total))
+		e.fact("Updated", fmt.Sprintf("%d of %d", status.Rollout.Updated, status.Instances.Total))
 	}
 	e.showLinks(p)
 	e.fact("Results", view.Results(status.Results))
@@ -88,10 +101,10 @@ func (e *Explanation) group(v *view.View, belongs func(*view.Instance) bool) {
 func ofInstance(v *view.View, s view.Subject, now time.Time) (*Explanation, error) {
 	i := v.Instance(s)
 	if i == nil {
-		if _, err := ofPipeline(v, s); err != nil {
+		if _, err := ofPipelineOrRelay(v, s); err != nil {
 			return nil, err
 		}
-		return nil, fmt.Errorf("pipeline %s has no instance on node %s; it gets one if the node is approved and its placement selects it", s.Pipeline, s.Node)
+		return nil, fmt.Errorf("%s %s has no instance on node %s; it gets one if the node is approved and its placement selects it", s.Noun(), s.Name(), s.Node)
 	}
 	e := &Explanation{
 		Kind: kindInstance, State: string(i.Verdict), Standing: i.Standing, Advice: adviceFor(kindInstance, i.Reason, s),
@@ -108,10 +121,11 @@ func ofInstance(v *view.View, s view.Subject, now time.Time) (*Explanation, erro
 		revision += ", which the node has yet to prove that it runs"
 	}
 	e.fact("Revision", revision)
-	e.fact("Partition", view.Partition(i.Worker))
-	e.fact("Results", cmp.Or(view.Results(i.Results), "none"))
-	e.fact("Rows", fmt.Sprintf("%d read, of which %d were late and %d rejected", i.Rows.Read, i.Rows.Late, i.Rows.Rejected))
-	e.fact("Judged up to", view.Stamp(i.Frontier))
+	if s.IsRelay() {
+		e.showMessages(i)
+	} else {
+		e.showRows(i)
+	}
 	e.fact("Counted at", view.Stamp(i.Object.Status.UpdatedAt))
 	e.Findings = findingsOf(i, e.Steps)
 	if key := e.adviceKey(); key != e.Reason {
@@ -121,6 +135,14 @@ func ofInstance(v *view.View, s view.Subject, now time.Time) (*Explanation, erro
 	e.adviseOnFindings(s)
 	e.showOpen(i)
 	return e, nil
+}
+
+// showRows adds the counts of a pipeline's instance.
+func (e *Explanation) showRows(i *view.Instance) {
+	e.fact("Partition", view.Partition(i.Worker))
+	e.fact("Results", cmp.Or(view.Results(i.Results), "none"))
+	e.fact("Rows", fmt.Sprintf("%d read, of which %d were late and %d rejected", i.Rows.Read, i.Rows.Late, i.Rows.Rejected))
+	e.fact("Judged up to", view.Stamp(i.Frontier))
 }
 
 // specOf is nil if the pipeline cannot be read, or is a later one of the same name.

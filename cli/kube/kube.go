@@ -39,13 +39,16 @@ func AddFlags(cmd *cobra.Command) *Flags {
 // Connect returns a client for Tidelock's resources, and the namespace of the flag or the context.
 func (f *Flags) Connect() (c client.Client, namespace string, err error) { return f.connect(nil) }
 
-// ConnectToView is Connect for the four kinds that make the view. It knows where they are, and so asks for no discovery.
+// ConnectToView is Connect for the kinds that make the view. It knows where they are, and so asks for no discovery.
 func (f *Flags) ConnectToView() (c client.WithWatch, namespace string, err error) {
 	mapper := meta.NewDefaultRESTMapper(nil)
 	mapper.Add(v1alpha1.GroupVersion.WithKind("SecureNode"), meta.RESTScopeRoot)
 	mapper.Add(v1alpha1.GroupVersion.WithKind("FleetStatus"), meta.RESTScopeRoot)
 	mapper.Add(v1alpha1.GroupVersion.WithKind("StreamPipeline"), meta.RESTScopeNamespace)
 	mapper.Add(v1alpha1.GroupVersion.WithKind("PipelineInstance"), meta.RESTScopeNamespace)
+	// Add would guess "streamrelaies".
+	resource := v1alpha1.GroupVersion.WithResource
+	mapper.AddSpecific(v1alpha1.GroupVersion.WithKind("StreamRelay"), resource("streamrelays"), resource("streamrelay"), meta.RESTScopeNamespace)
 	return f.connect(mapper)
 }
 

@@ -25,11 +25,11 @@ func Command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show which nodes are attested and which instances are verified",
-		Long: `Status lists the cluster's nodes, and the pipelines and instances of a namespace, worst first.
+		Long: `Status lists the cluster's nodes, and the pipelines, relays and instances of a namespace, worst first.
 A status that the operator has stopped renewing shows as Stale.
 
---check fails for a node that is Refused or Stale, a pipeline that is stalled or runs nowhere, and
-an instance that is not Verified. It passes what is revoked or suspended, nodes that wait for
+--check fails for a node that is Refused or Stale, a pipeline or relay that is stalled or runs nowhere,
+and an instance that is not Verified. It passes what is revoked or suspended, nodes that wait for
 approval, and instances whose first result is not due yet. Open findings are listed, and fail no check.`,
 		Example: `  tidelock status
   tidelock status -A -o json
@@ -38,7 +38,7 @@ approval, and instances whose first result is not due yet. Open findings are lis
 		Args: func(cmd *cobra.Command, args []string) error { return exit.Usage(cobra.NoArgs(cmd, args)) },
 	}
 	flags := kube.AddFlags(cmd)
-	cmd.Flags().BoolVarP(&o.everywhere, "all-namespaces", "A", false, "Show the pipelines of every namespace")
+	cmd.Flags().BoolVarP(&o.everywhere, "all-namespaces", "A", false, "Show the pipelines and relays of every namespace")
 	cmd.Flags().StringVarP(&o.output, "output", "o", "", "Output `format`: json or wide")
 	cmd.Flags().BoolVarP(&o.watch, "watch", "w", false, "Keep showing the status as it changes")
 	cmd.Flags().BoolVar(&o.check, "check", false, "Exit with 1 if something is wrong; with --watch, as soon as it is")

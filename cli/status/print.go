@@ -61,7 +61,9 @@ type column[Row any] struct {
 // tables returns the lines of each table. They show namespaces if the view covers all of them.
 func (l layout) tables(v *view.View) (tables [][]string) {
 	everywhere, noPipelines := v.Namespace == "", "No pipelines."
-	if !everywhere {
+	if len(v.Relays) > 0 {
+		noPipelines = ""
+	} else if !everywhere {
 		noPipelines = fmt.Sprintf("No pipelines in namespace %s. -A shows every namespace.", v.Namespace)
 	}
 	linked := slices.ContainsFunc(v.Pipelines, func(p view.Pipeline) bool { return len(p.Reads) > 0 })
@@ -87,7 +89,7 @@ func (l layout) tables(v *view.View) (tables [][]string) {
 		{"READS", linked, func(p view.Pipeline) any { return view.Links(p.Reads) }},
 		{"WHY", true, func(p view.Pipeline) any { return why(p.Standing, p.Reason == "RolledOut") }},
 	})
-	tables = appendTable(tables, v.Instances, "", []column[view.Instance]{
+	tables = appendTable(tables, instancesOf(v, false), "", []column[view.Instance]{
 		{"NAMESPACE", everywhere, func(i view.Instance) any { return i.Namespace }},
 		{"PIPELINE", true, func(i view.Instance) any { return i.Pipeline }},
 		{"NODE", true, func(i view.Instance) any { return i.Node }},
@@ -102,6 +104,7 @@ func (l layout) tables(v *view.View) (tables [][]string) {
 		{"REJECTED", l.wide, func(i view.Instance) any { return i.Rows.Rejected }},
 		{"WHY", true, func(i view.Instance) any { return why(i.Standing, i.Verdict == v1alpha1.VerdictVerified) }},
 	})
+	tables = append(tables, l.relayTables(v)...)
 	return appendTable(tables, v.WithOpenFindings(), "", []column[view.Instance]{
 		{"NAMESPACE", everywhere, func(i view.Instance) any { return i.Namespace }},
 		{"INSTANCE", true, func(i view.Instance) any { return i.Subject() }},
@@ -109,6 +112,38 @@ func (l layout) tables(v *view.View) (tables [][]string) {
 		{"FOUND", true, func(i view.Instance) any { return l.ago(i.FirstOpen().At) }},
 		{"FIRST TO READ", true, func(i view.Instance) any { return i.FirstOpen().Reason + ": " + i.FirstOpen().Message }},
 	})
+}
+
+func (l layout) relayTables(v *view.View) (tables [][]string) {
+	everywhere := v.Namespace == ""
+	tables = appendTable(tables, v.Relays, "", []column[view.Relay]{
+		{"NAMESPACE", everywhere, func(r view.Relay) any { return r.Namespace }},
+		{"RELAY", true, func(r view.Relay) any { return r.Name }},
+		{"READY", true, func(r view.Relay) any { return r.Ready }},
+		{"VERDICT", true, func(r view.Relay) any { return r.Verdict }},
+		{"TRUST", true, func(r view.Relay) any { return r.Worth() }},
+		{"INSTANCES", true, func(r view.Relay) any { return r.Instances }},
+		{"CLIENTS", true, func(r view.Relay) any { return r.Clients }},
+		{"BROKER", l.wide, func(r view.Relay) any { return r.Broker }},
+		{"WHY", true, func(r view.Relay) any { return why(r.Standing, r.Reason == "RolledOut") }},
+	})
+	return appendTable(tables, instancesOf(v, true), "", []column[view.Instance]{
+		{"NAMESPACE", everywhere, func(i view.Instance) any { return i.Namespace }},
+		{"RELAY", true, func(i view.Instance) any { return i.Subject().Name() }},
+		{"NODE", true, func(i view.Instance) any { return i.Node }},
+		{"VERDICT", true, func(i view.Instance) any { return i.Verdict }},
+		{"TRUST", true, func(i view.Instance) any { return i.Worth() }},
+		{"MESSAGES", true, func(i view.Instance) any { return i.Rows.Read }},
+		{"VERDICTS", true, func(i view.Instance) any { return view.Results(i.Results) }},
+		{"REVISION", l.wide, func(i view.Instance) any { return i.Revision }},
+		{"RUNNING", l.wide, func(i view.Instance) any { return i.RunningRevision }},
+		{"WHY", true, func(i view.Instance) any { return why(i.Standing, i.Verdict == v1alpha1.VerdictVerified) }},
+	})
+}
+
+// instancesOf returns either the relays' or the pipelines'.
+func instancesOf(v *view.View, relays bool) []view.Instance {
+	return slices.DeleteFunc(slices.Clone(v.Instances), func(i view.Instance) bool { return i.Subject().IsRelay() != relays })
 }
 
 // appendTable adds nothing for rows that could not be read.

@@ -59,10 +59,7 @@ func (o *Objects) warnings() (warnings []string) {
 			warnings = append(warnings, kube.Printable(line))
 		}
 	}
-	if o.heartbeatHidden {
-		warnings = append(warnings, "You may not list FleetStatuses, so a stopped operator shows only when each status runs out.")
-	}
-	return warnings
+	return append(warnings, o.hidden...)
 }
 
 // Stamp is how a time prints. It is empty for none.

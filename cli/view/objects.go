@@ -21,12 +21,13 @@ import (
 
 // Objects are the resources at one moment. They are shared, and must not be changed.
 type Objects struct {
-	// Namespace is that of the pipelines and instances, or empty for all.
+	// Namespace is that of the pipelines, relays and instances, or empty for all.
 	Namespace string
 
 	// A kind that has never been read is nil.
 	Nodes     []*v1alpha1.SecureNode
 	Pipelines []*v1alpha1.StreamPipeline
+	Relays    []*v1alpha1.StreamRelay
 	Instances []*v1alpha1.PipelineInstance
 	// Heartbeat is nil if there is none, or it may not be read.
 	Heartbeat *v1alpha1.FleetStatus
@@ -35,12 +36,14 @@ type Objects struct {
 	Err error
 	// lost is set while some of the objects may be out of date.
 	lost error
-	// heartbeatHidden is set if the user may not read the FleetStatus.
-	heartbeatHidden bool
+	// hidden has a warning for each kind that the user may not list, and the view can do without.
+	hidden []string
 }
 
 // Empty reports whether nothing at all could be read.
-func (o *Objects) Empty() bool { return o.Nodes == nil && o.Pipelines == nil && o.Instances == nil }
+func (o *Objects) Empty() bool {
+	return o.Nodes == nil && o.Pipelines == nil && o.Relays == nil && o.Instances == nil
+}
 
 // The kinds, as indexes.
 const (
@@ -48,6 +51,7 @@ const (
 	pipelines
 	instances
 	heartbeats
+	relays
 	kindCount
 )
 
@@ -55,13 +59,16 @@ const (
 type kind struct {
 	plural  string
 	newList func() client.ObjectList
+	// ifHidden is set for a kind that an earlier release's CRDs and roles lack, so that the view must do without. It says at what cost.
+	ifHidden string
 }
 
 var kinds = [kindCount]kind{
-	nodes:      {"SecureNodes", func() client.ObjectList { return new(v1alpha1.SecureNodeList) }},
-	pipelines:  {"StreamPipelines", func() client.ObjectList { return new(v1alpha1.StreamPipelineList) }},
-	instances:  {"PipelineInstances", func() client.ObjectList { return new(v1alpha1.PipelineInstanceList) }},
-	heartbeats: {"FleetStatuses", func() client.ObjectList { return new(v1alpha1.FleetStatusList) }},
+	nodes:      {plural: "SecureNodes", newList: func() client.ObjectList { return new(v1alpha1.SecureNodeList) }},
+	pipelines:  {plural: "StreamPipelines", newList: func() client.ObjectList { return new(v1alpha1.StreamPipelineList) }},
+	instances:  {plural: "PipelineInstances", newList: func() client.ObjectList { return new(v1alpha1.PipelineInstanceList) }},
+	heartbeats: {"FleetStatuses", func() client.ObjectList { return new(v1alpha1.FleetStatusList) }, "a stopped operator shows only when each status runs out"},
+	relays:     {"StreamRelays", func() client.ObjectList { return new(v1alpha1.StreamRelayList) }, "a relay shows only by its instances"},
 }
 
 // A reading is what is known of one kind. With both fields set, the objects are out of date.
@@ -97,7 +104,7 @@ func List(ctx context.Context, cluster client.Reader, namespace string) *Objects
 func ListAbout(ctx context.Context, cluster client.Reader, s Subject) *Objects {
 	only := [kindCount]client.MatchingFields{instances: {}}
 	// A pipeline needs no node but one of its own name, which the user may have meant.
-	only[nodes] = client.MatchingFields{"metadata.name": cmp.Or(s.Node, s.Pipeline)}
+	only[nodes] = client.MatchingFields{"metadata.name": cmp.Or(s.Node, s.Name())}
 	if s.Node != "" {
 		only[instances]["spec.node"] = s.Node
 	}
@@ -122,18 +129,19 @@ func gather(namespace string, readings [kindCount]reading) *Objects {
 		Namespace: namespace,
 		Nodes:     typed[*v1alpha1.SecureNode](readings[nodes]),
 		Pipelines: typed[*v1alpha1.StreamPipeline](readings[pipelines]),
+		Relays:    typed[*v1alpha1.StreamRelay](readings[relays]),
 		Instances: typed[*v1alpha1.PipelineInstance](readings[instances]),
 	}
 	o.Heartbeat, _ = readings[heartbeats].objects[client.ObjectKey{Name: v1alpha1.FleetStatusName}].(*v1alpha1.FleetStatus)
 	for i, r := range readings {
 		switch {
 		case r.err == nil:
-		case r.objects == nil && i != heartbeats:
+		case r.objects == nil && kinds[i].ifHidden == "":
 			if o.Err == nil || !o.Empty() { // when nothing can be read, one error says it all
 				o.Err = errors.Join(o.Err, r.err)
 			}
 		case r.objects == nil && apierrors.IsForbidden(r.err):
-			o.heartbeatHidden = true
+			o.hidden = append(o.hidden, fmt.Sprintf("You may not list %s, so %s.", kinds[i].plural, kinds[i].ifHidden))
 		case r.objects == nil && apierrors.IsNotFound(r.err): // CRDs of an earlier release
 		case o.lost == nil && !o.Empty():
 			o.lost, o.Err = r.err, errors.Join(o.Err, r.err)

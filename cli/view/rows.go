@@ -3,8 +3,6 @@ package view
 import (
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-
 	"tidelock.dev/tidelock/api/v1alpha1"
 	"tidelock.dev/tidelock/cli/kube"
 )
@@ -47,32 +45,6 @@ func luaOf(status *v1alpha1.LuaStatus, n Node) *v1alpha1.LuaStatus {
 		lua.State, lua.Reason, lua.Message = n.State, n.Reason, n.Message
 	}
 	return &lua
-}
-
-func (b belief) pipeline(object *v1alpha1.StreamPipeline) Pipeline {
-	status := object.Status
-	p := Pipeline{
-		Namespace: object.Namespace, Name: object.Name, Instances: status.Instances.Total, Object: object,
-		Ready:     status.ObservedGeneration == object.Generation && meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReady),
-		Stalled:   meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionStalled),
-		Suspended: object.Spec.Suspend, Open: status.Open,
-		Standing: standingOf(status.Progress, v1alpha1.ConditionReady, status.Trust, status.Validity),
-	}
-	p.Unsealed, p.Reads = status.Unsealed, printableLinks(status.Links)
-	if spec := status.LastCompiledSpec; spec != nil {
-		p.Workers = spec.Workers()
-	}
-	p.Halted = p.Stalled && p.Reason == "RolloutHalted"
-	p.Verdict = current(status.Verdict, &p.Standing, b)
-	switch {
-	case p.Stalled || p.Expired():
-		p.Wrong = true
-	case p.Suspended:
-		p.Wrong = faulty(p.Verdict)
-	default: // whether Pending is wrong is for the instances to say
-		p.Wrong = p.Instances == 0 || faulty(p.Verdict) || p.Verdict == v1alpha1.VerdictStale
-	}
-	return p
 }
 
 func (b belief) instance(object *v1alpha1.PipelineInstance) Instance {
@@ -135,13 +107,6 @@ func (n Node) severity() int {
 		return slices.Index(bestNodeFirst, reasonRevoked)
 	}
 	return slices.Index(bestNodeFirst, lastKnown(n.State, n.Standing))
-}
-
-func (p Pipeline) severity() int {
-	if p.Stalled {
-		return p.rank(p.Verdict) + 1
-	}
-	return p.rank(p.Verdict)
 }
 
 func (i Instance) severity() int {

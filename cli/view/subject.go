@@ -10,7 +10,7 @@ import (
 	"tidelock.dev/tidelock/api/v1alpha1"
 )
 
-// A Subject names something that can be explained: a node, a pipeline, or with both an instance.
+// A Subject names something that can be explained: a node, a pipeline, or with both an instance. A relay is the pipeline relay/NAME.
 type Subject struct {
 	Namespace string `json:"namespace,omitempty"`
 	Pipeline  string `json:"pipeline,omitempty"`
@@ -22,10 +22,32 @@ func (s Subject) String() string {
 	switch {
 	case s.Pipeline == "":
 		return "node/" + s.Node
+	case s.Node == "" && s.IsRelay():
+		return s.Pipeline
 	case s.Node == "":
 		return "pipeline/" + s.Pipeline
 	}
 	return s.Pipeline + "@" + s.Node
+}
+
+// IsRelay reports whether the subject is a relay, or one of its instances.
+func (s Subject) IsRelay() bool {
+	_, isRelay := v1alpha1.RelayOf(s.Pipeline)
+	return isRelay
+}
+
+// Name is that of the StreamPipeline or the StreamRelay.
+func (s Subject) Name() string {
+	name, _ := v1alpha1.RelayOf(s.Pipeline)
+	return name
+}
+
+// Noun says which of the two it is.
+func (s Subject) Noun() string {
+	if s.IsRelay() {
+		return "relay"
+	}
+	return "pipeline"
 }
 
 // Command is the command line that explains the subject.
@@ -49,8 +71,8 @@ func (v *View) Worst() *Subject {
 	if len(v.Nodes) > 0 && v.Nodes[0].Wrong {
 		return &Subject{Node: v.Nodes[0].Name}
 	}
-	if len(v.Pipelines) > 0 && v.Pipelines[0].Wrong && (instance == nil || v.Pipelines[0].Stalled) {
-		return &Subject{Namespace: v.Pipelines[0].Namespace, Pipeline: v.Pipelines[0].Name}
+	if all := v.Workloads(); len(all) > 0 && all[0].Wrong && (instance == nil || all[0].Stalled) {
+		return new(all[0].Subject())
 	}
 	return instance
 }
@@ -66,6 +88,12 @@ func (v *View) Node(name string) *Node {
 // Pipeline returns the pipeline of a name, or nil.
 func (v *View) Pipeline(namespace, name string) *Pipeline {
 	return find(v.Pipelines, func(p Pipeline) bool { return p.Namespace == namespace && p.Name == name })
+}
+
+// Relay returns the relay that a subject names, or has an instance of, or nil.
+func (v *View) Relay(s Subject) *Relay {
+	s.Node = ""
+	return find(v.Relays, func(r Relay) bool { return r.Subject() == s })
 }
 
 // Instance returns the instance that a subject names, or nil.

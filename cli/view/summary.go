@@ -17,17 +17,8 @@ func (v *View) summary() string {
 			}
 			return n.word(string(n.State))
 		}),
-		tally("pipeline", v.Pipelines, func(p Pipeline) string {
-			switch {
-			case p.Halted:
-				return "halted"
-			case p.Stalled:
-				return "stalled"
-			case p.Suspended && !p.Wrong:
-				return reasonSuspended
-			}
-			return p.word(string(p.Verdict))
-		}),
+		tally("pipeline", v.Pipelines, Pipeline.state),
+		tally("relay", append([]Relay(nil), v.Relays...), Relay.state), // most fleets have none, and are not told so
 		tally("instance", v.Instances, func(i Instance) string {
 			if i.Reason == reasonSuspended {
 				return reasonSuspended

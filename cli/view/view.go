@@ -19,10 +19,11 @@ const Notice = "Only `hardware` trust protects anything: a `simulated` or `devel
 type View struct {
 	Nodes     []Node     `json:"nodes"`
 	Pipelines []Pipeline `json:"pipelines"`
+	Relays    []Relay    `json:"relays,omitempty"`
 	Instances []Instance `json:"instances"`
 	Notice    string     `json:"notice"`
 
-	// Namespace is that of the pipelines and instances, or empty for all.
+	// Namespace is that of the pipelines, relays and instances, or empty for all.
 	Namespace string `json:"namespace,omitempty"`
 	// OK is what `status --check` tests.
 	OK      bool   `json:"ok"`
@@ -84,27 +85,6 @@ type Node struct {
 	Lua *v1alpha1.LuaStatus `json:"lua,omitempty"`
 }
 
-// A Pipeline is a StreamPipeline. The instances explain its verdict, so its reason is that of its rollout.
-type Pipeline struct {
-	Namespace string           `json:"namespace"`
-	Name      string           `json:"name"`
-	Ready     bool             `json:"ready"`
-	Verdict   v1alpha1.Verdict `json:"verdict"`
-	Standing
-	Instances int32 `json:"instances"`
-	Suspended bool  `json:"suspended,omitempty"`
-	Stalled   bool  `json:"stalled,omitempty"`
-	// Halted is Stalled by a rollout that went wrong.
-	Halted bool `json:"halted,omitempty"`
-	// Open sums up its instances' open findings.
-	Open v1alpha1.OpenCounts `json:"open,omitzero"`
-	// Workers is set if so many nodes share the rows of the pipelines that it Reads.
-	Workers int                   `json:"workers,omitempty"`
-	Reads   []v1alpha1.LinkStatus `json:"reads,omitempty"`
-
-	Object *v1alpha1.StreamPipeline `json:"-"`
-}
-
 // An Instance is a PipelineInstance.
 type Instance struct {
 	Namespace string           `json:"namespace"`
@@ -134,9 +114,8 @@ func (o *Objects) View(now time.Time) *View {
 	v.Nodes = rows(o.Nodes, b.node, func(a, b Node) int {
 		return cmp.Or(b.severity()-a.severity(), cmp.Compare(a.Name, b.Name))
 	})
-	v.Pipelines = rows(o.Pipelines, b.pipeline, func(a, b Pipeline) int {
-		return cmp.Or(b.severity()-a.severity(), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
-	})
+	v.Pipelines = rows(o.Pipelines, b.pipeline, func(a, b Pipeline) int { return a.Compare(b.Workload) })
+	v.Relays = rows(o.Relays, b.relay, func(a, b Relay) int { return a.Compare(b.Workload) })
 	v.Instances = rows(o.Instances, b.instance, func(a, b Instance) int {
 		return cmp.Or(b.severity()-a.severity(),
 			cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Pipeline, b.Pipeline), cmp.Compare(a.Node, b.Node))

@@ -14,7 +14,7 @@ type filter struct {
 	// state is one of worstFirst, or "wrong" for what fails `status --check`.
 	state string
 	trust string
-	// pipeline is NAMESPACE/NAME.
+	// pipeline is NAMESPACE/NAME, or NAMESPACE/relay/NAME.
 	pipeline string
 }
 

@@ -40,6 +40,9 @@ func headlineOf(v *view.View) headline {
 		return fmt.Sprintf("%d instances are", n)
 	}
 
+	workloads := v.Workloads()
+	stalled := slices.IndexFunc(workloads, func(w view.Workload) bool { return w.Stalled })
+
 	h := headline{State: "Stale", Worst: v.Worst(), Open: v.Open}
 	if open := v.WithOpenFindings(); len(open) > 0 {
 		h.OpenAt = new(open[0].Subject())
@@ -51,14 +54,14 @@ func headlineOf(v *view.View) headline {
 		h.State, h.Text = "Incorrect", are(incorrect)+" incorrect"
 	case slices.ContainsFunc(v.Nodes, func(n view.Node) bool { return n.Wrong && n.State == v1alpha1.NodeRefused }):
 		h.State, h.Text = "Refused", "A node is refused"
-	case slices.ContainsFunc(v.Pipelines, func(p view.Pipeline) bool { return p.Stalled }):
-		h.Text = "A pipeline is stalled"
+	case stalled >= 0:
+		h.Text = "A " + workloads[stalled].Subject().Noun() + " is stalled"
 	case wrong > 0:
 		h.State, h.Text = string(v.Instances[0].Verdict), are(wrong)+" not verified"
 	case h.Worst != nil && h.Worst.Pipeline == "":
 		h.Text = "A node is stale"
 	case h.Worst != nil:
-		h.Text = "A pipeline is not verified"
+		h.Text = "A " + h.Worst.Noun() + " is not verified"
 	case !v.OK:
 		h.Text = "Not everything can be read"
 	case verified == 0:

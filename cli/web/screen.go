@@ -3,6 +3,7 @@ package web
 import (
 	"cmp"
 	"net/url"
+	"slices"
 	"strconv"
 	"time"
 
@@ -37,10 +38,17 @@ type screen struct {
 	Missing string `json:"missing,omitempty"`
 }
 
+// A pipelineRow is also a relay's, whose name is then relay/NAME.
 type pipelineRow struct {
 	view.Pipeline
+	Relay *relayPart `json:"relay,omitempty"`
 	// Counts are of its instances, worst first.
 	Counts []count `json:"counts,omitempty"`
+}
+
+type relayPart struct {
+	Broker  string `json:"broker"`
+	Clients int32  `json:"clients"`
 }
 
 type count struct {
@@ -103,13 +111,19 @@ func pipelinesOf(v *view.View) (rows []pipelineRow) {
 		counts[key{i.Namespace, i.Pipeline, i.Verdict}]++
 	}
 	for _, p := range v.Pipelines {
-		row := pipelineRow{Pipeline: p}
+		rows = append(rows, pipelineRow{Pipeline: p})
+	}
+	for _, r := range v.Relays {
+		r.Name = r.Subject().Pipeline
+		rows = append(rows, pipelineRow{Pipeline: view.Pipeline{Workload: r.Workload}, Relay: &relayPart{r.Broker, r.Clients}})
+	}
+	slices.SortFunc(rows, func(a, b pipelineRow) int { return a.Compare(b.Workload) })
+	for i, row := range rows {
 		for _, state := range worstFirst {
-			if n := counts[key{p.Namespace, p.Name, v1alpha1.Verdict(state)}]; n > 0 {
-				row.Counts = append(row.Counts, count{v1alpha1.Verdict(state), n})
+			if n := counts[key{row.Namespace, row.Name, v1alpha1.Verdict(state)}]; n > 0 {
+				rows[i].Counts = append(rows[i].Counts, count{v1alpha1.Verdict(state), n})
 			}
 		}
-		rows = append(rows, row)
 	}
 	return rows
 }

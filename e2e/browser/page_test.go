@@ -21,6 +21,7 @@ import (
 func TestThePage(t *testing.T) {
 	cluster := viewtest.Start(t)
 	t.Run("an offline site", func(t *testing.T) { testAnOfflineSite(t, cluster) })
+	t.Run("a relay", func(t *testing.T) { testARelayWithAPipelinesName(t, cluster) })
 	t.Run("green ends", func(t *testing.T) { testGreenEnds(t, cluster) })
 	t.Run("a finding holds HTML", func(t *testing.T) { testAFindingWithHTML(t, cluster) })
 	t.Run("a thousand nodes", func(t *testing.T) { testAThousandNodes(t, cluster) })

@@ -2,6 +2,7 @@
 package viewtest
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -75,11 +76,21 @@ func Pipeline(name string, verdict v1alpha1.Verdict) *v1alpha1.StreamPipeline {
 	return p
 }
 
-// Instance has had its verdict for two hours. For an API server, store the pipeline first, which gives it its UID.
-func Instance(p *v1alpha1.StreamPipeline, node string, verdict v1alpha1.Verdict, reason string) *v1alpha1.PipelineInstance {
+// Relay is rolled out, with three clients.
+func Relay(name string, verdict v1alpha1.Verdict) *v1alpha1.StreamRelay {
+	r := &v1alpha1.StreamRelay{ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: name}}
+	r.Spec = v1alpha1.StreamRelaySpec{Broker: v1alpha1.RelayBroker{URL: "mqtts://broker.example"}, Topics: []v1alpha1.TopicFilter{"ward/#"}}
+	r.Status = v1alpha1.StreamRelayStatus{
+		WorkloadStatus: Pipeline(name, verdict).WorkloadStatus(), Clients: 3, Grants: 4, RevokeWithin: "1h", LastCompiledSpec: r.Spec.DeepCopy(),
+	}
+	return r
+}
+
+// Instance has had its verdict for two hours. For an API server, store the pipeline or the relay first, which gives it its UID.
+func Instance(p v1alpha1.Workload, node string, verdict v1alpha1.Verdict, reason string) *v1alpha1.PipelineInstance {
 	return &v1alpha1.PipelineInstance{
-		ObjectMeta: metav1.ObjectMeta{Namespace: p.Namespace, Name: p.Name + "." + node},
-		Spec:       v1alpha1.PipelineInstanceSpec{Pipeline: p.Name, PipelineUID: string(p.UID), Node: node, Revision: 1, Epoch: 1},
+		ObjectMeta: metav1.ObjectMeta{Namespace: p.GetNamespace(), Name: strings.ReplaceAll(p.WorkloadName(), "/", ".") + "." + node},
+		Spec:       v1alpha1.PipelineInstanceSpec{Pipeline: p.WorkloadName(), PipelineUID: string(p.GetUID()), Node: node, Revision: 1, Epoch: 1},
 		Status: v1alpha1.PipelineInstanceStatus{
 			Verdict: verdict, Trust: v1alpha1.TrustSimulated, RunningRevision: 1,
 			Validity: ValidFor(time.Hour), Progress: Because(v1alpha1.ConditionVerified, reason, ""),

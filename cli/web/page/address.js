@@ -15,8 +15,11 @@ export function link(changes) {
 // nameOf writes a subject as `tidelock explain` takes it.
 export function nameOf({ pipeline, node }) {
   if (!pipeline) return `node/${node}`;
-  return node ? `${pipeline}@${node}` : `pipeline/${pipeline}`;
+  if (node) return `${pipeline}@${node}`;
+  return isRelay({ pipeline }) ? pipeline : `pipeline/${pipeline}`;
 }
+
+export const isRelay = ({ pipeline }) => pipeline?.startsWith("relay/");
 
 export const linkTo = subject => link({ open: nameOf(subject), namespace: subject.namespace });
 

@@ -1,6 +1,6 @@
 // The panel that shows what `tidelock explain` prints.
 
-import { link, linkTo, nameOf } from "./address.js";
+import { isRelay, link, linkTo, nameOf } from "./address.js";
 import { h } from "./dom.js";
 import { axis, badge, mark, number, period, stamp, timeline, trust } from "./parts.js";
 
@@ -52,6 +52,7 @@ function hop(at) {
 
 function finding(f, e) {
   const state = f.verdict ?? "Pending";
+  const [sender, frames] = isRelay(e) ? ["Publisher", "Messages"] : ["Sender", "Frames"];
   return h("article", { class: "finding", "data-state": state },
     h("p", { class: "standing" }, badge(state, f.reason), f.at && h("time", { class: "quiet" }, stamp(f.at))),
     h("p", { class: "message" }, f.message),
@@ -59,7 +60,7 @@ function finding(f, e) {
     facts([
       ["Expected", f.expected],
       ["Window", f.windowStart && f.windowEnd ? period(f.windowStart, f.windowEnd) : f.unnamed?.window],
-      ["Step", !f.faulty && (f.step ?? f.unnamed?.step)], ["Sender", f.sender], ["Frames", f.frames ?? f.unnamed?.frames],
+      ["Step", !f.faulty && (f.step ?? f.unnamed?.step)], [sender, f.sender], [frames, f.frames ?? f.unnamed?.frames],
       ["Open", f.number ? `yes, as number ${f.number}` : f.acknowledged && "no, it was acknowledged"],
       ["Note", f.earlier && "This is about an earlier computation."],
     ]),

@@ -1,4 +1,4 @@
-// The headline, and the tables of pipelines and instances.
+// The headline, and the tables of pipelines, relays and instances.
 
 import { isOpen, link, linkTo, nameOf } from "./address.js";
 import { h } from "./dom.js";
@@ -38,13 +38,17 @@ const reads = ({ namespace, reads: links, workers }) => links && h("div", { clas
     offline > 0 && h("span", { title: offlineNodes.join(", ") }, ` (${number(offline)} offline)`),
   ]));
 
+const serves = ({ relay }) => relay?.broker && h("div", { class: "quiet" }, `${number(relay.clients)} client${relay.clients === 1 ? "" : "s"} at ${relay.broker}`);
+
+export const pipelinesTitle = screen => screen.pipelines?.some(p => p.relay) ? "Pipelines and relays" : "Pipelines";
+
 export function pipelines(screen) {
   if (!screen.pipelines?.length) {
     return h("p", { class: "empty" }, screen.namespace ? `No pipeline in namespace ${screen.namespace}. tidelock web -A shows every namespace.` : "No pipeline.");
   }
-  return table(["Pipeline", "Verdict", "Rollout", "Trust", "Instances"], screen.pipelines.map(p => {
+  return table([screen.pipelines.some(p => p.relay) ? "Name" : "Pipeline", "Verdict", "Rollout", "Trust", "Instances"], screen.pipelines.map(p => {
     const subject = { namespace: p.namespace, pipeline: p.name };
-    return row(subject, [name(screen, subject, p.name), reads(p)], verdict(p), why(p), trust(p),
+    return row(subject, [name(screen, subject, p.name), reads(p), serves(p)], verdict(p), why(p), trust(p),
       h("span", { class: "counts" }, p.counts?.map(({ verdict, count }) =>
         h("a", { href: link({ pipeline: `${p.namespace}/${p.name}`, state: verdict }), title: verdict, "aria-label": `${count} ${verdict}` },
           badge(verdict, number(count))))));

@@ -4,7 +4,7 @@ import { choices, link } from "./address.js";
 import { fill, h } from "./dom.js";
 import { explanation } from "./explanation.js";
 import { follow } from "./feed.js";
-import { headline, instances, pipelines } from "./fleet.js";
+import { headline, instances, pipelines, pipelinesTitle } from "./fleet.js";
 import { grid, moveFocus } from "./grid.js";
 import { number, stamp } from "./parts.js";
 
@@ -24,6 +24,7 @@ function show(screen) {
   fill($("#clock"), `As of ${stamp(screen.now)}`);
   fill($("#hardware"), !outage && screen.nodes > 0 && `Nodes that have it: ${number(screen.hardware)} of ${number(screen.nodes)}.`);
   fill($("#grid"), grid(screen));
+  fill($("#pipelines-title"), pipelinesTitle(screen));
   fill($("#pipelines"), pipelines(screen));
   fill($("#instances"), instances(screen));
   fill($("#matching"), screen.matching > 0 && `${number(screen.instances.length)} of ${number(screen.matching)}, worst first`);
