@@ -45,6 +45,11 @@ var relayFindings = map[string]findingKind{
 		Advice: advise("The node went back to an older plan, and so to an older access list. An honest node never causes this.",
 			saveExplanation, exportEvidence, revoke, do("Assume that a client which you removed kept its access for the relay's revokeWithin.")),
 	},
+	"RevisionOutdated": {
+		verdict: v1alpha1.VerdictPartial, expected: "The node takes up an access list within quietAfter of being certified for it.",
+		Advice: advise("The node went on relaying under an old access list. A client that you removed may have kept its access, and a new one may have got nothing.",
+			do("If it happens again, suspect the node."), checkAgent),
+	},
 	"Overloaded": {
 		expected: findingAdvice["Overloaded"].expected,
 		Advice: advise("The instance passed a limit of the verifier, which judges no more of its messages.",

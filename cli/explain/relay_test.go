@@ -14,7 +14,8 @@ import (
 func TestAdviceOnARelaySpeaksOfNoPipeline(t *testing.T) {
 	unfit := regexp.MustCompile(`(?i)\b(rows?|windows?|senders?|readers?|frames?|streampipeline)\b|\{[a-z]+\}|does not know`)
 	for _, reason := range strings.Fields(`Verified NoResults NoReport NotCertified NotStarted BrokerUnreachable InstanceFailed Acknowledged Suspended
-		VerifierBehind VerifierSilent CertificateRevoked NodeQuiet EvidenceOverdue SecureMemoryFull DiskFull PublisherQuiet MessagesMissing ResultLate RolledBack Overloaded`) {
+		VerifierBehind VerifierSilent CertificateRevoked NodeQuiet EvidenceOverdue SecureMemoryFull DiskFull PublisherQuiet MessagesMissing ResultLate RolledBack Overloaded
+		RevisionOutdated EvidenceRejected`) {
 		relay := viewtest.Relay("ward", "Stale")
 		i := viewtest.Instance(relay, "edge-1", "Stale", reason)
 		if _, isFinding := findingAdvice[reason]; isFinding {
