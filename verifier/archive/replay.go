@@ -21,7 +21,9 @@ type replay struct {
 	fleet  wire.Public
 	ledger *ledger.Ledger
 	judged map[wire.ResultID]gist
-	until  time.Time
+	// relayed is for a relay, whose verdicts have no result to be known by.
+	relayed map[wire.LogPosition]relayGist
+	until   time.Time
 	// first and last are when the messages so far arrived, and before is how the ledger stood without them.
 	first, last time.Time
 	before      struct {
@@ -37,6 +39,7 @@ type replay struct {
 // newReplay starts from the state in a snapshot, if the instance has one.
 func newReplay(index wire.Archive, archived wire.ArchivedInstance, state []byte) (r *replay, err error) {
 	r = &replay{Audit: Audit{Instance: archived.Instance, Pipeline: archived.Pipeline}, fleet: index.Fleet, judged: map[wire.ResultID]gist{}}
+	r.relayed = map[wire.LogPosition]relayGist{}
 	if index.Range != nil {
 		r.Span, r.until = &Span{Range: *index.Range, Trimmed: index.Trimmed}, index.Range.Until
 	}
@@ -74,14 +77,14 @@ func (r *replay) run(in io.Reader) error {
 			return err
 		}
 		if !header.Verdict {
-			r.judge(message, time.Unix(0, header.ArrivedNanos))
+			r.judge(header.Sequence, message, time.Unix(0, header.ArrivedNanos))
 		} else if err := r.match(message); err != nil {
 			return err
 		}
 	}
 }
 
-func (r *replay) judge(bundle []byte, arrived time.Time) {
+func (r *replay) judge(sequence uint64, bundle []byte, arrived time.Time) {
 	if r.debts == nil && past(r.until, arrived) {
 		r.endRange()
 	}
@@ -95,9 +98,11 @@ func (r *replay) judge(bundle []byte, arrived time.Time) {
 	verdicts := r.ledger.Append(bundle, arrived)
 	counted = counted || r.debts.Left() < owed
 	r.unjudged = r.unjudged || counted && r.ledger.Overloaded()
-	for _, verdict := range verdicts {
+	for i, verdict := range verdicts {
 		if r.Pipeline = verdict.Pipeline; verdict.Result != nil {
 			r.judged[verdict.Result.ResultID] = gistOf(verdict)
+		} else if wire.IsRelay(verdict.Pipeline) {
+			r.relayed[wire.LogPosition{Sequence: sequence, Index: i}] = relayGist{verdict.State, verdict.Rows.Read}
 		}
 		if counted && verdict.Counted() {
 			r.Results.Add(verdict.State)
@@ -135,13 +140,14 @@ func (r *replay) conclude() Audit {
 	return r.Audit
 }
 
-// match holds the centre's verdict on a result against the replay's.
+// match holds the centre's verdict on a result, or on a relay's messages, against the replay's.
 func (r *replay) match(document []byte) error {
 	theirs, err := wire.Open[wire.Verdict](r.fleet, document)
-	if err != nil || theirs.Result == nil {
+	if err != nil {
 		return err
 	}
-	if r.judged[theirs.Result.ResultID] != gistOf(theirs) {
+	if theirs.Result != nil && r.judged[theirs.Result.ResultID] != gistOf(theirs) ||
+		wire.IsRelay(theirs.Pipeline) && r.relayed[theirs.Cause] != (relayGist{theirs.State, theirs.Rows.Read}) {
 		return fmt.Errorf("the centre's verdict %d says %s, and the evidence does not bear that out", theirs.Number, theirs.State)
 	}
 	return nil
@@ -152,6 +158,12 @@ type gist struct {
 	state       wire.State
 	digest      wire.Digest
 	windowStart int64
+}
+
+// A relayGist is the same for a relay. So releases must also agree on which messages of its log bring a verdict.
+type relayGist struct {
+	state    wire.State
+	messages int64
 }
 
 func gistOf(v wire.Verdict) gist {
