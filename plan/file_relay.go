@@ -33,14 +33,23 @@ func Kinds(data []byte) (pipeline, relay bool) {
 // CompileRelayFile is CompileFile for the one StreamRelay in a file, with the file's StreamClients.
 // A grant that the operator would leave out is an error here.
 func CompileRelayFile(filename string, data []byte) (*RelayFile, error) {
-	file, line, err := compileRelayFile(data)
+	return compileNamedRelayFile(filename, data, false)
+}
+
+// CompileRelayTrial is CompileRelayFile for a file whose clients may leave out their publicKey. Their Key is then zero.
+func CompileRelayTrial(filename string, data []byte) (*RelayFile, error) {
+	return compileNamedRelayFile(filename, data, true)
+}
+
+func compileNamedRelayFile(filename string, data []byte, trial bool) (*RelayFile, error) {
+	file, line, err := compileRelayFile(data, trial)
 	if err != nil {
 		return nil, fmt.Errorf("%s:%d: %w", filename, line, err)
 	}
 	return file, nil
 }
 
-func compileRelayFile(data []byte) (_ *RelayFile, line int, _ error) {
+func compileRelayFile(data []byte, trial bool) (_ *RelayFile, line int, _ error) {
 	lines, documents, line, err := readDocuments(data)
 	if err != nil {
 		return nil, line, err
@@ -63,7 +72,7 @@ func compileRelayFile(data []byte) (_ *RelayFile, line int, _ error) {
 
 	file, named, values := &RelayFile{Program: compiled.Program}, map[string]*clientEntry{}, 0
 	for _, document := range ofKind(documents, clientKind) {
-		e, client, err := decodeClient(lines, document, &compiled.Manifest)
+		e, client, err := decodeClient(lines, document, &compiled.Manifest, trial)
 		if err != nil {
 			return nil, e.lineOf(err), err
 		}
@@ -88,7 +97,7 @@ func compileRelayFile(data []byte) (_ *RelayFile, line int, _ error) {
 type clientEntry = entry[v1alpha1.StreamClientSpec]
 
 // decodeClient also checks what the API server would.
-func decodeClient(lines []string, document *yaml.Node, relay *wire.Manifest) (*clientEntry, Client, error) {
+func decodeClient(lines []string, document *yaml.Node, relay *wire.Manifest, trial bool) (*clientEntry, Client, error) {
 	e, err := decodeEntry[v1alpha1.StreamClientSpec](lines, document)
 	if err != nil {
 		return e, Client{}, err
@@ -97,7 +106,7 @@ func decodeClient(lines []string, document *yaml.Node, relay *wire.Manifest) (*c
 		return e, Client{}, path("metadata.namespace").errorf("is %s, and a client must be in its relay's, which is %s", e.Metadata.Namespace, relay.Namespace)
 	}
 	key, err := wire.ParsePublic(e.Spec.PublicKey)
-	if err != nil {
+	if err != nil && (!trial || e.Spec.PublicKey != "") {
 		return e, Client{}, path("spec.publicKey").errorf("%v", err)
 	}
 	return e, Client{e.Metadata.Name, key, &e.Spec}, checkRelayGrants(&e.Spec, relay.Name)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -14,6 +13,7 @@ import (
 	"tidelock.dev/tidelock/cli/check"
 	"tidelock.dev/tidelock/cli/exit"
 	"tidelock.dev/tidelock/cli/feed"
+	"tidelock.dev/tidelock/cli/outputs"
 	"tidelock.dev/tidelock/cli/rows"
 	agent "tidelock.dev/tidelock/node-agent"
 	"tidelock.dev/tidelock/wire"
@@ -21,10 +21,11 @@ import (
 
 type options struct {
 	agent.TEEOptions
-	inputs                            []string
-	output, report, evidence, rejects string
-	batchRows                         int
-	live, budgetGiven                 bool
+	inputs            []string
+	output, rejects   string
+	outputs           outputs.Files
+	batchRows         int
+	live, budgetGiven bool
 }
 
 // Command returns the run command.
@@ -63,8 +64,7 @@ and with 2 for a wrong pipeline, flag or input.`,
 	flags := command.Flags()
 	flags.StringArrayVarP(&o.inputs, "input", "i", nil, "a `[SOURCE=]FILE` of rows, or - for standard input; repeat it for each source, and for more senders")
 	flags.StringVarP(&o.output, "output", "o", "table", rows.Usage)
-	flags.StringVar(&o.report, "report", "", "write the counts of rows and verdicts to this `file` as JSON")
-	flags.StringVar(&o.evidence, "evidence", "", "save the evidence in this `folder`, for tidelock verify")
+	o.outputs.AddFlags(flags, "rows")
 	flags.StringVar(&o.rejects, "rejects", "", feed.RejectsUsage)
 	flags.IntVar(&o.batchRows, "batch-rows", wire.MaxFrameRows, "the most rows in a frame")
 	flags.BoolVar(&o.live, "live", false, "close windows by the clock while no rows come")
@@ -85,7 +85,9 @@ func (j *job) prepare(pipeline string, stdin io.Reader, stdout io.Writer) (err e
 		return exit.Usagef("--batch-rows %d: it must be at least 1", j.batchRows)
 	}
 	if len(j.inputs) == 0 && pipeline != "-" {
-		if compiled, err := check.Load(pipeline, stdin); err == nil && compiled.Manifest.Unsealed() {
+		if compiled, err := check.Load(pipeline, stdin); errors.Is(err, check.ErrRelay) {
+			return err
+		} else if err == nil && compiled.Manifest.Unsealed() {
 			return exit.Usagef("run does not subscribe; give --input a file of the messages, or pipe them in: mosquitto_sub -v -R -t TOPIC | tidelock run %s --input - --live", pipeline)
 		}
 	}
@@ -128,21 +130,11 @@ func (j *job) chooseBudget() error {
 }
 
 func (j *job) openOutputs(read []string) (err error) {
-	if err := errors.Join(feed.Apart("--report", j.report, read...), feed.Apart("--rejects", j.rejects, read...)); err != nil {
+	if err := feed.Apart("--rejects", j.rejects, read...); err != nil {
 		return err
 	}
-	if j.evidence != "" {
-		if err := os.MkdirAll(j.evidence, 0o755); err != nil {
-			return exit.Usagef("--evidence: %w", err)
-		}
-		if entries, err := os.ReadDir(j.evidence); err != nil || len(entries) > 0 {
-			return exit.Usage(errors.Join(fmt.Errorf("--evidence %s: the folder must be new or empty, so that no evidence is overwritten", j.evidence), err))
-		}
-	}
-	if j.report != "" {
-		if j.reportFile, err = os.Create(j.report); err != nil {
-			return exit.Usagef("--report: %w", err)
-		}
+	if err := j.outputs.Open(read...); err != nil {
+		return err
 	}
 	j.rejectsFile, err = feed.CreateRejects(j.rejects)
 	return err

@@ -2,11 +2,9 @@ package run
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"time"
 
 	"tidelock.dev/tidelock/cli/feed"
@@ -31,7 +29,6 @@ type job struct {
 	pacer       *pacer
 	printer     *rows.Printer
 	screen      *screen
-	reportFile  *os.File
 	rejectsFile *feed.Rejects
 	summary     summary
 }
@@ -57,12 +54,7 @@ func (j *job) run(ctx context.Context) error {
 	if j.summary.Seconds = time.Since(started).Seconds(); err != nil {
 		j.summary.Error = err.Error()
 	}
-	if j.reportFile != nil {
-		encoder := json.NewEncoder(j.reportFile)
-		encoder.SetIndent("", "  ")
-		err = errors.Join(err, encoder.Encode(j.summary))
-	}
-	if err != nil {
+	if err := errors.Join(err, j.outputs.Report(j.summary)); err != nil {
 		return err
 	}
 
@@ -97,8 +89,8 @@ func (j *job) drive(ctx context.Context) (err error) {
 	} else if err != nil {
 		return err
 	}
-	if j.evidence != "" {
-		err = errors.Join(err, archive.Save(ctx, fleet.Bus, fleet.Key, j.evidence, fleet.Instances()...))
+	if j.outputs.Evidence != "" {
+		err = errors.Join(err, archive.Save(ctx, fleet.Bus, fleet.Key, j.outputs.Evidence, fleet.Instances()...))
 	}
 	return err
 }
@@ -177,12 +169,9 @@ func (j *job) progress() string {
 }
 
 func (j *job) close() error {
-	errs := []error{j.rejectsFile.Close()}
+	errs := []error{j.rejectsFile.Close(), j.outputs.Close()}
 	for _, in := range j.files {
 		errs = append(errs, in.Close())
-	}
-	if j.reportFile != nil {
-		errs = append(errs, j.reportFile.Close())
 	}
 	return errors.Join(errs...)
 }
