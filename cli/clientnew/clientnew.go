@@ -47,7 +47,7 @@ public half. Run it on the device that will send or read: the private key need n
 				return exit.Usage(err)
 			}
 			path := cmp.Or(keyFile, r.name+".key")
-			if err := save(path, key); err != nil {
+			if err := Save(path, key); err != nil {
 				return err
 			}
 			if _, err := cmd.OutOrStdout().Write(manifest); err != nil {
@@ -67,7 +67,8 @@ public half. Run it on the device that will send or read: the private key need n
 	return cmd
 }
 
-func save(path string, key *wire.Secret) error {
+// Save writes a private key to a new file that only its owner can read.
+func Save(path string, key *wire.Secret) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if errors.Is(err, fs.ErrExist) {
 		return exit.Usagef("%q exists, and a key is never overwritten: choose another file with --key", path)

@@ -1,4 +1,4 @@
-// Package identity holds the flags with which `send` and `watch` say who they are and whom they trust.
+// Package identity holds the flags with which a client, such as `send` or `watch`, says who it is and whom it trusts.
 package identity
 
 import (
@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"tidelock.dev/tidelock/cli/exit"
 	"tidelock.dev/tidelock/wire"
@@ -22,9 +23,19 @@ type Flags struct {
 
 // Add registers the flags.
 func (f *Flags) Add(flags *pflag.FlagSet) {
+	f.addKeys(flags)
+	flags.StringVarP(&f.namespace, "namespace", "n", "default", "the pipeline's namespace")
+}
+
+// AddForRelay is Add without -n, which to users of mosquitto_pub is an empty message.
+func (f *Flags) AddForRelay(flags *pflag.FlagSet) {
+	f.addKeys(flags)
+	flags.StringVar(&f.namespace, "namespace", "default", "the relay's namespace")
+}
+
+func (f *Flags) addKeys(flags *pflag.FlagSet) {
 	flags.StringVar(&f.KeyFile, "key", "", "the `file` that tidelock client new made (required)")
 	flags.StringVar(&f.fleet, "fleet-key", "", "the fleet's public `key`, or a file that holds it (default $TIDELOCK_FLEET_KEY)")
-	flags.StringVarP(&f.namespace, "namespace", "n", "default", "the pipeline's namespace")
 }
 
 // Keys loads the client's key and the fleet's.
@@ -51,4 +62,13 @@ func (f *Flags) Pipeline(argument string) string {
 		return argument
 	}
 	return f.namespace + "/" + argument
+}
+
+// RelayNamed is Pipeline for a relay, which may also be written as the views write it.
+func (f *Flags) RelayNamed(argument string) (string, error) {
+	namespace, name, _ := strings.Cut(f.Pipeline(strings.TrimPrefix(argument, wire.RelayPrefix)), "/")
+	if name = strings.TrimPrefix(name, wire.RelayPrefix); len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return "", exit.Usagef("%q in namespace %q cannot name a relay; a topic goes in -t", name, namespace)
+	}
+	return namespace + "/" + name, nil
 }

@@ -1,5 +1,5 @@
 // Package local runs a small fleet in this process: NATS, the verifier and the agents are the
-// very ones that a cluster runs. Only the operator's part is played here, with a fleet key made for the run.
+// very ones that a cluster runs. Only the operator's part is played here, with a fleet key of its own.
 package local
 
 import (
@@ -80,9 +80,16 @@ func Start(ctx context.Context, compiled *plan.Compiled, senders []Sender, optio
 func StartWith(ctx context.Context, compiled *plan.Compiled, senders []Sender, options Options, log *slog.Logger, serve func(*Fleet, agent.Config) error) (*Fleet, error) {
 	keepFreedFrames()
 	ballast()
-	f := &Fleet{Key: wire.NewSecret(), Instance: wire.Instance{UID: rand.Text(), Node: nodeName}}
-	f.Context, f.fail = context.WithCancelCause(ctx)
-	node, err := f.prepare(compiled, senders, options, log)
+	f := newFleet(ctx, wire.NewSecret(), rand.Text())
+	node, err := f.prepare(options, log)
+	if err == nil {
+		leaveRoomForLua(&node, compiled, options)
+		f.Reader = client.ReaderConfig{Bus: f.Bus, Pipeline: compiled.Manifest.Pipeline(), Fleet: f.Key.Public(), Key: wire.NewSecret()}
+		err = f.hire(node, options)
+	}
+	if err == nil {
+		err = f.place(compiled, senders)
+	}
 	if err == nil {
 		err = serve(f, node)
 	}
@@ -92,7 +99,14 @@ func StartWith(ctx context.Context, compiled *plan.Compiled, senders []Sender, o
 	return f, nil
 }
 
-func (f *Fleet) prepare(compiled *plan.Compiled, senders []Sender, options Options, log *slog.Logger) (node agent.Config, err error) {
+func newFleet(ctx context.Context, key *wire.Secret, uid string) *Fleet {
+	f := &Fleet{Key: key, Instance: wire.Instance{UID: uid, Node: nodeName}}
+	f.Context, f.fail = context.WithCancelCause(ctx)
+	return f
+}
+
+// prepare starts NATS, and returns all that an agent needs but a device and a router.
+func (f *Fleet) prepare(options Options, log *slog.Logger) (node agent.Config, err error) {
 	if f.folder, err = os.MkdirTemp("", "tidelock-"); err != nil {
 		return node, err
 	}
@@ -101,16 +115,9 @@ func (f *Fleet) prepare(compiled *plan.Compiled, senders []Sender, options Optio
 	if node.Resources, err = options.Resources(); err != nil {
 		return node, err
 	}
-	leaveRoomForLua(&node, compiled, options)
-	if err := f.startNATS(); err != nil {
-		return node, err
-	}
+	err = f.startNATS()
 	node.Bus, node.LuaOnDemand = f.Bus, true
-	f.Reader = client.ReaderConfig{Bus: f.Bus, Pipeline: compiled.Manifest.Pipeline(), Fleet: f.Key.Public(), Key: wire.NewSecret()}
-	if err := f.hire(node, options); err != nil {
-		return node, err
-	}
-	return node, f.place(compiled, senders)
+	return node, err
 }
 
 // Listen opens the node's port, and tells the senders of it. The caller must Serve the router.
@@ -125,13 +132,23 @@ func (f *Fleet) Listen() (*ingress.Router, error) {
 	return router, nil
 }
 
-// serveAll admits the node, and runs its agent and the verifier.
-func (f *Fleet) serveAll(node agent.Config, flavour wire.Flavour, options Options) (err error) {
-	var device wire.Public
-	if node.Device, device, err = options.Device(f.folder, node.Fleet); err != nil {
+// serveAll runs a pipeline's agents and the verifier.
+func (f *Fleet) serveAll(node agent.Config, flavour wire.Flavour, options Options) error {
+	if err := f.serveCentre(&node, f.folder, flavour, options); err != nil {
 		return err
 	}
-	if err := errors.Join(f.admit(node, device, options.Backend, flavour), f.serveWorkers(options.Backend)); err != nil {
+	f.Go(f.guardVerifier)
+	f.Go(func() error { return agent.Run(f.Context, node) })
+	return node.Router.Await(f.Context, f.UID) // a sender that knocked sooner would back off
+}
+
+// serveCentre runs all but the first node's agent, and completes that one's Config. A simulated device keeps its secret in deviceDir.
+func (f *Fleet) serveCentre(node *agent.Config, deviceDir string, flavour wire.Flavour, options Options) (err error) {
+	var device wire.Public
+	if node.Device, device, err = options.Device(deviceDir, node.Fleet); err != nil {
+		return err
+	}
+	if err := errors.Join(f.admit(*node, device, options.Backend, flavour), f.serveWorkers(options.Backend)); err != nil {
 		return err
 	}
 	if options.Through != nil {
@@ -141,9 +158,7 @@ func (f *Fleet) serveAll(node agent.Config, flavour wire.Flavour, options Option
 		return err
 	}
 	f.Go(func() error { return verifier.Run(f.Context, f.Bus, f.Key, node.Log) })
-	f.Go(f.guardVerifier)
-	f.Go(func() error { return agent.Run(f.Context, node) })
-	return node.Router.Await(f.Context, f.UID) // a sender that knocked sooner would back off
+	return nil
 }
 
 // startNATS opens no port: its one client is in this process.

@@ -23,6 +23,7 @@ import (
 	"tidelock.dev/tidelock/cli/explain"
 	"tidelock.dev/tidelock/cli/forward"
 	"tidelock.dev/tidelock/cli/node"
+	"tidelock.dev/tidelock/cli/relay"
 	"tidelock.dev/tidelock/cli/rows"
 	"tidelock.dev/tidelock/cli/run"
 	"tidelock.dev/tidelock/cli/send"
@@ -70,7 +71,7 @@ func newRoot() *cobra.Command {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl tidelock"}
 	}
 	root.AddCommand(
-		draft.Command(), run.Command(), check.Command(), clientnew.Command(), send.Command(), watch.Command(), forward.Command(),
+		draft.Command(), run.Command(), check.Command(), clientnew.Command(), send.Command(), watch.Command(), forward.Command(), relay.Command(),
 		status.Command(), explain.Command(), acknowledge.Command(), web.Command(), node.Command(), evidence.Command(), verify.Command(), bench.Command(),
 	)
 	return root

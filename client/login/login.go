@@ -46,6 +46,27 @@ func (l *Login) FromEnvironment(prefix string) error {
 	return nil
 }
 
+// SetPassword gives the password itself, for a login that has no file for it.
+func (l *Login) SetPassword(password string) { l.password = password }
+
+// Save makes a folder from which InFolder returns the same login. It links to the files, and copies none.
+func (l *Login) Save(folder string) error {
+	errs := []error{os.MkdirAll(folder, 0o700)}
+	for name, file := range map[string]string{"password": l.passwordFile, "ca.crt": l.caFile, "tls.crt": l.certFile, "tls.key": l.keyFile} {
+		if file != "" {
+			target, err := filepath.Abs(file)
+			errs = append(errs, err, os.Symlink(target, filepath.Join(folder, name)))
+		}
+	}
+	if l.Username != "" {
+		errs = append(errs, os.WriteFile(filepath.Join(folder, "username"), []byte(l.Username), 0o600))
+	}
+	if l.password != "" && l.passwordFile == "" {
+		errs = append(errs, os.WriteFile(filepath.Join(folder, "password"), []byte(l.password), 0o600))
+	}
+	return errors.Join(errs...)
+}
+
 // InFolder returns the login made of whichever a folder has of username, password, ca.crt, tls.crt and tls.key.
 func InFolder(folder string) (l Login, err error) {
 	present := func(name string) string {

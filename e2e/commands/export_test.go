@@ -47,17 +47,21 @@ func exporting(d desk) (f *local.Fleet, export, started, firstResult string) {
 		}
 		return sender.Close(ctx)
 	}, func(*client.Result) error { results <- struct{}{}; return nil }))
+	return f, serveExports(d, f), started, firstResult
+}
 
+// serveExports returns the start of an export's command line.
+func serveExports(d desk, f *local.Fleet) string {
 	listener, err := archive.Listen("127.0.0.1:0")
 	d.check(err)
 	var serving sync.WaitGroup
 	d.Cleanup(serving.Wait)
 	serving.Go(func() {
-		if err := (&archive.Server{Bus: f.Bus, Fleet: f.Key, Log: quiet}).Serve(d.Context(), listener); err != nil {
+		if err := (&archive.Server{Bus: f.Bus, Fleet: f.Key, Log: slog.New(slog.DiscardHandler)}).Serve(d.Context(), listener); err != nil {
 			d.Error(err)
 		}
 	})
-	return f, "evidence export --verifier " + listener.Addr().String() + " ", started, firstResult
+	return "evidence export --verifier " + listener.Addr().String() + " "
 }
 
 func TestAnExportVerifiesAndHoldsNoRow(t *testing.T) {

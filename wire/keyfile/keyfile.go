@@ -2,6 +2,7 @@
 package keyfile
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -17,6 +18,9 @@ import (
 
 const maxBytes = 4096
 
+// ErrPEM is wrapped by Secret's error for a file that is meant for TLS.
+var ErrPEM = errors.New("this is a PEM file, and not a private key of tidelock client new")
+
 // Secret reads a private key from a file.
 func Secret(path string) (*wire.Secret, error) {
 	text, err := read(path)
@@ -24,6 +28,9 @@ func Secret(path string) (*wire.Secret, error) {
 		return nil, err
 	}
 	secret, err := wire.ParseSecret(text)
+	if bytes.Contains(text, []byte("-----BEGIN ")) {
+		err = ErrPEM
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
