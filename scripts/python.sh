@@ -40,7 +40,7 @@ install)
   "$tools/bin/python" -m venv --without-pip "$folder"
   "$tools/bin/python" -m flit_core.wheel --outdir "$folder" "$root/python" >/dev/null
   wheel=("$folder"/tidelock-*.whl)
-  pip --python "$folder/bin/python" install --no-compile --no-index --find-links "$tools/wheels" --constraint "$pins" "${wheel[0]}[arrow]" pytest
+  pip --python "$folder/bin/python" install --no-compile --no-index --find-links "$tools/wheels" --constraint "$pins" "${wheel[0]}[arrow,relay]" pytest
   ;;
 *)
   sed -n 's/^# usage/usage/p' "$root/scripts/python.sh" >&2

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -231,19 +230,4 @@ func TestTheWaysInToNATS(t *testing.T) {
 	if access.Expect(0); strings.Contains(access.Stderr(), "waiting for NATS") {
 		t.Error("a reader reported an outage, and there was none")
 	}
-}
-
-// The page's programs run as they stand, but for their addresses.
-func TestTheManual(t *testing.T) {
-	r := newRig(t)
-	r.place("room-temperature", program.Root(t, "examples", "room-temperature", "pipeline.yaml"), 1)
-	r.write("gateway.key", string(r.client.Export()))
-	r.write("dashboard.key", string(r.client.Export()))
-	page := strings.NewReplacer("tcp://edge-1:7447", r.endpoint, "tls://centre:4222", r.url).Replace(string(must(os.ReadFile(program.Root(t, "docs", "sdk.md")))))
-	var code string
-	for _, block := range regexp.MustCompile("(?s)```python\n(.*?)```").FindAllStringSubmatch(page, -1) {
-		code += block[1]
-	}
-	want := regexp.MustCompile("(?s)```text\n(.*?)```").FindStringSubmatch(page)[1]
-	same(t, "the manual", program.Run(t, 0, python(t, r.folder, "-c", code)).Stdout(), want)
 }

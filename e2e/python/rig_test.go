@@ -210,9 +210,13 @@ type script struct {
 }
 
 func (r *rig) start(name string, arguments ...string) *script {
-	command := python(r.T, r.folder, append([]string{program.Root(r.T, "e2e", "python", "testdata", name)}, arguments...)...)
+	return startScript(r.T, r.folder, name, arguments...)
+}
+
+func startScript(t *testing.T, folder, name string, arguments ...string) *script {
+	command := python(t, folder, append([]string{program.Root(t, "e2e", "python", "testdata", name)}, arguments...)...)
 	input := must(command.StdinPipe())
-	return &script{program.Start(r.T, command), r.T, input}
+	return &script{program.Start(t, command), t, input}
 }
 
 func (s *script) prints(text string) {

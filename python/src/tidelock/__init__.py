@@ -1,7 +1,7 @@
 """Tidelock's Python SDK.
 
 A Sender seals rows for an attested TA, and a Reader opens results and checks their verdicts.
-Both run on trusted machines, and trust only the fleet key.
+Both run on trusted machines, and trust only the fleet key. tidelock.relay has the clients of a StreamRelay.
 """
 
 from ._errors import (

@@ -14,15 +14,15 @@ class TrustError(TidelockError):
 
 
 class RefusedError(TidelockError):
-    """The node or the centre will not serve this client, and waiting cannot mend that."""
+    """The node, the centre or a broker will not serve this client, and waiting cannot mend that."""
 
 
 class UnreachableError(TidelockError):
-    """The node or the centre did not serve this client in time."""
+    """The node, the centre or a broker did not serve this client in time."""
 
 
 class StateError(TidelockError):
-    """The sender's state is in use, or cannot be read or written."""
+    """A sender's or a subscriber's state is in use, or cannot be read or written."""
 
 
 class RowError(TidelockError, ValueError):

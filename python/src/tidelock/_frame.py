@@ -40,6 +40,13 @@ class Hello:
         return Kind.HELLO.value + struct.pack("<I", len(name)) + name + ids + times
 
 
+def seal_hello(hello: Hello, sender: PrivateKey, instance: PublicKey) -> tuple[bytes, AESGCM]:
+    """Draw a session key. Return the signed hello that takes it to the instance, and its cipher."""
+    key, clear = AESGCM.generate_key(128), hello.encode()
+    wrapped = wrap(instance, b"tidelock/1 session" + hashlib.sha256(clear).digest(), key)
+    return sign(sender, clear + wrapped), AESGCM(key)
+
+
 @dataclass(frozen=True)
 class Progress:
     """What a frame says besides its rows."""
@@ -56,11 +63,8 @@ class Session:
     """Seals the frames that one run gives to an incarnation. Its key is new, and is never stored."""
 
     def __init__(self, hello: Hello, sender: PrivateKey, instance: PublicKey, first: int = 0) -> None:
-        key, clear = AESGCM.generate_key(128), hello.encode()
-        wrapped = wrap(instance, b"tidelock/1 session" + hashlib.sha256(clear).digest(), key)
-        self.hello = sign(sender, clear + wrapped)
-        self._sender, self._incarnation = sender, hello.incarnation
-        self._cipher, self._next = AESGCM(key), first
+        self.hello, self._cipher = seal_hello(hello, sender, instance)
+        self._sender, self._incarnation, self._next = sender, hello.incarnation, first
 
     @property
     def next(self) -> int:

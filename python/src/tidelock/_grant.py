@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from ._errors import RefusedError, TrustError
 from ._keys import PublicKey
-from ._plan import Certificate, ListedSender, Plan, open_certificate, open_plan
+from ._plan import Certificate, ListedSender, Plan, Welcome, open_welcome
 
 
 class TryAgainError(Exception):
@@ -56,10 +56,7 @@ class Terms:
     key: PublicKey
 
     def check(self, signed_certificate: bytes, signed_plan: bytes) -> Grant:
-        certificate = open_certificate(self.fleet, signed_certificate)
-        plan = open_plan(self.fleet, signed_plan)
-        if certificate.revoked or certificate.plan != plan.digest:
-            raise TrustError("the node showed a certificate that does not cover its plan")
+        certificate, plan = open_welcome(self.fleet, Welcome(signed_certificate, signed_plan))
         if plan.pipeline != self.pipeline:
             raise TrustError(f"the node answered for pipeline {plan.pipeline!r}")
         if self.node not in (None, plan.node):

@@ -4,7 +4,6 @@ The file and its lock are those of the Go sender, so either can follow the other
 paused is in a file that only Python reads, and holds only while the history names that incarnation.
 """
 
-import fcntl
 import hashlib
 import json
 import os
@@ -12,6 +11,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from time import monotonic
 
+from . import _statefile
 from ._errors import StateError
 from ._frame import Hello
 from ._grant import Grant
@@ -85,9 +85,7 @@ class History:
 
     def _load(self, path: Path) -> Saved:
         try:
-            path.parent.mkdir(0o700, parents=True, exist_ok=True)
-            self._lock = os.open(path.with_suffix(".lock"), os.O_CREAT | os.O_RDWR, 0o600)
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self._lock = _statefile.lock(path)
             if any(path.with_suffix(".spool").glob("*.frames")):
                 raise StateError(
                     f"{path}.spool holds frames of a Go sender or of tidelock send, which this SDK cannot "
@@ -123,7 +121,7 @@ class History:
         """Record a pause. A run that goes on from one must first take it back."""
         if self._path:
             try:
-                _write(self._path.with_suffix(".pause"), encode_pause(pause) if pause else b"")
+                _statefile.write(self._path.with_suffix(".pause"), encode_pause(pause) if pause else b"")
             except OSError as error:
                 raise StateError(f"saving the sender's state: {error}") from error
         self.pause = pause
@@ -131,7 +129,7 @@ class History:
     def save(self, saved: Saved) -> None:
         if self._path:
             try:
-                _write(self._path, encode(saved))
+                _statefile.write(self._path, encode(saved))
             except OSError as error:
                 raise StateError(f"saving the sender's state: {error}") from error
         self.saved = saved
@@ -150,31 +148,16 @@ class History:
             os.close(lock)
 
 
-def _write(path: Path, content: bytes) -> None:
-    """Replace a file, so that a power cut leaves the old content or the new."""
-    following = path.with_suffix(".next")
-    with open(os.open(following, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file)
-    following.replace(path)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
-
-
 def encode_pause(pause: Pause) -> bytes:
     value = json.dumps(asdict(pause), default=bytes.hex).encode()
-    return _PAUSE_TITLE + b"\n" + hashlib.sha256(_PAUSE_TITLE + value).digest() + value
+    return _statefile.join(_PAUSE_TITLE, value)
 
 
 def decode_pause(content: bytes) -> Pause | None:
-    title, _, rest = content.partition(b"\n")
-    if title != _PAUSE_TITLE or hashlib.sha256(title + rest[32:]).digest() != rest[:32]:
+    title, text = _statefile.split(content)
+    if title != _PAUSE_TITLE:
         return None  # the next hello then reports a restart
-    value = json.loads(rest[32:])
+    value = json.loads(text)
     ids = {name: bytes.fromhex(value["hello"][name]) for name in ("schema", "incarnation", "previous")}
     return Pause(**value | {"hello": Hello(**value["hello"] | ids)})
 
@@ -191,16 +174,16 @@ def encode(saved: Saved) -> bytes:
     fields = unsigned(saved.epoch), incarnation, signed(saved.started), signed(saved.horizon)
     value = b"\xff\x82" + b"".join(b"\x01" + field for field in fields) + b"\x00"
     gob = b"".join(unsigned(len(message)) + message for message in (*_GOB_TYPES, value))
-    return _TITLE + b"\n" + hashlib.sha256(_TITLE + gob).digest() + gob
+    return _statefile.join(_TITLE, gob)
 
 
 def decode(content: bytes) -> Saved:
-    title, _, rest = content.partition(b"\n")
-    if hashlib.sha256(title + rest[32:]).digest() != rest[:32]:
+    title, value = _statefile.split(content)
+    if title is None:
         return Saved()  # the hello then names no predecessor, and the verifier assumes the worst
     if title != _TITLE:
         raise ValueError(f"it holds {title!r}, and this release reads {_TITLE!r}")
-    gob = Cursor(rest[32:])
+    gob = Cursor(value)
 
     def unsigned() -> int:
         first = gob.unsigned(1)

@@ -11,7 +11,8 @@ from time import monotonic
 from ._errors import StateError, UnreachableError
 from ._frame import Session
 from ._grant import Grant, Terms, TryAgainError
-from ._socket import Ack, Socket, Welcome
+from ._plan import Welcome
+from ._socket import Ack, Socket
 
 # Frames that are not yet durable may take this much. Past half, the link asks for a checkpoint.
 BUFFER_BYTES = 128 << 20

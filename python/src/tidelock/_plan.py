@@ -1,14 +1,15 @@
-"""What the fleet key tells a sender: the instance's certificate, and its plan."""
+"""What the fleet key tells a client: the instance's certificate, and its plan."""
 
 import hashlib
 import json
 from bisect import bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
+from ._errors import TrustError
 from ._keys import PublicKey, verify
-from ._wire import DAWN, DUSK, Cursor, Kind, duration, instant
+from ._wire import DAWN, DUSK, EPOCH, Cursor, Kind, duration, instant
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Certificate:
     expires: datetime
     quiet_after: timedelta
     revoked: bool
+    issued: datetime = field(default=EPOCH, compare=False)
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,15 @@ class ListedSender:
 
 
 @dataclass(frozen=True)
+class Relay:
+    """What only a relay's plan has."""
+
+    access: bytes
+    """The root of the access list's hash tree."""
+    rotate_keys_every: timedelta
+
+
+@dataclass(frozen=True)
 class Plan:
     digest: bytes
     uid: str
@@ -99,6 +110,13 @@ class Plan:
     panes: Panes
     sources: tuple[Source, ...]
     senders: tuple[ListedSender, ...]
+    relay: Relay | None = None
+
+
+@dataclass(frozen=True)
+class Welcome:
+    certificate: bytes
+    plan: bytes
 
 
 def open_certificate(fleet: PublicKey, document: bytes) -> Certificate:
@@ -113,19 +131,26 @@ def open_certificate(fleet: PublicKey, document: bytes) -> Certificate:
             expires=instant(said["issued"]) + duration(said["certificateLifetime"]),
             quiet_after=duration(said["quietAfter"]),
             revoked=said.get("revoked", False),
+            issued=instant(said["issued"]),
         )
 
 
 def open_plan(fleet: PublicKey, document: bytes) -> Plan:
     signed = verify(fleet, Kind.PLAN, document)
-    with Kind.PLAN.decoding(signed, newest=2) as body:
+    with Kind.PLAN.decoding(signed, newest=3) as body:
         uid, node, revision, epoch = body.name(), body.name(), body.unsigned(8), body.unsigned(8)
         panes, schemas = _program(Cursor(body.blob()))
         senders = [(body.name(), body.unsigned(2), PublicKey(body.take(130))) for _ in body.each()]
         for _ in body.each():  # the readers
             body.name(), body.take(130)
         manifest = json.loads(body.blob())
-        if body.left and signed[3] == 1:  # version 2 goes on with outlets, which are for the TA
+        name, relay = manifest["name"], None
+        if signed[3] == 3:  # a relay may have the name of a pipeline
+            name, relay = (
+                f"relay/{name}",
+                Relay(body.take(32), duration(manifest["relay"]["rotateKeysEvery"])),
+            )
+        if body.left and signed[3] != 2:  # version 2 goes on with outlets, which are for the TA
             raise ValueError("bytes left over")
         sources = tuple(_source(*pair) for pair in zip(manifest["sources"], schemas, strict=True))
         return Plan(
@@ -134,11 +159,19 @@ def open_plan(fleet: PublicKey, document: bytes) -> Plan:
             node=node,
             revision=revision,
             epoch=epoch,
-            pipeline=f"{manifest['namespace']}/{manifest['name']}",
+            pipeline=f"{manifest['namespace']}/{name}",
             panes=panes,
             sources=sources,
             senders=tuple(ListedSender(name, sources[i], key) for name, i, key in senders),
+            relay=relay,
         )
+
+
+def open_welcome(fleet: PublicKey, welcome: Welcome) -> tuple[Certificate, Plan]:
+    certificate, plan = open_certificate(fleet, welcome.certificate), open_plan(fleet, welcome.plan)
+    if certificate.revoked or certificate.plan != plan.digest:
+        raise TrustError("the node showed a certificate that does not cover its plan")
+    return certificate, plan
 
 
 def _program(body: Cursor) -> tuple[Panes, list[bytes]]:

@@ -7,15 +7,10 @@ import zmq
 
 from ._errors import FormatError, RefusedError
 from ._grant import TryAgainError
+from ._plan import Welcome
 from ._wire import Kind
 
 _MAX_MESSAGE_BYTES = 512 << 10
-
-
-@dataclass(frozen=True)
-class Welcome:
-    certificate: bytes
-    plan: bytes
 
 
 @dataclass(frozen=True)
