@@ -65,16 +65,26 @@ func (s *Subscriber) attest(ctx context.Context, node string) error {
 	return err
 }
 
+// A nodesGrant is a publisher's, as one node's messages name it. Nothing proves a node's word that a grant is gone, so that counts for no other.
+type nodesGrant struct {
+	node  string
+	grant wire.Digest
+}
+
 // A standing says whether a grant is in the access list, until the certificate that shows it expires.
 type standing struct {
 	listed bool
 	until  time.Time
 }
 
-// confirm asks the nodes whether a publisher's grant is still listed. It also returns, with no standing, once none of them is valid.
-func (s *Subscriber) confirm(ctx context.Context, grant wire.Digest) error {
-	question := wire.Ask{ID: randomID(), Grant: grant}
+// confirm asks the nodes whether a publisher's grant is still listed. Any may prove that it is. That it is not, another node can say
+// only once this one has had its time. It also returns, with no standing, once none of them is valid.
+func (s *Subscriber) confirm(ctx context.Context, of nodesGrant) error {
+	question, pauses := wire.Ask{ID: randomID(), Grant: of.grant}, 0
 	return s.aside(ctx, mqtt.Subscription{Filter: s.topics.Answers(s.id)}, func(client *mqtt.Client) bool {
+		if pauses++; pauses == 3 {
+			s.report(Trouble{Kind: Unattested, Node: of.node, Detail: "no node has said whether the publisher of an older revision's message still has its grant; messages wait"})
+		}
 		valid, why := s.valid()
 		for _, in := range valid {
 			ask(client, in, s.config.Key, question, 0)
@@ -90,7 +100,11 @@ func (s *Subscriber) confirm(ctx context.Context, grant wire.Digest) error {
 		if err != nil || in.lapse() != nil || in.Plan != s.nodes[in.Node].Plan {
 			return false
 		}
-		s.standings[grant] = standing{answer.Listed && wire.ProofRoot(grant, answer.Proof) == in.plan.Access, in.Expires()}
+		listed := answer.Listed && wire.ProofRoot(of.grant, answer.Proof) == in.plan.Access
+		if !listed && in.Node != of.node && pauses < 2 {
+			return false
+		}
+		s.standings[of] = standing{listed, in.Expires()}
 		return true
 	})
 }

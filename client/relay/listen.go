@@ -16,11 +16,22 @@ import (
 // ErrRefused is wrapped by the error for a message that the node or the broker says it did not pass on. Nothing proves that.
 var ErrRefused = errors.New("refused")
 
+// ErrUnconfirmed is wrapped by the error for messages that went to a node which the publisher has had to leave. They may have been relayed.
+var ErrUnconfirmed = errors.New("may be missing")
+
 // refusals are those since the last Flush.
 type refusals struct {
 	sync.Mutex
 	first error
 	count int
+	// unconfirmed is for the first node that was left.
+	unconfirmed error
+}
+
+func (r *refusals) doubt(node string, messages uint64) {
+	r.Lock()
+	defer r.Unlock()
+	r.unconfirmed = cmp.Or(r.unconfirmed, fmt.Errorf("node %s no longer runs the relay, and any of the last %d messages to it %w", node, messages, ErrUnconfirmed))
 }
 
 func (r *refusals) add(err error) {
@@ -35,7 +46,8 @@ func (r *refusals) take() (err error) {
 	if err = r.first; r.count > 1 {
 		err = fmt.Errorf("%w; and so were %d more", err, r.count-1)
 	}
-	r.first, r.count = nil, 0
+	err = errors.Join(err, r.unconfirmed)
+	r.first, r.count, r.unconfirmed = nil, 0, nil
 	return err
 }
 

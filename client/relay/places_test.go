@@ -50,6 +50,11 @@ func TestPlaces(t *testing.T) {
 		"a retained message comes again at each connection": {[]arrival{{retained: true}, {retained: true}, {}}, "0 Repeated(0,0)"},
 		"calling new messages retained hides no gap": {
 			[]arrival{{index: 3, started: -99, stamp: 1, retained: true}, {index: 5, started: -99, stamp: 2, retained: true}}, "3 Gap(4,1) 5"},
+		"a clock that is ahead makes no earlier message due": {[]arrival{{index: 7, started: 30, stamp: 3640}, {index: 9, started: 30, stamp: 3641}}, "7 Gap(8,1) 9"},
+		"nor those after its retained one": {
+			[]arrival{{started: 3610, stamp: 3610, retained: true}, {index: 5, started: 3610, stamp: 3650}}, "0 5"},
+		"nor does it hide a gap among retained ones": {
+			[]arrival{{stamp: 3610, retained: true}, {index: 1, stamp: 3611, retained: true}, {index: 3, stamp: 3612, retained: true}}, "0 1 Gap(2,1) 3"},
 		"a mark shows a gap once": {[]arrival{{}, {index: 3, flags: wire.Mark}, {index: 3, flags: wire.Mark}}, "0 Gap(1,2)"},
 	} {
 		p, said := newPlaces(subscribed), []string{}
@@ -82,6 +87,9 @@ func TestWhatIsForgottenCannotBeReplayed(t *testing.T) {
 	p, said := newPlaces(subscribed), []string{}
 	for run := range uint32(maxPlaces + 1) {
 		arrival{run: run, started: 1, stamp: 1 + int64(run/100)}.at(p, &said)
+	}
+	if quiet := strings.Count(strings.Join(said, " "), "Quiet(1,0)"); quiet != maxPlaces+1-len(p.Places) {
+		t.Errorf("it has told of %d streams, and has %d left", quiet, len(p.Places))
 	}
 	said = nil
 	arrival{run: 5, started: 1, stamp: 1}.at(p, &said)

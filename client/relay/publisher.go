@@ -15,8 +15,12 @@ import (
 	"tidelock.dev/tidelock/wire"
 )
 
-// recentRuns cover more messages than an outbox holds.
-const recentRuns = 32
+const (
+	// recentRuns cover more messages than an outbox holds.
+	recentRuns = 32
+	// longestPause is between the questions of a Flush.
+	longestPause = 10 * time.Minute
+)
 
 // A Publisher seals messages to a relay's TA. Any goroutine may use it.
 type Publisher struct {
@@ -35,8 +39,11 @@ type Publisher struct {
 	// recent are those and the ones just before, whose refusals may still come.
 	recent []*run
 	// asks are those that wait, and whether each has its answer.
-	asks   map[wire.ID]bool
-	closed bool
+	asks map[wire.ID]bool
+	// sent counts messages, and settled those of them that a Flush has covered or that were given up.
+	sent, settled uint64
+	// closing refuses messages, and closed all else.
+	closing, closed bool
 
 	// refusals has a lock of its own, as the broker's come while lock is held.
 	refusals refusals
@@ -107,6 +114,7 @@ func (p *Publisher) Publish(ctx context.Context, m Message) error {
 		flags = wire.Retain
 	}
 	r.send(p.to, m.Topic, flags, m.Payload)
+	p.sent++
 	return nil
 }
 
@@ -128,7 +136,7 @@ func (p *Publisher) runFor(m Message) (*run, error) {
 
 // awaitInstance returns once p.to can be sealed to.
 func (p *Publisher) awaitInstance(ctx context.Context) error {
-	for !p.closed {
+	for !p.closing {
 		why := p.choose()
 		if why == nil {
 			return nil
@@ -152,6 +160,10 @@ func (p *Publisher) choose() error {
 	if why != nil {
 		return why
 	}
+	if p.sent > p.settled {
+		p.refusals.doubt(p.to.Node, p.sent-p.settled)
+		p.settled = p.sent
+	}
 	rank := func(in *instance) []byte {
 		digest := sha256.Sum256([]byte(p.config.Key.Public().Fingerprint() + in.Node))
 		return digest[:]
@@ -174,8 +186,8 @@ func (p *Publisher) awaitNews(ctx context.Context, most time.Duration) error {
 	return nil
 }
 
-// Flush waits until the node says that it has dealt with all messages so far. It returns any refusal since the last Flush.
-// If ctx ends while the node is away, the broker still has those of QoS 1 for it.
+// Flush waits until the node says that it has dealt with all messages so far, but for any that the broker has lost. It returns
+// what was refused, or left unconfirmed, since the last Flush. If ctx ends while the node is away, the broker still has those of QoS 1 for it.
 func (p *Publisher) Flush(ctx context.Context) error {
 	if err := p.client.AwaitTaken(ctx, p.client.Published()); err != nil {
 		return fmt.Errorf("%s has not taken every message: %w", p.config.Broker, err)
@@ -185,34 +197,35 @@ func (p *Publisher) Flush(ctx context.Context) error {
 	}
 	p.lock.Lock()
 	defer p.lock.Unlock()
-	id := randomID()
+	id, sent := randomID(), p.sent
 	p.asks[id] = false
 	defer delete(p.asks, id)
-	// The pauses grow, or questions would fill the queue of a node that is away.
-	for pause, due := askAgainAfter, time.Now(); !p.asks[id]; {
+	// The pauses grow, or questions would fill the queue of a node that is away. One that comes back gives its welcome again.
+	for asked, pause, due := p.to, askAgainAfter, time.Now(); !p.asks[id]; {
 		if p.closed {
 			return mqtt.ErrClosed
 		}
-		if !time.Now().Before(due) {
+		if _ = p.choose(); p.to != asked || !time.Now().Before(due) { // a question needs no valid certificate
 			ask(p.client, p.to, p.config.Key, wire.Ask{ID: id}, 1)
-			pause, due = 2*pause, time.Now().Add(pause)
+			asked, pause, due = p.to, min(2*pause, longestPause), time.Now().Add(pause)
 		}
-		if err := p.awaitNews(ctx, time.Until(due)); err != nil {
+		if err := p.awaitNews(ctx, askAgainAfter); err != nil {
 			return errors.Join(p.refusals.take(), fmt.Errorf("node %s has not answered, and the broker keeps messages of QoS 1 for it: %w", p.to.Node, err))
 		}
 	}
+	p.settled = max(p.settled, sent)
 	return p.refusals.take()
 }
 
 // Close tells subscribers that nothing more will come, flushes, and leaves the broker.
 func (p *Publisher) Close(ctx context.Context) error {
 	p.lock.Lock()
-	if p.closed {
+	if p.closing {
 		p.lock.Unlock()
 		return nil
 	}
 	p.eachRun((*run).end)
-	p.runs = [2]*run{}
+	p.runs, p.closing = [2]*run{}, true
 	p.lock.Unlock()
 	defer p.leave()
 	return p.Flush(ctx)

@@ -37,7 +37,9 @@ func (s *Subscriber) receive(ctx context.Context, packet *mqtt.Packet) (*Deliver
 			if err := s.attest(ctx, node); err != nil {
 				return nil, err
 			}
-			s.lookedFor = time.Now()
+			if s.lapseOf(node) != nil {
+				s.lookedInVain = time.Now()
+			}
 			continue
 		}
 		if lapse != nil {
@@ -51,11 +53,12 @@ func (s *Subscriber) receive(ctx context.Context, packet *mqtt.Packet) (*Deliver
 			return nil, nil
 		}
 		// Its publisher may have been removed since, and the node may have kept the older plan for that very reason.
-		known := s.standings[d.Grant]
+		grant := nodesGrant{node, d.Grant}
+		known := s.standings[grant]
 		if d.PlanRevision >= in.Revision || time.Now().Before(known.until) {
 			return s.judge(in, &d, packet, d.PlanRevision >= in.Revision || known.listed), nil
 		}
-		if err := s.confirm(ctx, d.Grant); err != nil {
+		if err := s.confirm(ctx, grant); err != nil {
 			return nil, err
 		}
 	}
@@ -64,7 +67,7 @@ func (s *Subscriber) receive(ctx context.Context, packet *mqtt.Packet) (*Deliver
 // worthLooking keeps the messages of a node that has no certificate from holding up those of the others.
 func (s *Subscriber) worthLooking() bool {
 	_, none := s.valid()
-	return none != nil || time.Since(s.lookedFor) > lookAgainAfter
+	return none != nil || time.Since(s.lookedInVain) > lookAgainAfter
 }
 
 func (s *Subscriber) lapseOf(node string) error {
@@ -99,17 +102,21 @@ func (s *Subscriber) judge(in *instance, d *wire.Delivery, packet *mqtt.Packet, 
 		t.Node = in.Node
 		s.report(t)
 	}
-	retained := packet.Retained && d.Flags.Has(wire.Retain)
+	retained, isMark, filters := packet.Retained && d.Flags.Has(wire.Retain), d.Flags.Has(wire.Mark), s.filtersFor(d.Topic)
 	switch _, _, topic := nodeOf(packet.Topic); {
+	case isMark && (topic != d.Topic || !granted):
+		// It is no message, and Quiet will tell that it has not come.
 	case topic != d.Topic:
 		report(Trouble{Kind: Misrouted, Topic: d.Topic, Publisher: d.Publisher, First: d.Index, Detail: fmt.Sprintf("message %d came on %.512q", d.Index, topic)})
 	case !granted:
 		report(Trouble{Kind: Revoked, Topic: d.Topic, Publisher: d.Publisher, First: d.Index, Detail: fmt.Sprintf(
 			"message %d was relayed under revision %d, and its grant is gone", d.Index, d.PlanRevision)})
-	case !slices.ContainsFunc(s.config.Filters, func(filter string) bool { return wire.MatchTopic(filter, topic) }):
+	case filters == 0:
 		// The session may have had other filters.
+	case filters > 1 && s.tookLast(d):
+		// A broker may send a copy for each.
 	case s.take(d, retained, in.Timing, time.Now(), report):
-		if s.dirty = true; !d.Flags.Has(wire.Mark) {
+		if s.dirty = true; !isMark {
 			return &Delivery{
 				Topic: d.Topic, Payload: d.Payload, Publisher: d.Publisher, Run: d.Run, Number: d.Index, Time: time.UnixMicro(d.Stamp).UTC(),
 				QoS: packet.QoS, Retained: retained, Node: in.Node, Trust: in.Trust,
@@ -117,6 +124,16 @@ func (s *Subscriber) judge(in *instance, d *wire.Delivery, packet *mqtt.Packet, 
 		}
 	}
 	return nil
+}
+
+// filtersFor counts those that cover a topic.
+func (s *Subscriber) filtersFor(topic string) (count int) {
+	for _, filter := range s.config.Filters {
+		if wire.MatchTopic(filter, topic) {
+			count++
+		}
+	}
+	return count
 }
 
 // hear takes a welcome or an answer. Anybody may write anything on their topics.

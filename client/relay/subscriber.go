@@ -21,6 +21,8 @@ const (
 	keptSession, passingSession = 7 * 24 * time.Hour, time.Hour
 	// choresEvery is how often the state file is written, and silence looked for.
 	choresEvery = time.Second
+	// A packet that takes longer than this has waited for a certificate or a proof, and the broker was not listened to meanwhile.
+	longestPacket = 10 * time.Millisecond
 )
 
 // SubscriberConfig adds what to subscribe to.
@@ -62,11 +64,11 @@ type Subscriber struct {
 	begun   bool
 
 	attested
-	// lookedFor is when it last looked for a certificate that it lacked.
-	lookedFor time.Time
+	// lookedInVain is when it last found no certificate of a node that had sent it something.
+	lookedInVain time.Time
 	// letters are the keys that have been opened, and standings what is known of publishers' grants.
 	letters   map[signedLetter]*wire.Letter
-	standings map[wire.Digest]standing
+	standings map[nodesGrant]standing
 	// asked names the question about its filters, and ungranted is the last answer.
 	asked     wire.ID
 	ungranted []string
@@ -88,7 +90,7 @@ func DialSubscriber(ctx context.Context, config SubscriberConfig) (*Subscriber, 
 	}
 	s := &Subscriber{
 		config: config, topics: topics, id: config.Key.Public().ClientID(), asked: randomID(),
-		letters: map[signedLetter]*wire.Letter{}, standings: map[wire.Digest]standing{},
+		letters: map[signedLetter]*wire.Letter{}, standings: map[nodesGrant]standing{},
 		state: stateFile(config.StateFile),
 	}
 	s.attested, s.session = newAttested(&s.config.Config), config.session()
@@ -168,8 +170,8 @@ func (s *Subscriber) subscribe(ctx context.Context) error {
 	}
 	if s.begun = true; s.places == nil {
 		s.places, s.dirty = newPlaces(time.Now()), true
-	} else if s.Places == nil {
-		s.Places = map[stream]*place{}
+	} else {
+		s.resume(func(topic string) bool { return s.filtersFor(topic) > 0 })
 	}
 	return s.save()
 }
@@ -182,6 +184,7 @@ func (s *Subscriber) Next(ctx context.Context) (Delivery, error) {
 		if err := s.await(ctx); err != nil {
 			return Delivery{}, err
 		}
+		began := time.Now()
 		delivery, err := s.receive(ctx, s.held)
 		switch {
 		case err != nil:
@@ -191,6 +194,7 @@ func (s *Subscriber) Next(ctx context.Context) (Delivery, error) {
 			return *delivery, nil
 		}
 		s.client.Ack(s.held.Receipt)
+		s.listened += min(time.Since(began), longestPacket) // or a flood of packets with no message would put off Quiet
 	}
 }
 
@@ -200,7 +204,7 @@ func (s *Subscriber) await(ctx context.Context) error {
 		began := time.Now()
 		if began.After(s.due) {
 			s.due = began.Add(choresEvery)
-			s.findQuiet(s.report)
+			s.dirty = s.findQuiet(s.report) || s.dirty
 			if err := s.save(); err != nil {
 				return err
 			}

@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
-	"tidelock.dev/tidelock/client/mqtt"
 	"tidelock.dev/tidelock/client/relay"
 	"tidelock.dev/tidelock/e2e/program"
 	"tidelock.dev/tidelock/e2e/relay/relaytest"
@@ -139,10 +137,7 @@ func (r rig) certified() {
 // The removed publisher is in league with the node, and heeds no certificate.
 func TestARemovedPublisherGetsNothingThroughAnOldAccessListButOthersBacklogsDo(t *testing.T) {
 	r := start(t, relaytest.Options{Timing: brisk}, func(r *relaytest.Rig) { r.MayPublish("thief", "ward/#") })
-	away := r.subscription("nurse")
-	away.StateFile = filepath.Join(t.TempDir(), "state")
-	relaytest.Subscribe(t, away).Stop()
-	monitor := r.publisher("monitor")
+	away, monitor := r.away("nurse"), r.publisher("monitor")
 	monitor.Send("ward/a", "honest")
 
 	r.Revoke("thief")
@@ -151,22 +146,17 @@ func TestARemovedPublisherGetsNothingThroughAnOldAccessListButOthersBacklogsDo(t
 	key := r.Key("thief")
 	session, err := wire.NewSession(wire.PublisherHello(key.Public(), wire.ID{1}, time.Now().UnixMicro()), key, monitor.Certificate().Key)
 	check(t, err)
-	thief := &mqtt.Client{Config: func() (mqtt.Config, error) {
-		return mqtt.Config{Broker: r.Broker.Broker, ClientID: "thief", Window: 1}, nil
-	}}
-	check(t, thief.Connect(t.Context()))
-	defer thief.Close()
+	send := r.bare("thief")
 	forged := uint64(0)
 	r.Reports("that the node is behind", func(report wire.InstanceReport) bool {
 		m := wire.Message{Revision: 1, Flags: wire.AtLeastOnce, Index: forged, Topic: "ward/a", Stamp: time.Now().UnixMicro(), Payload: []byte("forged")}
-		thief.Publish(mqtt.Message{Topic: wire.RelayTopics{Namespace: "default", Name: "ward", Node: "edge"}.In(key.Public().ClientID()), Payload: session.Publish(m)})
-		thief.Flush()
+		send(session.Publish(m))
 		forged++
 		return report.State == wire.Partial && report.Reason == "RevisionOutdated"
 	})
 	release()
 	r.Reports("the revision", func(report wire.InstanceReport) bool { return report.Revision == r.Revision })
-	program.Eventually(t, "the broker has the new certificate", func() (string, bool) { return "", monitor.Certificate().Revision == r.Revision })
+	r.announced(monitor)
 
 	nurse := relaytest.Subscribe(t, away)
 	monitor.Send("ward/a", "later")

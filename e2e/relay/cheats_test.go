@@ -109,6 +109,22 @@ func TestABrokerThatCutsATopicOffIsReported(t *testing.T) {
 	}
 }
 
+func TestAFloodOfPacketsWithNoMessageHidesNoSilence(t *testing.T) {
+	r := start(t, relaytest.Options{Timing: brisk})
+	var welcome packet
+	flood := cheat(changes{1: func(all []packet) []packet { return append(slices.Repeat([]packet{welcome}, 300_000), all[1]) }})
+	nurse := r.meddled(func(p packet) []packet {
+		if strings.HasSuffix(p.Topic, "/welcome") {
+			welcome = p
+		}
+		return flood(p)
+	}).subscriber("nurse")
+	r.publisher("monitor").Send("ward/a", "0", "1")
+	if quiet := nurse.Reports(relay.Quiet); quiet.First != 1 {
+		t.Errorf("it reported %v", quiet)
+	}
+}
+
 func TestAMarkShowsThatTheLastMessageOfAnOpenPublisherIsMissing(t *testing.T) {
 	r := start(t, relaytest.Options{Timing: brisk})
 	nurse := r.meddled(cheat(changes{1: drop})).subscriber("nurse")

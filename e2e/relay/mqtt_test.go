@@ -121,3 +121,15 @@ func TestKeysRotateWithinARun(t *testing.T) {
 	nurse.ReportsOnly()
 	r.verified(sent)
 }
+
+func TestFiltersThatOverlapGiveAMessageOnce(t *testing.T) {
+	r := start(t, relaytest.Options{})
+	config := r.subscription("nurse")
+	config.Filters = []string{"ward/+/pulse", "ward/7/+"}
+	nurse, monitor := relaytest.Subscribe(t, config), r.publisher("monitor")
+	for _, topic := range []string{"ward/7/pulse", "ward/8/heat", "ward/8/pulse", "ward/7/heat"} {
+		monitor.Send(topic, topic)
+	}
+	nurse.Expect("ward/7/pulse", "ward/8/pulse", "ward/7/heat")
+	nurse.ReportsOnly()
+}

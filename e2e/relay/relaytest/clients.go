@@ -106,6 +106,15 @@ func (s *Subscriber) Await(count int) (got []relay.Delivery) {
 	return got
 }
 
+// AwaitText returns once a message with this payload has come.
+func (s *Subscriber) AwaitText(text string) {
+	s.t.Helper()
+	program.Eventually(s.t, "the subscriber has "+text, func() (string, bool) {
+		got, troubles := s.Got()
+		return fmt.Sprint(len(got), troubles), slices.ContainsFunc(got, func(d relay.Delivery) bool { return string(d.Payload) == text })
+	})
+}
+
 // Expect waits for messages, which must be all that have come.
 func (s *Subscriber) Expect(texts ...string) {
 	s.t.Helper()
