@@ -42,7 +42,7 @@ type instance struct {
 	done            chan struct{}
 	// revoked says that it was cancelled, and not waited for.
 	revoked bool
-	// withdrawn says that its plan or its certificate is gone.
+	// withdrawn says that its plan or its certificate is gone, or that a relay has been suspended or moved.
 	withdrawn atomic.Bool
 
 	lock   sync.Mutex

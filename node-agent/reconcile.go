@@ -64,7 +64,7 @@ func (a *agent) stopOutdated() map[string]wire.Certificate {
 		switch running := a.instances[key]; {
 		case a.lacksTA(key) != nil: // its refusal stands
 		case plan.Manifest.Suspended || err != nil && running == nil || a.mustMakeWay(key):
-			a.stop(key)
+			a.stopFor(key, plan)
 		case err != nil:
 			// This does not wait, as the news that the plan is gone too may be next, and ends the grace.
 			running.revoked = true
@@ -72,7 +72,7 @@ func (a *agent) stopOutdated() map[string]wire.Certificate {
 			running.cancel()
 		case certificate.Plan == wire.DigestOfSigned(plan.document) && certificate.Key == a.keys[plan.UID] && a.complete(key):
 			if running != nil && (running.revoked || !running.takes(plan)) {
-				a.stop(key)
+				a.stopFor(key, plan)
 			}
 			due[key] = certificate
 		}

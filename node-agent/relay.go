@@ -90,6 +90,15 @@ func (in *instance) takes(plan *assignment) bool {
 	return in.Revision == plan.Revision || old != nil && next != nil && old.Broker == next.Broker && in.Manifest.SecureBytes == plan.Manifest.SecureBytes
 }
 
+// stopFor stops an instance to make way for a plan. A relay that will not be back at its broker tells its publishers so.
+func (a *agent) stopFor(key string, plan *assignment) {
+	if in, next := a.instances[key], plan.Manifest.Relay; in != nil && in.Manifest.Relay != nil && next != nil &&
+		(plan.Manifest.Suspended || next.Broker != in.Manifest.Relay.Broker) {
+		in.withdrawn.Store(true)
+	}
+	a.stop(key)
+}
+
 func (in *instance) serveRelay(ctx context.Context) error {
 	url, log := in.Manifest.Relay.Broker, in.Log.With("pipeline", in.Manifest.Pipeline())
 	outage, complain := in.newOutage(ctx, url), service.Complainer(log.With("broker", url), "cannot reach the broker; trying again")

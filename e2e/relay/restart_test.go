@@ -1,10 +1,13 @@
 package relay
 
 import (
+	"context"
+	"fmt"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"tidelock.dev/tidelock/client/mqtt"
 	"tidelock.dev/tidelock/client/relay"
@@ -107,4 +110,58 @@ func TestABrokerThatIsAwayShows(t *testing.T) {
 	if connected := r.Metric("connected", ""); connected != 0 || report.State != wire.Stale || !strings.Contains(report.Message, r.Broker.Address) {
 		t.Errorf("the gauge says %v, and the verifier %+v", connected, report)
 	}
+}
+
+func TestASubscriberThatComesBackReportsWhatTheBrokerHasLost(t *testing.T) {
+	r := start(t, relaytest.Options{Timing: brisk})
+	config := r.subscription("nurse")
+	config.StateFile = filepath.Join(t.TempDir(), "state")
+	nurse, monitor := relaytest.Subscribe(t, config), r.publisher("monitor")
+	monitor.Send("ward/a", "0")
+	nurse.Expect("0")
+	nurse.Stop()
+	monitor.Send("ward/a", "1")
+	check(t, monitor.Close(relaytest.Patient(t)))
+
+	config.ClientID = "one that has no session"
+	if quiet := relaytest.Subscribe(t, config).Reports(relay.Quiet); quiet.First != 1 {
+		t.Errorf("it reported %v", quiet)
+	}
+}
+
+func TestARelayThatMovesToAnotherBrokerTellsThePublishersOfTheFirst(t *testing.T) {
+	r := start(t, relaytest.Options{})
+	monitor := r.publisher("monitor")
+	r.Spec.Broker.URL = "mqtt://" + program.FreeAddress(t)
+	r.Withhold()()
+	sendUntilWithdrawn(t, monitor)
+}
+
+// sendUntilWithdrawn returns how many numbers it has sent.
+func sendUntilWithdrawn(t *testing.T, p relaytest.Publisher) (sent int) {
+	program.Eventually(t, "the publisher waits", func() (string, bool) {
+		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+		defer cancel()
+		err := p.Publish(ctx, relay.Message{Topic: "ward/a", Payload: fmt.Append(nil, sent), QoS: 1})
+		if err == nil {
+			sent++
+		}
+		return fmt.Sprint(err), strings.Contains(fmt.Sprint(err), "no longer runs the relay")
+	})
+	return sent
+}
+
+func TestPublishersWaitWhileARelayIsSuspended(t *testing.T) {
+	r := start(t, relaytest.Options{})
+	nurse, monitor := r.subscriber("nurse"), r.publisher("monitor")
+	r.Spec.Suspend = true
+	r.Withhold()()
+	sent := sendUntilWithdrawn(t, monitor)
+	r.Spec.Suspend = false
+	r.Revise()
+	monitor.Send("ward/a", fmt.Sprint(sent))
+	check(t, monitor.Close(relaytest.Patient(t)))
+	nurse.Expect(numbers(0, sent+1)...)
+	nurse.ReportsOnly()
+	r.verified(sent + 1)
 }

@@ -122,6 +122,8 @@ func (r *relay) stop() error {
 	if r.Withdrawn() {
 		r.out.Publish(mqtt.Message{Topic: r.topics.Welcome(), Retain: true})
 		r.out.Flush()
+	}
+	if r.grace.Err() != nil {
 		return nil
 	}
 	patience := time.Duration(0)

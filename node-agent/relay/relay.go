@@ -51,7 +51,7 @@ type Config struct {
 	Log     *slog.Logger
 	// Trouble is told why the relay is not connected, or nil once it is.
 	Trouble func(error)
-	// Withdrawn says, as the relay stops, that it will not run here again.
+	// Withdrawn says, as the relay stops, that it is not just to start again, so publishers should wait or go elsewhere.
 	Withdrawn func() bool
 }
 

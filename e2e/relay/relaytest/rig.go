@@ -190,7 +190,7 @@ func (r *Rig) Withhold() (release func()) {
 	list, err := wire.NewAccessList(r.grants)
 	check(r.t, err)
 	pages := list.Pages()
-	r.Revision, compiled.Manifest.Relay.Pages = r.Revision+1, len(pages)
+	r.Revision, compiled.Manifest.Relay.Pages, compiled.Manifest.Suspended = r.Revision+1, len(pages), r.Spec.Suspend
 	for _, n := range r.Nodes {
 		next := wire.Plan{Instance: n.Instance, Revision: r.Revision, Epoch: 1, Program: compiled.Program, Manifest: compiled.Manifest, Access: list.Root()}
 		signed, err := next.Sign(r.Fleet)
