@@ -129,9 +129,9 @@ func FuzzPacket(f *testing.F) {
 	f.Add(vector(f, "packet-first"))
 	f.Fuzz(func(t *testing.T, packet []byte) {
 		key, sealed, err := SplitPacket(packet)
-		if onlyMalformed(t, err); err == nil {
+		if onlyMalformed(t, err); err == nil && len(packet) <= MaxPacketBytes {
 			RunOf(key)
-			equal(t, "packet written again", AppendPacket(nil, key, sealed), packet)
+			equal(t, "packet written again", Packet(key, sealed), packet)
 		}
 	})
 }

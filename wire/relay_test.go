@@ -122,9 +122,9 @@ func TestTheDocumentsOfARelayKeepTheirBytes(t *testing.T) {
 	equal(t, "its key", sessionKey(hello), Key(vector(t, "key-publisher")))
 	for _, m := range sampleMessages {
 		message := vector(t, "message-"+m.name)
-		m.Stamp, m.Payload = 0, nil
+		m.Stamp, m.Payload = 0, message[len(message)-tagBytes-len(m.Payload):len(message)-tagBytes] // as they are sealed
 		equal(t, "header", must(DecodeMessageHeader(message)), m.Message)
-		equal(t, "packet", AppendPacket(nil, hello, message), vector(t, "packet-"+m.name))
+		equal(t, "packet", Packet(hello, message), vector(t, "packet-"+m.name))
 	}
 }
 
@@ -194,6 +194,8 @@ func TestMessagesThatNoRelayCarries(t *testing.T) {
 	wantError(t, header(Message{Topic: "a", Payload: make([]byte, MaxPayloadBytes+1)}), "it is too large")
 	wantError(t, header(Message{Topic: "a/#"}), "its topic cannot hold + or #")
 	wantError(t, header(Message{}), "its topic must have 1 to 512 bytes")
+	mark := vector(t, "message-last")
+	wantError(t, decoding(DecodeMessageHeader)(mark[:len(mark)-1]), "cut short")
 }
 
 func TestOnlyARelaysPlanHasAnAccessList(t *testing.T) {
