@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"tidelock.dev/tidelock/client"
+	"tidelock.dev/tidelock/e2e/tell"
 	"tidelock.dev/tidelock/engine"
 	"tidelock.dev/tidelock/engine/tee"
 	"tidelock.dev/tidelock/wire"
@@ -196,7 +197,7 @@ func TestAnArrayOfVersion1ThatNoLongerFitsItsLaneIsTakenUp(t *testing.T) {
 	s.end(at(2, 0))
 	n.send(s)
 	w.expectReport(wire.Verified, "")
-	if got := rowTexts(w.results[0]); len(got) != len(rows) || !slices.Contains(got, "[0 2]") {
+	if got := tell.Rows(w.results[0]); len(got) != len(rows) || !slices.Contains(got, "[0 2]") {
 		t.Errorf("the window has %d groups, and should have %d, with 0 counted twice", len(got), len(rows))
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"tidelock.dev/tidelock/e2e/tell"
 	"tidelock.dev/tidelock/engine/tee"
 	"tidelock.dev/tidelock/wire"
 )
@@ -75,8 +76,8 @@ func TestATopNeedsLittleMemoryForManyRows(t *testing.T) {
 			}
 			s.stream(test.batchRows, rows)
 			n.send(s)
-			if spilled := n.trial.Meter.Usage().SpilledBytes; spilled > 0 || fmt.Sprint(rowTexts(w.results[0])) != "[[99999] [99998]]" {
-				t.Errorf("it spilled %d bytes, for %v", spilled, rowTexts(w.results[0]))
+			if spilled := n.trial.Meter.Usage().SpilledBytes; spilled > 0 || fmt.Sprint(tell.Rows(w.results[0])) != "[[99999] [99998]]" {
+				t.Errorf("it spilled %d bytes, for %v", spilled, tell.Rows(w.results[0]))
 			}
 		})
 	}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"tidelock.dev/tidelock/client"
+	"tidelock.dev/tidelock/e2e/tell"
 	"tidelock.dev/tidelock/wire"
 )
 
@@ -128,7 +129,7 @@ func (m *model) compare(want answer, alone bool, results ...*client.Result) erro
 		}
 		for _, row := range result.Rows {
 			r := make(record, len(row))
-			for i, value := range plain(result.Columns, row) {
+			for i, value := range tell.Values(result.Columns, row) {
 				r[result.Columns[i].Name] = value
 			}
 			got.rows = append(got.rows, r)

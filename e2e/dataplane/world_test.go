@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"crypto/rand"
 	"encoding/gob"
-	"fmt"
 	"io/fs"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"time"
 
 	"tidelock.dev/tidelock/client"
+	"tidelock.dev/tidelock/e2e/tell"
 	"tidelock.dev/tidelock/engine/tee"
 	"tidelock.dev/tidelock/plan"
 	"tidelock.dev/tidelock/verifier/ledger"
@@ -178,20 +178,10 @@ func (w *world) auditor(show func(lane wire.ID, records []wire.Record)) func(doc
 
 func auditKey(start wire.LaneStart) (wire.Key, error) { return start.AuditKey(fleet) }
 
-// story tells each verdict in a line: its window's start in seconds, its state, its first reason, and its rows.
+// story tells each verdict in a line.
 func (w *world) story() (lines []string) {
 	for _, result := range w.results {
-		line := "-"
-		if result.Window != nil {
-			line = fmt.Sprint(result.Window.Start.Unix())
-		}
-		if line += " " + string(result.State); len(result.Findings) > 0 {
-			line += " " + result.Findings[0].Reason
-		}
-		for _, row := range slices.Sorted(slices.Values(rowTexts(result))) {
-			line += " " + row
-		}
-		lines = append(lines, line)
+		lines = append(lines, tell.Verdict(result))
 	}
 	return lines
 }
@@ -208,31 +198,6 @@ func (w *world) expectReport(state wire.State, reason string) {
 	if report := w.ledger.Report(w.now); report.State != state || report.Reason != reason {
 		w.t.Fatalf("the instance is %s (%s: %s), and should be %s (%s)", report.State, report.Reason, report.Message, state, reason)
 	}
-}
-
-func rowTexts(result *client.Result) (texts []string) {
-	for _, row := range result.Rows {
-		texts = append(texts, fmt.Sprint(plain(result.Columns, row)))
-	}
-	return texts
-}
-
-func plain(columns []wire.Column, row []wire.Value) []any {
-	values := make([]any, len(row))
-	for i, value := range row {
-		switch kind := columns[i].Type; {
-		case value.Null():
-		case kind == wire.String:
-			values[i] = string(value.Text())
-		case kind == wire.Float64:
-			values[i] = value.Float()
-		case kind == wire.Bool:
-			values[i] = value.Bool()
-		default:
-			values[i] = value.Int()
-		}
-	}
-	return values
 }
 
 // A row is a time in microseconds, and a value for each field.

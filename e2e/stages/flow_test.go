@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"tidelock.dev/tidelock/client"
+	"tidelock.dev/tidelock/e2e/tell"
 	"tidelock.dev/tidelock/verifier/archive"
 	"tidelock.dev/tidelock/wire"
 	"tidelock.dev/tidelock/wire/bus"
@@ -101,7 +102,7 @@ func TestEachRowGoesToTheOneWorkerOfItsKeyAndNobodySeesIt(t *testing.T) {
 		if result.State != wire.Verified {
 			t.Fatalf("a verdict is %+v", result.Verdict)
 		}
-		got, share[result.Node] = append(got, rowTexts(result)...), share[result.Node]+len(result.Rows)
+		got, share[result.Node] = append(got, tell.Rows(result)...), share[result.Node]+len(result.Rows)
 		for _, row := range result.Rows {
 			key := string(row[1].Text())
 			if earlier, seen := workerOf[key]; seen && earlier != result.Node {

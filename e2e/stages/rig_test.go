@@ -19,6 +19,7 @@ import (
 	"tidelock.dev/tidelock/cli/local"
 	"tidelock.dev/tidelock/client"
 	"tidelock.dev/tidelock/e2e/program"
+	"tidelock.dev/tidelock/e2e/tell"
 	"tidelock.dev/tidelock/engine/ingress"
 	agent "tidelock.dev/tidelock/node-agent"
 	"tidelock.dev/tidelock/plan"
@@ -299,49 +300,18 @@ func (r *rig) expect(pipeline string, want ...string) {
 	r.await(pipeline, fmt.Sprintf("has the verdicts %q", want), func(results []*client.Result) bool { return slices.Equal(story(results), want) })
 }
 
-// story tells each verdict in a line: its window's start in seconds, its state, its first reason, and its rows or its error.
+// story tells each verdict in a line, with its error if it has one.
 func story(results []*client.Result) (lines []string) {
 	for _, result := range results {
-		if result.Drained {
-			continue
+		switch {
+		case result.Drained:
+		case result.Err != nil && result.State != wire.Incorrect:
+			lines = append(lines, tell.Verdict(result, result.Err.Error()))
+		default:
+			lines = append(lines, tell.Verdict(result))
 		}
-		line := "-"
-		if result.Window != nil {
-			line = fmt.Sprint(result.Window.Start.Unix())
-		}
-		if line += " " + string(result.State); len(result.Findings) > 0 {
-			line += " " + result.Findings[0].Reason
-		}
-		if result.Err != nil && result.State != wire.Incorrect {
-			line += " " + result.Err.Error()
-		}
-		for _, row := range slices.Sorted(slices.Values(rowTexts(result))) {
-			line += " " + row
-		}
-		lines = append(lines, line)
 	}
 	return lines
-}
-
-func rowTexts(result *client.Result) (texts []string) {
-	for _, row := range result.Rows {
-		values := make([]any, len(row))
-		for i, value := range row {
-			switch kind := result.Columns[i].Type; {
-			case value.Null():
-			case kind == wire.String:
-				values[i] = string(value.Text())
-			case kind == wire.Float64:
-				values[i] = value.Float()
-			case kind == wire.Bool:
-				values[i] = value.Bool()
-			default:
-				values[i] = value.Int()
-			}
-		}
-		texts = append(texts, fmt.Sprint(values))
-	}
-	return texts
 }
 
 // A sender is a site's gateway.
