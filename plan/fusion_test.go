@@ -2,23 +2,17 @@ package plan_test
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"math"
-	"os"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
+
+	"tidelock.dev/tidelock/internal/seeded"
 )
 
-func TestMain(m *testing.M) {
-	// The command line is parsed later, so it can still choose another seed.
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		panic(err)
-	}
-	os.Exit(m.Run())
-}
+func TestMain(m *testing.M) { seeded.Main(m) }
 
 // The grammar is small, so that steps often share sub-expressions. I, F and B stand for an
 // expression of each type, and the first two forms of each are leaves.
