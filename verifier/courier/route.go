@@ -134,13 +134,7 @@ func (r *route) turnTo(asked request) error {
 	r.verdicts, r.stop = verdicts, stop
 	r.running.Go(func() {
 		defer close(verdicts)
-		_ = r.bus.FollowAfter(ctx, subject, after, func(message bus.Message) error { // take finds that it has ended
-			select {
-			case verdicts <- message:
-			case <-ctx.Done():
-			}
-			return ctx.Err()
-		})
+		_ = r.bus.Pump(ctx, subject, after, verdicts) // take finds that it has ended
 	})
 	return nil
 }

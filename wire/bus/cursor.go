@@ -53,15 +53,7 @@ func (c *Cursor) follow(ctx context.Context, after uint64) {
 	messages := make(chan Message)
 	ctx, c.stop = context.WithCancel(ctx)
 	c.messages, c.at = messages, after
-	c.running.Go(func() {
-		_ = c.bus.FollowAfter(ctx, c.subject, after, func(message Message) error { // if it fails, Next asks directly
-			select {
-			case messages <- message:
-			case <-ctx.Done():
-			}
-			return ctx.Err()
-		})
-	})
+	c.running.Go(func() { _ = c.bus.Pump(ctx, c.subject, after, messages) }) // if it fails, Next asks directly
 }
 
 // Close lets go of the consumer. The cursor can be used again.

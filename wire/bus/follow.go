@@ -33,6 +33,17 @@ func (b *Bus) FollowAfter(ctx context.Context, subject string, after uint64, tak
 	return b.follow(ctx, subject, startAfter(after), take)
 }
 
+// Pump is FollowAfter into a channel, which it does not close.
+func (b *Bus) Pump(ctx context.Context, subject string, after uint64, into chan<- Message) error {
+	return b.FollowAfter(ctx, subject, after, func(message Message) error {
+		select {
+		case into <- message:
+		case <-ctx.Done():
+		}
+		return ctx.Err()
+	})
+}
+
 // Replay hands over the messages after a sequence that are stored when it is called, and returns. It is for the centre.
 func (b *Bus) Replay(ctx context.Context, subject string, after uint64, take func(Message) error) error {
 	newest, err := b.Newest(ctx, subject)
