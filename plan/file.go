@@ -184,8 +184,11 @@ func findKind(documents []*yaml.Node, kind string, limit int) (_ []*yaml.Node, l
 	case len(found) > 0:
 		return found, 0, nil
 	}
-	if line, err := misspeltKind(documents, kind); err != nil {
-		return nil, line, err
+	// A file with neither may have been meant for the other.
+	for _, meant := range []string{kind, pipelineKind, relayKind} {
+		if line, err := misspeltKind(documents, meant); err != nil {
+			return nil, line, err
+		}
 	}
 	return nil, 1, fmt.Errorf("the file holds no %s; one begins with apiVersion: %s and kind: %s", noun(kind), apiVersion, kind)
 }

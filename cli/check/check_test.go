@@ -37,13 +37,15 @@ func TestCheck(t *testing.T) {
 		status int
 		want   string
 	}{
-		"a file's plan is printed":        {[]string{file}, nil, 0, "Pipeline site/doors"},
-		"a dash reads standard input":     {[]string{"-"}, strings.NewReader(pipeline), 0, "rows flow straight through"},
-		"a wrong pipeline names its line": {[]string{"-"}, strings.NewReader(wrong), 2, "<stdin>:6: spec.steps[0].filter"},
-		"endless input is refused":        {[]string{"-"}, endless{}, 2, "takes at most"},
-		"a missing file is named":         {[]string{file + "x"}, nil, 2, "doors.yamlx: no such file"},
-		"a folder is not a pipeline":      {[]string{dir}, nil, 2, "is a directory"},
-		"an argument is required":         {[]string{}, nil, 2, "takes one pipeline file"},
+		"a file's plan is printed":                 {[]string{file}, nil, 0, "Pipeline site/doors"},
+		"a dash reads standard input":              {[]string{"-"}, strings.NewReader(pipeline), 0, "rows flow straight through"},
+		"a wrong pipeline names its line":          {[]string{"-"}, strings.NewReader(wrong), 2, "<stdin>:6: spec.steps[0].filter"},
+		"a relay's misspelt kind is found":         {[]string{"-"}, strings.NewReader("kind: streamrelay"), 2, `did you mean "StreamRelay"`},
+		"a relay beside a pipeline is checked too": {[]string{"-"}, strings.NewReader(pipeline + "\n---\nkind: StreamRelay"), 2, "apiVersion: must be"},
+		"endless input is refused":                 {[]string{"-"}, endless{}, 2, "takes at most"},
+		"a missing file is named":                  {[]string{file + "x"}, nil, 2, "doors.yamlx: no such file"},
+		"a folder is not a pipeline":               {[]string{dir}, nil, 2, "is a directory"},
+		"an argument is required":                  {[]string{}, nil, 2, "takes one pipeline file"},
 	} {
 		t.Run(sentence, func(t *testing.T) {
 			var stdout strings.Builder
