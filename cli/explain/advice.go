@@ -29,8 +29,8 @@ var ownAdvice = map[string]map[string]Advice{
 
 // adviceFor fills in the subject's names. Nothing that a node or a sender wrote gets into a command.
 func adviceFor(kind, reason string, s view.Subject) Advice {
-	advice, known := relayAdviceFor(reason)
-	if !known || !s.IsRelay() || kind == kindNode {
+	advice, known := relayAdviceFor(reason, s)
+	if !known {
 		advice, known = ownAdvice[kind][reason]
 	}
 	if !known && kind != kindNode {

@@ -1,8 +1,15 @@
 package explain
 
-import "tidelock.dev/tidelock/api/v1alpha1"
+import (
+	"tidelock.dev/tidelock/api/v1alpha1"
+	"tidelock.dev/tidelock/cli/view"
+)
 
-func relayAdviceFor(reason string) (Advice, bool) {
+// relayAdviceFor knows nothing for a subject that is no relay's.
+func relayAdviceFor(reason string, s view.Subject) (Advice, bool) {
+	if !s.IsRelay() {
+		return Advice{}, false
+	}
 	if finding, known := relayFindings[reason]; known {
 		return finding.Advice, true
 	}

@@ -35,10 +35,10 @@ const (
 // A trial is one `relay run`.
 type trial struct {
 	local.RelayOptions
-	outputs.Files
 	source
 	*voice
-	out io.Writer
+	out     io.Writer
+	outputs outputs.Files
 	// loginFlags are those that a client needs as well, as words of a command line.
 	loginFlags []string
 	fleet      *local.Relay
@@ -78,14 +78,14 @@ with 1 if one is not, or the run failed; and with 2 for a wrong file or flag.`,
 			if err = exit.Usage(err); err == nil {
 				err = t.run(cmd.Context(), file)
 			}
-			return errors.Join(err, t.Files.Close())
+			return errors.Join(err, t.outputs.Close())
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&t.brokerURL, "broker", "", "use the broker at this `URL`, and not the file's")
 	flags.StringVar(&t.keys, "keys", "", "the `folder` that keeps the keys from run to run (default: the relay's name plus .keys)")
 	flags.AddGoFlag(t.TEEOptions.Flags().Lookup("tee"))
-	t.Files.AddFlags(flags, "messages")
+	t.outputs.AddFlags(flags, "messages")
 	addLogin(flags, &t.Login)
 	return cmd
 }
@@ -106,7 +106,11 @@ func (t *trial) prepare(stdin io.Reader) (*plan.RelayFile, error) {
 	if err := t.takeFolder(); err != nil {
 		return nil, err
 	}
-	if err := t.Files.Open(append(t.Login.Files(), t.path)...); err != nil {
+	read := append(t.Login.Files(), t.path)
+	for _, client := range file.Clients {
+		read = append(read, t.keyFile(client.Name))
+	}
+	if err := t.outputs.Open(read...); err != nil {
 		return nil, err
 	}
 	return file, t.giveKeys(file)
@@ -119,7 +123,7 @@ func (t *trial) run(ctx context.Context, file *plan.RelayFile) error {
 	if err != nil {
 		s.Error = err.Error()
 	}
-	if err := errors.Join(err, t.Files.Report(s)); err != nil {
+	if err := errors.Join(err, t.outputs.Report(s)); err != nil {
 		return err
 	}
 	t.sayf("messages: %d; verdicts: %s; %.2f s", s.Messages, rows.Tally(s.Results), s.Seconds)
@@ -153,8 +157,8 @@ func (t *trial) serve(ctx context.Context, file *plan.RelayFile) (report wire.In
 	if err := t.follow(serving, file); serving.Err() == nil || t.fleet.Context.Err() != nil {
 		return report, cmp.Or(context.Cause(t.fleet.Context), err)
 	}
-	if report, err = t.fleet.Finish(); err == nil && t.Evidence != "" {
-		err = archive.Save(t.fleet.Context, t.fleet.Bus, t.fleet.Key, t.Evidence, t.fleet.Instance)
+	if report, err = t.fleet.Finish(); err == nil && t.outputs.Evidence != "" {
+		err = archive.Save(t.fleet.Context, t.fleet.Bus, t.fleet.Key, t.outputs.Evidence, t.fleet.Instance)
 	}
 	return report, err
 }

@@ -46,6 +46,8 @@ func TestTheCommandsThatRelayRunPrintsDeliverAMessage(t *testing.T) {
 		t.Errorf("a payload is in %v", found)
 	}
 
+	w.says(w.tidelock(2, "relay run relay.yaml --report ward.keys/nurse.key --broker mqtt://127.0.0.1:"+w.port).Stderr(), "would overwrite")
+
 	// The next run has the same keys, so what the broker has retained still opens.
 	w.run("")
 	w.says(w.relay.Stderr(), "runs revision 2")
