@@ -114,12 +114,19 @@ tests:
       - {series: 'tidelock_instances{pipeline="a/p", verdict="Stale"}', values: '3x20'}
       - {series: 'tidelock_pipeline_stalled{pipeline="a/p", reason="InvalidSpec"}', values: '1x20'}
       - {series: 'tidelock_agent_instance_failures_total{pipeline="a/p"}', values: '0+1x20'}
+      - {series: 'tidelock_agent_relay_dropped_deliveries_total{pipeline="a/relay/new"}', values: '0x5 3x15'}
+      - {series: 'tidelock_agent_relay_dropped_deliveries_total{pipeline="a/relay/old"}', values: '3x20'}
     alert_rule_test:
+      - alertname: TidelockRelayDropping
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, pipeline: a/relay/new}
+            exp_annotations: {summary: "The broker of a/relay/new refuses deliveries. Check its access list and its limit on a message's size."}
       - alertname: TidelockInstancesStale
         eval_time: 10m
         exp_alerts:
           - exp_labels: {severity: warning, pipeline: a/p}
-            exp_annotations: {summary: "a/p has 3 Stale instance(s): a node or a sender has gone quiet."}
+            exp_annotations: {summary: "a/p has 3 Stale instance(s): a node, a sender or a publisher has gone quiet, or a broker is unreachable."}
       - alertname: TidelockPipelineStalled
         eval_time: 5m
         exp_alerts:

@@ -27,13 +27,19 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.pipeline }} has {{ $value }} Stale instance(s): a node or a sender has gone quiet."
+          summary: "{{ $labels.pipeline }} has {{ $value }} Stale instance(s): a node, a sender or a publisher has gone quiet, or a broker is unreachable."
       - alert: TidelockPipelineStalled
         expr: max by (pipeline, reason) (tidelock_pipeline_stalled) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.pipeline }} will not roll out until somebody acts: {{ $labels.reason }}."
+      - alert: TidelockRelayDropping
+        # No verdict covers a message once it is sealed for its subscribers.
+        expr: sum by (pipeline) (increase(tidelock_agent_relay_dropped_deliveries_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The broker of {{ $labels.pipeline }} refuses deliveries. Check its access list and its limit on a message's size."
 
   - name: tidelock-nodes
     rules:
