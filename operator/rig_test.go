@@ -15,11 +15,13 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -134,7 +136,8 @@ func (r *rig) emptyCluster() {
 		&v1alpha1.StreamPipeline{}, &v1alpha1.StreamRelay{}, &v1alpha1.StreamClient{}, &v1alpha1.PipelineInstance{}, &v1alpha1.Acknowledgement{},
 		&v1alpha1.SecureNode{}, &v1alpha1.AttestationPolicy{}, &v1alpha1.FleetStatus{}, &corev1.Node{}, &corev1.Event{},
 	} {
-		r.must(cluster.Client.DeleteAllOf(ctx, kind, client.InNamespace(tenant)))
+		// Thousands take longer than the API server gives one request.
+		r.must(retry.OnError(retry.DefaultRetry, apierrors.IsTimeout, func() error { return cluster.Client.DeleteAllOf(ctx, kind, client.InNamespace(tenant)) }))
 	}
 }
 
