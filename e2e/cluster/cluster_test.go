@@ -22,6 +22,7 @@ func TestAFleet(t *testing.T) {
 		{"upgrade", upgradeLosesNothing},
 		{"real rows", realRowsGiveKnownAnswers},
 		{"stages", luaStagesGiveKnownAnswers},
+		{"relay", relayServesEachSubscriberItsOwn},
 		{"containment", callersReachOnlyTheirOwn},
 		{"rolling update", updateGoesNodeByNode},
 		{"bad update", badUpdateHalts},

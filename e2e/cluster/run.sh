@@ -13,6 +13,7 @@ if [[ ${E2E_KUBECONFIG:-} ]]; then
 fi
 
 arch=$(go env GOARCH) lab=$PWD/e2e/cluster/lab/lab.sh
+scripts/destinations.sh >/dev/null # Mosquitto, as nothing can be fetched from the lab's network
 make images ARCHS="$arch" REGISTRY=
 scripts/ta/build.sh dist/e2e-cluster # under the development key, so not where make ta-optee puts the user's
 ta=$PWD/dist/e2e-cluster/$(<ta/optee/uuid.txt).ta
