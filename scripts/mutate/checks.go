@@ -12,7 +12,7 @@ import (
 
 // A check is a statement that objects to something, a call of one that may, or one term of what a lineage must meet.
 var (
-	objects = regexp.MustCompile(`^(\w+\.)+(check|require|blame|notice|spoil|reject|overload|findDropped|writeOff|keepOpen|placeFault)\w*\(|^r\.add\(|^r\.incorrect = |^verdict\.State = wire\.(Incorrect|Partial|Stale)|^l\.retire\(`)
+	objects = regexp.MustCompile(`^(\w+\.)+(check|require|blame|notice|spoil|reject|overload|findDropped|writeOff|keepOpen|placeFault|findQuiet)\w*\(|^r\.add\(|^b\.Tally\.\w+\.add\(|^r\.incorrect = |^verdict\.State = wire\.(Incorrect|Partial|Stale)|^l\.retire\(`)
 	refuses = regexp.MustCompile(`^return (?:nil, |Audit{}, |wire\.Key{}, )?(&trouble|&objection|errors\.New|errors\.Join|fmt\.Errorf|faulty|newFlaw|l\.certificate\.Key\.Verify|"audit segments|"the bytes|took\.from\.flaw|inheritance{stage: index, fault)`)
 )
 

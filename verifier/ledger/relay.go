@@ -14,7 +14,7 @@ import (
 const (
 	// relayVerdictEvery is how often a busy relay has a verdict. A heartbeat brings one for the rest.
 	relayVerdictEvery = time.Second
-	// maxRuns bounds those that are remembered. Past it the quarter that were heard longest ago go, and one that comes back seems to lack its start.
+	// maxRuns bounds those that are remembered. Past it a quarter go, and one that comes back seems to lack its start.
 	maxRuns = 1 << 16
 	// endedRunLife is how long a run that has ended is remembered, so that what a broker sends again is known for that.
 	endedRunLife = time.Hour
@@ -32,6 +32,13 @@ type relayBook struct {
 	// Judged is when the last verdict was, and the tally is of all since.
 	Judged time.Time
 	Tally  relayTally
+	// Due is the newest revision that the node has had time to take up, and Coming the one that will be next.
+	Due, Coming dueRevision
+}
+
+type dueRevision struct {
+	Revision uint64
+	From     time.Time
 }
 
 type publisherRun struct {
@@ -117,24 +124,41 @@ func (l *Ledger) applyRelayed(lane *lane, record *wire.Record) {
 
 // checkRelayRevision finds a node that goes on with an access list which it has been certified to replace.
 func (l *Ledger) checkRelayRevision(plan *wire.Plan, message *wire.RelayRecord) {
-	due, missing := l.certificate.Issued.Add(l.certificate.QuietAfter), &l.relay.Tally.Missing
-	if plan.Revision >= l.certificate.Revision || l.now.Before(due) || instant(message.Stamp).Before(due) ||
+	due, missing := l.revisionDue(), &l.relay.Tally.Missing
+	if plan.Revision >= due.Revision || instant(message.Stamp).Before(due.From) ||
 		slices.ContainsFunc(missing.Listed, func(f wire.Finding) bool { return f.Reason == "RevisionOutdated" }) {
 		return
 	}
 	missing.Count++
 	missing.Listed = slices.Insert(missing.Listed, 0, wire.Finding{Reason: "RevisionOutdated", Message: fmt.Sprintf(
-		"the node relayed under the access list of revision %d, long after it was certified for revision %d", plan.Revision, l.certificate.Revision)})
+		"the node relayed under the access list of revision %d, long after it was certified for revision %d", plan.Revision, due.Revision)})
 }
 
+// revisionDue lets a revision fall due although later ones keep coming.
+func (l *Ledger) revisionDue() dueRevision {
+	b := l.relay
+	for !l.now.Before(b.Coming.From) {
+		if b.Due = b.Coming; b.Due.Revision >= l.certificate.Revision {
+			break
+		}
+		b.Coming = dueRevision{l.certificate.Revision, l.certificate.Issued.Add(l.certificate.QuietAfter)}
+	}
+	return b.Due
+}
+
+// makeRoom forgets the runs that have ended before any other, and then those that were heard longest ago.
 func (b *relayBook) makeRoom() {
 	if len(b.Runs) < maxRuns {
 		return
 	}
 	oldest := slices.SortedFunc(maps.Keys(b.Runs), func(x, y wire.ID) int {
-		return cmp.Or(cmp.Compare(b.Runs[x].Heard, b.Runs[y].Heard), bytes.Compare(x[:], y[:]))
+		one, other := b.Runs[x], b.Runs[y]
+		return cmp.Or(cmp.Compare(other.Last&wire.EndsRun, one.Last&wire.EndsRun), cmp.Compare(one.Heard, other.Heard), bytes.Compare(x[:], y[:]))
 	})
 	for _, id := range oldest[:maxRuns/4] {
+		if run := b.Runs[id]; run.live() {
+			b.findQuiet(run.Publisher, "is no longer followed, as the relay has too many runs")
+		}
 		delete(b.Runs, id)
 	}
 }
@@ -178,9 +202,12 @@ func (b *relayBook) sweep(timing wire.Timing) {
 	}
 	slices.Sort(quiet)
 	for _, publisher := range quiet {
-		b.Tally.Quiet.add(wire.Finding{Reason: "PublisherQuiet", Sender: publisher, Message: fmt.Sprintf(
-			"publisher %q has gone quiet without closing, so its last messages may be missing", publisher)})
+		b.findQuiet(publisher, "has gone quiet without closing")
 	}
+}
+
+func (b *relayBook) findQuiet(publisher, how string) {
+	b.Tally.Quiet.add(wire.Finding{Reason: "PublisherQuiet", Sender: publisher, Message: fmt.Sprintf("publisher %q %s, so its last messages may be missing", publisher, how)})
 }
 
 func (r *publisherRun) live() bool { return r.Next > 0 && !r.Quiet && !r.Last.Has(wire.EndsRun) }

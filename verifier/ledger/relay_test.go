@@ -109,7 +109,8 @@ func TestMessagesThatTheTAHasNotTakenAreNamed(t *testing.T) {
 	r := newRelay(t)
 	r.segment(0, named(1, "bed"), named(2, "cot"), took(1, 1, 0), took(2, 0, 0), took(2, 4, wire.Mark), took(2, 2, 0))
 	r.segment(time.Second, took(1, 2, 0))
-	r.expect("Partial 2, MessagesMissing bed 0, MessagesMissing cot 1-3", "Verified 3")
+	r.segment(time.Second, took(2, 6, wire.Mark))
+	r.expect("Partial 2, MessagesMissing bed 0, MessagesMissing cot 1-3", "Verified 3", "Partial 3, MessagesMissing cot 5")
 
 	var holes []wire.Record
 	for i := range uint64(100) {
@@ -132,6 +133,21 @@ func TestAPublisherIsQuietOnceItsMarkIsOverdue(t *testing.T) {
 	r.idle(time.Hour)
 	r.segment(time.Second, took(1, 1, 0))
 	r.expect("Stale 1, PublisherQuiet cot", "Verified 2")
+	r.segment(-time.Hour) // nor does a verifier whose clock is behind the last one's
+	r.idle(40 * time.Second)
+	r.expect("Stale 2, PublisherQuiet bed")
+}
+
+// Two verifiers must sign the same verdict.
+func TestQuietPublishersAreThoseThatHaveSpokenInOrder(t *testing.T) {
+	r := newRelay(t)
+	records, want := []wire.Record{named(99, "mute")}, "Stale 9"
+	for run := range byte(9) {
+		records, want = append(records, named(run, fmt.Sprint(run)), took(run, 0, 0)), fmt.Sprint(want, ", PublisherQuiet ", run)
+	}
+	r.segment(0, records...)
+	r.idle(40 * time.Second)
+	r.expect("Verified 9", want)
 }
 
 func TestALateMessageMakesARelayStale(t *testing.T) {
@@ -153,21 +169,57 @@ func TestARelayThatKeepsAnOldAccessListIsNotVerified(t *testing.T) {
 	r.expect("Verified 1", "Stale 2, ResultLate bed", "Partial 4, RevisionOutdated")
 }
 
-func TestARelaysRunsAreBounded(t *testing.T) {
+func TestRevisionsInQuickSuccessionExcuseNoOldAccessList(t *testing.T) {
+	r := newRelay(t)
+	for sequence := range uint64(4) {
+		r.certificate.Revision, r.certificate.Issued = r.certificate.Revision+1, r.now
+		r.segment(9*time.Second, took(1, sequence, 0))
+	}
+	r.expect("Verified 1", "Verified 2", "Verified 3", "Partial 4, RevisionOutdated")
+}
+
+func TestARelayThatFollowsItsRevisionsIsVerified(t *testing.T) {
+	r := newRelay(t)
+	for sequence := range uint64(3) {
+		r.certificate.Revision, r.certificate.Issued = r.certificate.Revision+1, r.now
+		r.segment(time.Second, took(1, 2*sequence, 0))
+		r.lane.plan.Revision++
+		r.segment(time.Minute, took(1, 2*sequence+1, 0))
+	}
+	r.expect("Verified 1", "Verified 2", "Verified 3", "Verified 4", "Verified 5", "Verified 6")
+}
+
+// crowd brings as many runs as are remembered, with one mark each.
+func (r *relayRig) crowd(flags wire.MessageFlags) {
+	var records []wire.Record
+	for i := range uint32(maxRuns) {
+		records = append(records, took(2, 0, wire.Mark|flags))
+		binary.BigEndian.PutUint32(records[i].ID[1:], i)
+	}
+	r.segment(time.Second, records[:1]...) // which moves the clock on
+	if r.segment(time.Second, records...); len(r.relay.Runs) > maxRuns {
+		r.t.Errorf("it follows %d runs", len(r.relay.Runs))
+	}
+}
+
+func TestRunsThatHaveEndedMakeRoomFirst(t *testing.T) {
 	r := newRelay(t)
 	r.segment(0, named(1, "old"), took(1, 0, 0))
-	var crowd []wire.Record
-	for i := range uint32(maxRuns) {
-		crowd = append(crowd, took(2, 0, wire.Mark|wire.EndsRun))
-		binary.BigEndian.PutUint32(crowd[i].ID[1:], i)
+	r.crowd(wire.EndsRun)
+	r.segment(time.Second, took(1, 1, 0))
+	r.expect("Verified 1", "Verified 2")
+}
+
+func TestALiveRunIsNotForgottenInSilence(t *testing.T) {
+	r := newRelay(t)
+	r.segment(0, named(1, "old"), took(1, 0, 0))
+	r.crowd(0)
+	if len(r.said) != 2 || !strings.HasPrefix(r.said[1], "Stale 1, PublisherQuiet old") {
+		t.Errorf("the verdicts are %q", r.said)
 	}
-	r.segment(time.Second, crowd[:1]...)
-	r.segment(time.Second, crowd...)
-	if len(r.relay.Runs) > maxRuns || r.relay.Runs[wire.ID{1}] != nil {
-		t.Errorf("it follows %d runs", len(r.relay.Runs))
-	}
+	r.said = nil
 	r.segment(time.Second, named(1, "old"), took(1, 1, 0))
-	r.expect("Verified 1", "Partial 2, MessagesMissing old 0")
+	r.expect("Partial 2, MessagesMissing old 0")
 }
 
 func TestASnapshotOfVersion4GoesOnWithItsPublishers(t *testing.T) {
