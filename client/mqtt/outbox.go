@@ -9,6 +9,9 @@ import (
 // A client's outbox is full when this many messages, or bytes of them, wait for the broker.
 const outboxMessages, outboxBytes = 8192, 8 << 20
 
+// Messages have the identifiers after those of subscriptions, as MQTT lets no two packets that are under way share one.
+const firstMessageID, messageIDs = unsubscribeID + 1, math.MaxUint16 - unsubscribeID
+
 // A Message is to be published. Its payload is the client's from then on.
 type Message struct {
 	Topic   string
@@ -34,12 +37,14 @@ type queued struct {
 }
 
 // id is unique among the messages in flight, as the queue is far shorter than its range.
-func (o *outbox) id(index int) uint16 { return uint16((o.first+uint64(index))%math.MaxUint16) + 1 }
+func (o *outbox) id(index int) uint16 {
+	return uint16((o.first+uint64(index))%messageIDs) + firstMessageID
+}
 
 func (o *outbox) rewind() { o.sent, o.flying = 0, 0 }
 
 func (c *Client) send(conn *Conn) {
-	for ; c.sent < min(len(c.queue), math.MaxUint16); c.sent++ {
+	for ; c.sent < min(len(c.queue), messageIDs); c.sent++ {
 		m := &c.queue[c.sent]
 		switch size := len(m.Topic) + len(m.Payload); {
 		case m.done:
@@ -61,8 +66,8 @@ func (c *Client) send(conn *Conn) {
 func (c *Client) acknowledged(p *Packet) {
 	c.lock.Lock()
 	defer c.lock.Unlock()
-	index := (int(p.ID) - int(c.id(0)) + math.MaxUint16) % math.MaxUint16
-	if index >= c.sent || c.queue[index].done {
+	index := (int(p.ID) - int(c.id(0)) + messageIDs) % messageIDs
+	if p.ID < firstMessageID || index >= c.sent || c.queue[index].done {
 		return
 	}
 	if c.queue[index].done, c.flying = true, c.flying-1; p.Refusal != nil {

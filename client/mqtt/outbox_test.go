@@ -6,7 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -36,7 +36,7 @@ func (t *tap) got() (payloads string, ids []uint16) {
 func TestAnOutboxKeepsOrderAndTheBrokersQuotaAcrossConnections(t *testing.T) {
 	var refused []error
 	c := &Client{Refused: func(err error) { refused = append(refused, err) }}
-	c.first = math.MaxUint16 - 2 // the identifiers wrap
+	c.first = messageIDs - 2 // the identifiers wrap
 	for _, text := range strings.Split("ABcDEf", "") {
 		c.Publish(Message{Topic: "t", Payload: []byte(text), QoS: map[bool]byte{true: 1}[text < "a"]})
 	}
@@ -45,8 +45,11 @@ func TestAnOutboxKeepsOrderAndTheBrokersQuotaAcrossConnections(t *testing.T) {
 		t.Helper()
 		c.Flush()
 		got, ids := broker.got()
-		if taken += math.MaxUint16 - 2; got != want || c.first != taken {
+		if taken += messageIDs - 2; got != want || c.first != taken {
 			t.Fatalf("the broker got %q and has taken %d, and not %q and %d", got, c.first, want, taken)
+		}
+		if slices.Contains(ids, subscribeID) {
+			t.Fatal("a message has the identifier of the subscription, which may be under way")
 		}
 		return ids
 	}

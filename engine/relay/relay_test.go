@@ -181,3 +181,14 @@ func TestABadPacketCostsOnlyItself(t *testing.T) {
 		bed.Publish(wire.Message{Topic: "a", Stamp: wire.Dusk + 1}), sealed(bed, "a", "good"),
 	)
 }
+
+// Anybody can ask, and a filter of any length would be compared with each of the client's grants.
+func TestWhatIsNoFilterHasNoGrant(t *testing.T) {
+	r := newRig(t)
+	r.grant("nurse", false, "#")
+	r.revise()
+	asked := []string{"a/+", strings.Repeat("/", wire.MaxPayloadBytes), "#/a"}
+	if answer := r.Answer(r.keys["nurse"].Public().ClientID(), &wire.Ask{Subscribe: asked}); !slices.Equal(answer.Ungranted, asked[1:]) {
+		t.Errorf("the ungranted are %.20q", answer.Ungranted)
+	}
+}

@@ -83,7 +83,7 @@ func (r *routes) publisher(client wire.ID, topic string) int {
 // ungranted returns the filters of which the client may have nothing.
 func (r *routes) ungranted(client wire.ID, filters []string) []string {
 	return slices.DeleteFunc(slices.Clone(filters), func(filter string) bool {
-		return slices.ContainsFunc(r.byClient[client], func(i int) bool {
+		return wire.CheckFilter(filter) == nil && slices.ContainsFunc(r.byClient[client], func(i int) bool {
 			_, overlap := wire.IntersectFilters(filter, r.Grants[i].Filter)
 			return overlap && !r.Grants[i].Publishes
 		})
