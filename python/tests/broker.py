@@ -41,13 +41,15 @@ def welcome(revision=3, node=NODE, edit=(b"", b""), fleet=FLEET, **certified):
     }
 
 
-def delivery(index, *, sequence=None, flags=1, revision=3, age=0, topic="ward/a", signer=INSTANCE, to=READER):
-    """Do the TA's part. The payload is the index, and the run began with its message."""
+def delivery(
+    index, *, sequence=None, flags=1, revision=3, age=0, began=0, topic="ward/a", signer=INSTANCE, to=READER
+):
+    """Do the TA's part. The payload is the index, and the run began so many seconds before it."""
     key, name, lane, stamp = os.urandom(16), os.urandom(16), os.urandom(16), now() - age * SECOND
     letter = sign(signer, Kind.LETTER.value + name + wrap(to.public, b"tidelock/1 letter" + name, key))
     sequence = index if sequence is None else sequence
     plain = (
-        struct.pack("<Q16sq32sI5s", revision, bytes(16), stamp, GRANT, 5, b"bed-7")
+        struct.pack("<Q16sq32sI5s", revision, bytes(16), stamp - began * SECOND, GRANT, 5, b"bed-7")
         + Kind.MESSAGE.value
         + struct.pack("<QQBQI", sequence, revision, flags, index, len(topic))
         + topic.encode()

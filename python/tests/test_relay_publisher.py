@@ -170,6 +170,15 @@ def test_a_flush_that_times_out_can_be_tried_again(broker):
         broker.answer = lambda _: {}
 
 
+def test_a_node_that_comes_back_is_asked_again_at_once(broker, monkeypatch):
+    monkeypatch.setattr(_publisher, "_ASK_AGAIN_AFTER", 600)
+    broker.answer = lambda _: broker.announce() if len(broker.asks) == 1 else {}
+    with broker.publisher() as publisher:
+        publisher.publish("ward/a", "")
+        publisher.flush(60)
+        assert len(broker.asks) == 2
+
+
 def test_an_exception_in_the_block_is_not_hidden_by_a_failure_to_close(broker):
     def fail():
         with broker.publisher() as publisher:

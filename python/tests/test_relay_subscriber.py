@@ -66,6 +66,8 @@ def reports(subscriber, troubles, kind):
             [],
             ["Misrouted on 'ward/b' from bed-7: message 0 came on 'ward/a'"],
         ),
+        ([{"index": 0, "topic": "ward/b", "flags": MARK}], [], []),
+        ([{"index": 7, "age": -30, "began": 10}], [7], []),
         ([{"index": 0, "signer": SENDER}], [], ["Forged"]),
         ([{"index": 0, "to": READER_2}], [], ["Forged"]),
     ],
@@ -120,6 +122,33 @@ def test_a_proof_under_the_older_revision_counts_for_nothing(broker, subscriber,
     broker.answer = lambda ask: next(answers, refusal) if "grant" in ask else {}
     broker.peer.deliver(delivery(0, revision=2))
     reports(subscriber, troubles, "Revoked")
+
+
+def test_one_node_cannot_revoke_the_publisher_of_another(broker, subscriber, monkeypatch):
+    monkeypatch.setattr(_receiver, "_ASK_AGAIN_AFTER", 60)
+
+    def answer(ask):
+        if "grant" in ask:
+            broker.peers[-1].tell(id=ask["id"], welcome=welcome(node="edge-2.lab"))
+        return {"listed": True, "proof": PROOF, "welcome": broker.welcomes[NODE]}
+
+    broker.answer = answer
+    broker.peer.deliver(delivery(0, revision=2))
+    assert until_end(broker, subscriber) == [0]
+
+
+def test_a_proof_that_does_not_come_is_reported(broker, subscriber, troubles, monkeypatch):
+    monkeypatch.setattr(_receiver, "_ASK_AGAIN_AFTER", 0.02)
+    broker.peer.deliver(delivery(0, revision=2))
+    reports(subscriber, troubles, "Unattested")
+
+
+def test_a_copy_for_each_filter_is_no_replay(broker, troubles):
+    with broker.subscriber(["ward/+", "+/a"], on_trouble=troubles.append) as subscriber:
+        for index in 0, 0, 1, 1, 0:
+            broker.peer.deliver(delivery(index))
+        assert until_end(broker, subscriber) == [0, 1]
+    assert [(trouble.kind, trouble.first) for trouble in troubles] == [("Repeated", 0)]
 
 
 def test_messages_wait_for_a_certificate(broker, subscriber, troubles, monkeypatch):
@@ -223,7 +252,9 @@ def test_the_oldest_places_are_forgotten(monkeypatch):
     monkeypatch.setattr(_places, "MAX_PLACES", 8)
     places = Places(0)
     for i in range(9):
-        places.settle((bytes(16), str(i)), Place("bed-7", True, stamp=10 * i, patience=1), 1000)
+        given_up = places.settle((bytes(16), str(i)), Place("bed-7", True, stamp=10 * i, patience=1), 1000)
+    assert [trouble.topic for trouble in given_up] == list("012")
     places.listened = 2
-    assert [trouble.topic for trouble in places.find_quiet()] == list("345678")
+    places.expect_only(lambda topic: topic != "8")
+    assert [trouble.topic for trouble in places.find_quiet()] == list("34567")
     assert json.loads(places.encode())["floor"] == 21

@@ -1,6 +1,7 @@
 """Finds replays, gaps and silence. It has no clock, and does no I/O."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Self
@@ -49,11 +50,23 @@ class Places:
         self.listened = 0.0
         """How long the subscriber has waited for the broker. Silence counts only then."""
 
-    def judge(self, relayed: Relayed, by: Instance, *, retained: bool) -> tuple[Place | None, Trouble | None]:
+    def took_last(self, relayed: Relayed) -> bool:
+        """Say whether a delivery is the one that its stream has come to."""
+        at = self._places.get((relayed.run, relayed.message.topic))
+        return bool(at and at.sequence == relayed.message.sequence + 1)
+
+    def judge(
+        self, relayed: Relayed, by: Instance, now: int, *, retained: bool
+    ) -> tuple[Place | None, Trouble | None]:
         """Return where an authentic delivery takes its stream, if it is new. Only settle changes anything."""
         m, publisher = relayed.message, relayed.publisher
         is_mark = bool(m.flags & MARK)
-        at = self._places.get((relayed.run, m.topic)) or Place(publisher, relayed.started > self._since)
+        known = self._places.get((relayed.run, m.topic))
+        # A stamp in the future shows that the publisher's clock is ahead by at least so much.
+        # Of a retained message, it may be by any more.
+        ahead = max(0, m.stamp - now)
+        dated = not ahead or not retained or known is not None
+        at = known or Place(publisher, dated and relayed.started > self._since + ahead)
 
         def refuse(kind: TroubleKind, detail: str) -> tuple[None, Trouble | None]:
             trouble = Trouble(kind, f"message {m.index} {detail}", by.node, m.topic, publisher, m.index)
@@ -68,14 +81,14 @@ class Places:
         if at.following and (count := m.index - at.index) > 0:
             which = f"message {at.index} is" if count == 1 else f"messages {at.index} to {m.index - 1} are"
             gap = Trouble(TroubleKind.GAP, f"{which} missing", by.node, m.topic, publisher, at.index, count)
-        following = at.following or not retained or m.stamp > self._since
+        following = at.following or not retained or (dated and m.stamp > self._since)
         patience = by.quiet_after + by.rest * is_mark if following and not m.flags & CLOSES_TOPIC else 0
         return Place(publisher, following, m.sequence + 1, m.index + (not is_mark), m.stamp, patience), gap
 
-    def settle(self, stream: Stream, place: Place, now: int) -> None:
+    def settle(self, stream: Stream, place: Place, now: int) -> list[Trouble]:
+        """Move a stream on. Report those that are given up to make room, while more of them was due."""
         self._keep(stream, place)
-        if len(self._places) > MAX_PLACES:
-            self._forget(now)
+        return self._forget(now) if len(self._places) > MAX_PLACES else []
 
     def _keep(self, stream: Stream, place: Place) -> None:
         self._places[stream] = place
@@ -84,24 +97,37 @@ class Places:
         else:
             self._quiet_at.pop(stream, None)
 
-    def _forget(self, now: int) -> None:
+    def _forget(self, now: int) -> list[Trouble]:
         last = sorted(place.stamp for place in self._places.values())[len(self._places) // 4]
+        due = [stream for stream in self._quiet_at if self._places[stream].stamp <= last]
+        found = [self._give_up(stream, "the subscriber follows too many runs and topics") for stream in due]
         self._places = {stream: place for stream, place in self._places.items() if place.stamp > last}
-        self._quiet_at = {stream: at for stream, at in self._quiet_at.items() if stream in self._places}
         # A publisher whose clock is ahead must not make the others' messages old.
         self._floor = max(self._floor, min(last + 1, now))
         self._since = max(self._since, self._floor)
+        return found
 
     def find_quiet(self) -> list[Trouble]:
         """Report each stream once that should have been heard by now."""
-        found = []
-        for stream in [stream for stream, at in self._quiet_at.items() if self.listened > at]:
-            at = self._places[stream]
-            self._keep(stream, replace(at, patience=0))
-            last = f"{clock(at.stamp):%FT%T%z}"
-            detail = f"nothing has come since {last}, so messages from {at.index} on may be missing"
-            found.append(Trouble(TroubleKind.QUIET, detail, "", stream[1], at.publisher, at.index))
-        return found
+        overdue = [
+            (stream, self._places[stream].stamp)
+            for stream, at in self._quiet_at.items()
+            if self.listened > at
+        ]
+        return [
+            self._give_up(stream, f"nothing has come since {clock(at):%FT%T%z}") for stream, at in overdue
+        ]
+
+    def expect_only(self, subscribed: Callable[[str], object]) -> None:
+        """A state file may be from a subscription with other filters."""
+        for stream in [stream for stream in self._quiet_at if not subscribed(stream[1])]:
+            self._keep(stream, replace(self._places[stream], patience=0))
+
+    def _give_up(self, stream: Stream, why: str) -> Trouble:
+        at = self._places[stream]
+        self._keep(stream, replace(at, patience=0))
+        detail = f"{why}, so messages from {at.index} on may be missing"
+        return Trouble(TroubleKind.QUIET, detail, "", stream[1], at.publisher, at.index)
 
     def encode(self) -> bytes:
         places = [

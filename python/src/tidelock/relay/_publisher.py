@@ -12,7 +12,7 @@ from .._keys import PrivateKey, PublicKey
 from .._plan import Certificate, Welcome
 from ._attested import Attested, Instance
 from ._broker import Broker
-from ._client import Client, deadline_in, random_name, wait_until
+from ._client import Client, deadline_in, random_name
 from ._connection import Packet, Session
 from ._documents import MAX_PAYLOAD_BYTES, RETAIN, Answer, ask, decode_control
 from ._run import MAX_TOPICS, Run
@@ -20,8 +20,8 @@ from ._topics import Topics, check_qos, check_topic, split
 
 # These cover more messages than an outbox holds.
 _RECENT_RUNS = 32
-# In seconds: the first wait for an answer, and how long a block that an exception ends may take to close.
-_ASK_AGAIN_AFTER, _GRACE = 2, 5
+# In seconds: the first and the longest wait for an answer; and the most for a close after an exception.
+_ASK_AGAIN_AFTER, _LONGEST_PAUSE, _GRACE = 2, 600, 5
 _REASONS = {
     "no_grant": "no StreamClient with this key may publish there",
     "outdated": "the node has gone back to an older revision",
@@ -228,16 +228,19 @@ class Publisher:
         """Wait for a node's word on the messages up to this count."""
         name, pause, ask_at = os.urandom(16).hex(), _ASK_AGAIN_AFTER, monotonic()
         self._asks[name] = left = False
+        asked: Instance | None = None
         try:
             while not self._asks[name] and not self._closed and monotonic() < deadline:
-                # The pauses grow, or questions would fill the queue of a node that is away.
-                if monotonic() >= ask_at:
+                # The pauses grow, or questions would fill the queue of a node that is away. One that
+                # comes back gives its welcome again.
+                if monotonic() >= ask_at or self._attested.nodes[node] is not asked:
                     to = self._choose()
-                    if left := bool(pause > _ASK_AGAIN_AFTER and to and to.node != node):
+                    if left := bool(asked and to and to.node != node):
                         break  # a node that the publisher has left is asked only once
                     self._client.publish(self._topics.into(node), ask(name), 1)
-                    pause, ask_at = 2 * pause, monotonic() + pause
-                wait_until(self._news, lambda: self._asks[name] or self._closed, min(deadline, ask_at))
+                    asked, ask_at = self._attested.nodes[node], monotonic() + pause
+                    pause = min(2 * pause, _LONGEST_PAUSE)
+                self._news.wait(min(deadline, ask_at) - monotonic())
         finally:
             answered = self._asks.pop(name)
         if (answered or left) and self._unconfirmed.get(node) == count:

@@ -13,9 +13,9 @@ from .._keys import PrivateKey, PublicKey
 from .._plan import Welcome
 from ._attested import Attested, Instance
 from ._broker import Broker
-from ._client import Client, random_name
+from ._client import INBOX_MESSAGES, Client, random_name
 from ._connection import Packet, Session
-from ._documents import Answer, Letter, Relayed, ask, decode_control, proof_root, split_packet
+from ._documents import MARK, Answer, Letter, Relayed, ask, decode_control, proof_root, split_packet
 from ._reports import Trouble, TroubleKind
 from ._topics import Topics, split
 
@@ -34,11 +34,18 @@ class _Inquiry:
     """Finds out what must be known first. It has its own connection, as a broker sends only so far ahead."""
 
     client: Client
-    about: str | bytes
-    """A node that lacks a certificate, or a grant that may be gone."""
+    about: tuple[str, bytes]
+    """A node, and a grant that may be gone; or with none, the node lacks a certificate."""
     name: str = field(default_factory=lambda: os.urandom(16).hex())
     due: float = 0
-    reported: bool = False
+    pauses: int = -1
+
+    def pause_ends(self) -> bool:
+        """Say whether it has just begun, or another pause has passed."""
+        if monotonic() < self.due:
+            return False
+        self.due, self.pauses = monotonic() + _ASK_AGAIN_AFTER, self.pauses + 1
+        return True
 
 
 class Receiver:
@@ -53,10 +60,11 @@ class Receiver:
         self._broker, self._topics, self._filters, self._key = broker, topics, filters, key
         self._attested = Attested(topics, fleet, broker.url)
         self._inquiry: _Inquiry | None = None
-        self._looked = -math.inf
+        self._looked_in_vain = -math.inf
         self._letters: dict[tuple[PublicKey, bytes], Letter] = {}
-        # Whether each grant is listed, until the certificate that shows it expires.
-        self._standings: dict[bytes, tuple[bool, datetime]] = {}
+        # Whether a grant is listed, until the certificate that shows it expires. Nothing proves that
+        # one is gone, so each counts only for one node's messages.
+        self._standings: dict[tuple[str, bytes], tuple[bool, datetime]] = {}
         # For each node: the plan under which it was asked about the filters. Then the last answer.
         self._asked: dict[str, bytes] = {}
         self._name = os.urandom(16).hex()
@@ -64,7 +72,7 @@ class Receiver:
 
     def begin(self, deadline: float) -> None:
         """Wait until a node has a valid certificate."""
-        client = self._inquire("", self._topics.welcome).client
+        client = self._inquire(("", b""), self._topics.welcome).client
         client.begin(deadline)
         while not self._attested.valid():
             if monotonic() >= deadline:
@@ -94,7 +102,7 @@ class Receiver:
             return None
         if lapse := self._attested.lapse_of(node):
             # A node that has no certificate must not hold up the messages of the others.
-            if not self._attested.valid() or monotonic() - self._looked > _LOOK_AGAIN_AFTER:
+            if not self._attested.valid() or monotonic() - self._looked_in_vain > _LOOK_AGAIN_AFTER:
                 self._look_for(node, deadline)
                 raise WaitError
             self._report(TroubleKind.UNATTESTED, f"a message was dropped, as {lapse}", node, topic)
@@ -108,17 +116,19 @@ class Receiver:
         m, listed = relayed.message, True
         # Its publisher may have been removed since, and the node may have kept the older plan for that.
         if relayed.plan_revision < instance.plan.revision:
-            listed, until = self._standings.get(relayed.grant, (False, None))
+            listed, until = self._standings.get((node, relayed.grant), (False, None))
             if not until or datetime.now(UTC) >= until:
-                self._confirm(relayed.grant, deadline)
+                self._confirm(node, relayed.grant, deadline)
                 raise WaitError
+        if topic == m.topic and listed:
+            return instance, relayed
+        if m.flags & MARK:  # it is no message, and Quiet will tell that it has not come
+            return None
         if topic != m.topic:
             fault, detail = TroubleKind.MISROUTED, f"came on {topic[:512]!r}"
-        elif not listed:
+        else:
             fault = TroubleKind.REVOKED
             detail = f"was relayed under revision {relayed.plan_revision}, and its grant is gone"
-        else:
-            return instance, relayed
         self.troubles.append(
             Trouble(fault, f"message {m.index} {detail}", node, m.topic, relayed.publisher, m.index)
         )
@@ -156,7 +166,7 @@ class Receiver:
             self._asked[instance.node] = instance.plan.digest
         return instance
 
-    def _inquire(self, about: str | bytes, topic: str) -> _Inquiry:
+    def _inquire(self, about: tuple[str, bytes], topic: str) -> _Inquiry:
         """Begin an inquiry, or go on with the one that an earlier call began."""
         if not self._inquiry or self._inquiry.about != about:
             self.close()
@@ -165,28 +175,35 @@ class Receiver:
 
     def _look_for(self, node: str, deadline: float) -> None:
         """Wait for a node's certificate. Give up soon while another has one."""
-        inquiry = self._inquire(node, self._topics.welcome)
-        inquiry.due = inquiry.due or monotonic() + _ASK_AGAIN_AFTER
-        if packet := inquiry.client.read(deadline):
+        inquiry = self._inquire((node, b""), self._topics.welcome)
+        for taken in range(INBOX_MESSAGES):  # all that came while the caller was away
+            if not (packet := inquiry.client.read(0 if taken else deadline)):
+                break
             self._hear(packet)
-        overdue = monotonic() >= inquiry.due
-        if not self._attested.lapse_of(node) or (overdue and self._attested.valid()):
-            self._looked = monotonic()
-        elif overdue and not inquiry.reported:
-            inquiry.reported = True
-            self._report(TroubleKind.UNATTESTED, f"{self._attested.why_none()}; messages wait", node)
+        if inquiry.pause_ends() and inquiry.pauses and self._attested.lapse_of(node):
+            if self._attested.valid():
+                self._looked_in_vain = monotonic()
+            elif inquiry.pauses == 1:
+                self._report(TroubleKind.UNATTESTED, f"{self._attested.why_none()}; messages wait", node)
 
-    def _confirm(self, grant: bytes, deadline: float) -> None:
-        """Ask the nodes whether a publisher's grant is still listed."""
-        inquiry = self._inquire(grant, self._topics.answers)
-        # The broker takes the subscription before the question, but may lose the answer if it restarts.
-        if monotonic() >= inquiry.due and (inquiry.client.connected or not inquiry.due):
-            inquiry.due = monotonic() + _ASK_AGAIN_AFTER
-            for one in self._attested.valid():
-                inquiry.client.publish(self._topics.into(one.node), ask(inquiry.name, grant=grant), 0)
+    def _confirm(self, node: str, grant: bytes, deadline: float) -> None:
+        """Ask the nodes whether a publisher's grant is still listed.
+
+        Any may prove that it is. That it is not, another can say only once this node has had its time.
+        """
+        inquiry = self._inquire((node, grant), self._topics.answers)
+        if inquiry.pause_ends():
+            if inquiry.pauses == 2:
+                detail = "no node has said whether a grant of an older revision is still listed"
+                self._report(TroubleKind.UNATTESTED, f"{detail}; messages wait", node)
+            # The broker takes the subscription before the question, but may lose the answer if it restarts.
+            if inquiry.client.connected or not inquiry.pauses:
+                for one in self._attested.valid():
+                    inquiry.client.publish(self._topics.into(one.node), ask(inquiry.name, grant=grant), 0)
         packet = inquiry.client.read(deadline)
         match packet and decode_control(packet.payload):
             case Answer(id=inquiry.name, welcome=Welcome() as welcome) as answer:
                 if (instance := self._learn(welcome)) and not instance.lapse():
                     listed = answer.listed and proof_root(grant, answer.proof) == instance.relay.access
-                    self._standings[grant] = listed, instance.certificate.expires
+                    if listed or instance.node == node or inquiry.pauses:
+                        self._standings[node, grant] = listed, instance.certificate.expires

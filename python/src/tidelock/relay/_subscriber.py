@@ -15,7 +15,7 @@ from .._wire import now
 from ._broker import Broker
 from ._client import Client, deadline_in, log, random_name
 from ._connection import Packet, Session
-from ._documents import MARK, RETAIN
+from ._documents import MARK, RETAIN, Relayed
 from ._places import Place, Places, Stream, clock
 from ._receiver import Receiver, WaitError
 from ._reports import Delivery, Trouble
@@ -101,6 +101,7 @@ class Subscriber:
             self._client = opened.enter_context(closing(Client(broker, self._session)))
             self._client.begin(deadline)
             self._places = saved or Places(now())
+            self._places.expect_only(self._filters_for)
             self._save()
             self._opened = opened.pop_all()
 
@@ -167,17 +168,19 @@ class Subscriber:
             self._silent_at = None if self._held else monotonic()
         if self._held:
             with suppress(WaitError):
+                began = monotonic()
                 self._take(self._held, deadline)
                 self._held = None
+                if not self._taken:  # or a flood of packets with no message would put off Quiet
+                    self._places.listened += monotonic() - began
 
     def _take(self, packet: Packet, deadline: float) -> None:
         passed = self._receiver.receive(packet, deadline)
-        # The session may have had other filters.
-        if passed and any(covers(one, passed[1].message.topic) for one in self._filters):
+        if passed and self._wants(passed[1]):
             instance, relayed = passed
             m, stream = relayed.message, (relayed.run, relayed.message.topic)
             retained = packet.retained and bool(m.flags & RETAIN)
-            place, trouble = self._places.judge(relayed, instance, retained=retained)
+            place, trouble = self._places.judge(relayed, instance, now(), retained=retained)
             if trouble:
                 self._receiver.troubles.append(trouble)
             if place and not m.flags & MARK:
@@ -199,6 +202,14 @@ class Subscriber:
                 self._settle(stream, place)
         self._client.acknowledge(packet)
 
+    def _wants(self, relayed: Relayed) -> bool:
+        """The session may have had other filters, and a broker may send a copy for each that matches."""
+        filters = self._filters_for(relayed.message.topic)
+        return filters == 1 or (filters > 1 and not self._places.took_last(relayed))
+
+    def _filters_for(self, topic: str) -> int:
+        return sum(covers(one, topic) for one in self._filters)
+
     def _finish(self) -> None:
         """Be done with the message that read last returned."""
         if (taken := self._taken) and taken.given:
@@ -208,7 +219,7 @@ class Subscriber:
 
     def _settle(self, stream: Stream, place: Place) -> None:
         self._dirty = True
-        self._places.settle(stream, place, now())
+        self._receiver.troubles += self._places.settle(stream, place, now())
 
     def _save(self) -> None:
         if self._state and self._dirty:
