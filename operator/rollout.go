@@ -77,21 +77,23 @@ func (r *rollout[W]) note(err error) {
 	}
 }
 
-// each runs a step for as many targets as there is time for, and notes what fails.
-// Those with the oldest plans go first, or a stream of changes would never reach the last nodes.
-func (r *rollout[W]) each(targets []*target, step func(*target) error) {
+// oldestPlanFirst orders the targets of a step that may run out of time, or a stream of changes would never reach the last nodes.
+func (b *buckets) oldestPlanFirst(targets []*target) []*target {
 	revisions := make(map[*target]int64, len(targets))
 	for _, t := range targets {
-		if published := r.plans.Get(bus.InstanceKey(t.Instance)); published != nil {
+		if published := b.plans.Get(bus.InstanceKey(t.Instance)); published != nil {
 			revisions[t] = published.revision
 		}
 	}
-	targets = slices.SortedStableFunc(slices.Values(targets), func(a, b *target) int { return cmp.Compare(revisions[a], revisions[b]) })
+	return slices.SortedStableFunc(slices.Values(targets), func(x, y *target) int { return cmp.Compare(revisions[x], revisions[y]) })
+}
 
+// each runs a step for as many targets as there is time for, and notes what fails.
+func (r *rollout[W]) each(targets []*target, step func(*target) error) {
 	var group errgroup.Group
 	group.SetLimit(parallelWrites)
 	began := time.Now()
-	for _, t := range targets {
+	for _, t := range r.oldestPlanFirst(targets) {
 		if time.Since(began) > maxStepTime {
 			r.unfinished = true
 			break

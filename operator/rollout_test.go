@@ -218,3 +218,23 @@ func TestAChangeThatOutlastsAPassIsNotReadyAndGoesOn(t *testing.T) {
 		t.Errorf("the pipeline is Ready with %d instances", total)
 	}
 }
+
+func TestNodesThatAPassLeftOutComeFirstInTheNext(t *testing.T) {
+	r := newRig(t)
+	var targets []*target
+	for i, revision := range []uint64{3, 2, 3, 1} {
+		plan := wire.Plan{Instance: wire.Instance{UID: "u", Node: fmt.Sprint(i)}, Revision: revision, Program: wire.RelayProgram()}
+		document, err := plan.Sign(r.fleet)
+		r.must(err)
+		r.put(bus.Plans, bus.InstanceKey(plan.Instance), document)
+		targets = append(targets, &target{Instance: plan.Instance})
+	}
+	buckets := r.byHand().buckets
+	r.eventually("the order of the nodes", "3102", func() any {
+		var order string
+		for _, t := range buckets.oldestPlanFirst(targets) {
+			order += t.Node
+		}
+		return order
+	})
+}
