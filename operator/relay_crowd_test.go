@@ -35,7 +35,7 @@ func (r *rig) writesOf(kind string) int {
 func TestACrowdCostsOneStatusForEachClient(t *testing.T) {
 	r := newRig(t)
 	r.addApprovedNode("a")
-	relay, count := r.addRelay("ward"), *relayClients
+	relay, count := r.addWard(), *relayClients
 	r.start().awaitAccess(on(relay, "a"), "")
 	already, began := r.writesOf("StreamClient"), time.Now()
 

@@ -15,8 +15,8 @@ import (
 	"tidelock.dev/tidelock/wire/bus"
 )
 
-func (r *rig) addRelay(name string) *v1alpha1.StreamRelay {
-	relay := &v1alpha1.StreamRelay{ObjectMeta: named(name), Spec: v1alpha1.StreamRelaySpec{
+func (r *rig) addWard() *v1alpha1.StreamRelay {
+	relay := &v1alpha1.StreamRelay{ObjectMeta: named("ward"), Spec: v1alpha1.StreamRelaySpec{
 		Placement: &v1alpha1.RelayPlacement{NodeSelector: map[string]string{"site": "lab"}},
 		Broker:    v1alpha1.RelayBroker{URL: "mqtt://broker"}, Topics: []v1alpha1.TopicFilter{"ward/#"},
 	}}
@@ -88,10 +88,10 @@ func (r *rig) awaitPages(id wire.Instance, count int) {
 	r.eventually("the pages of "+id.Node, fmt.Sprint(count), func() any { return len(r.pageWrites(id)) })
 }
 
-func (r *rig) awaitRelay(name, want string) (relay *v1alpha1.StreamRelay) {
+func (r *rig) awaitWard(want string) (relay *v1alpha1.StreamRelay) {
 	r.Helper()
-	r.eventually("relay "+name, want, func() any {
-		relay = get[v1alpha1.StreamRelay](r, name)
+	r.eventually("the relay", want, func() any {
+		relay = get[v1alpha1.StreamRelay](r, "ward")
 		return kstatus(relay.Generation, relay.Status.Progress) + ", " + string(relay.Status.Verdict)
 	})
 	return relay
@@ -108,12 +108,12 @@ func TestARelayIsPlacedAndJudgedBesideAPipelineOfItsName(t *testing.T) {
 	pipeline := r.addPipeline("ward")
 	r.start().awaitClient("nurse", "Reconciling NoRelay")
 
-	relay := r.addRelay("ward")
+	relay := r.addWard()
 	r.awaitClient("nurse", "Ready Granted")
 	first, ofPipeline := r.awaitAccess(on(relay, "a"), "nurse ward/7/#"), r.awaitPlan(on(pipeline, "a"), "[] [nurse]")
-	r.awaitRelay("ward", "Reconciling RollingOut, Pending")
+	r.awaitWard("Reconciling RollingOut, Pending")
 	r.reportInstance(instanceReport(first, wire.Verified))
-	r.awaitRelay("ward", "Ready RolledOut, Verified")
+	r.awaitWard("Ready RolledOut, Verified")
 	r.awaitPipeline("ward", "Reconciling RollingOut, Pending")
 	if got := r.kubectl("get", "srl", "-o", "wide", "--no-headers"); !strings.HasPrefix(got, "ward True Verified simulated 1 1 1 RolledOut") || !strings.HasSuffix(got, " 1 1h mqtt://broker") {
 		t.Errorf("kubectl shows %s", got)
@@ -129,7 +129,7 @@ func TestARelayIsPlacedAndJudgedBesideAPipelineOfItsName(t *testing.T) {
 
 	r.reportInstance(instanceReport(first, wire.Verified))
 	r.patch(relay, `{"spec":{"suspend":true,"revokeWithin":"1m"}}`)
-	if status := r.awaitRelay("ward", "Ready Suspended, Pending").Status; status.RevokeWithin != "20m" {
+	if status := r.awaitWard("Ready Suspended, Pending").Status; status.RevokeWithin != "20m" {
 		t.Errorf("with an attestation every 10m, a removal is said to take %s", status.RevokeWithin)
 	}
 	if next := r.awaitPlanAfter(first); !next.Manifest.Suspended || next.Manifest.Relay.RevokeWithin != time.Minute || next.Epoch != first.Epoch {
@@ -152,7 +152,7 @@ func TestNothingHoldsUpTheRemovalOfAGrant(t *testing.T) {
 	r.addApprovedNode("a")
 	r.addApprovedNode("offline")
 	r.reportNode(nodeReport("a", wire.NodeAttested))
-	relay := r.addRelay("ward")
+	relay := r.addWard()
 	for _, c := range []*v1alpha1.StreamClient{
 		subscriber("astray", "ward", "lab/#", "ward/1"), subscriber("leaver", "ward", "ward/2"), subscriber("system", "ward", "$SYS/#"),
 	} {
@@ -171,7 +171,7 @@ func TestNothingHoldsUpTheRemovalOfAGrant(t *testing.T) {
 	}
 
 	r.patch(relay, `{"spec":{"broker":{"url":"http://broker"}}}`)
-	r.awaitRelay("ward", "Stalled InvalidSpec, Pending")
+	r.awaitWard("Stalled InvalidSpec, Pending")
 	r.delete(subscriber("leaver", ""))
 	everywhere("astray ward/1")
 	r.patch(subscriber("astray", ""), `{"spec":{"subscribe":[{"relay":"ward","topics":["lab/#","ward/3"]}]}}`)
@@ -196,7 +196,7 @@ func TestOnlyPagesThatChangeAreWrittenAndLostOnesComeBack(t *testing.T) {
 	r := newRig(t)
 	r.addApprovedNode("a")
 	r.addApprovedNode("b")
-	relay := r.addRelay("ward")
+	relay := r.addWard()
 	a, b := on(relay, "a"), on(relay, "b")
 	for _, name := range []string{"x", "y", "z"} {
 		r.create(greedy(name))
