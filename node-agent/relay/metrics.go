@@ -10,17 +10,17 @@ import (
 )
 
 func counter(name, help string, labels ...string) *prometheus.CounterVec {
-	return promauto.NewCounterVec(prometheus.CounterOpts{Name: "tidelock_agent_relay_" + name, Help: help}, append([]string{"pipeline"}, labels...))
+	return promauto.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, append([]string{"pipeline"}, labels...))
 }
 
 var (
 	connectedGauge = promauto.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "tidelock_agent_relay_connected", Help: "1 while a relay is connected to its broker, and subscribed."}, []string{"pipeline"})
-	messagesTotal   = counter("messages_total", "A relay's messages, by what became of them.", "outcome")
-	deliveriesTotal = counter("deliveries_total", "The copies of messages and marks that a relay has sealed for subscribers.")
-	droppedTotal    = counter("dropped_deliveries_total", "The deliveries that the broker would not take.")
-	keyUsesTotal    = counter("key_uses_total", "How often the TA used a client's key, by whether its cache had that.", "cache")
-	ticketsTotal    = counter("tickets_total", "The keys that the TA has drawn for subscribers, or taken from publishers.")
+	messagesTotal   = counter("tidelock_agent_relay_messages_total", "A relay's messages, by what became of them.", "outcome")
+	deliveriesTotal = counter("tidelock_agent_relay_deliveries_total", "The copies of messages and marks that a relay has sealed for subscribers.")
+	droppedTotal    = counter("tidelock_agent_relay_dropped_deliveries_total", "The deliveries that the broker would not take.")
+	keyUsesTotal    = counter("tidelock_agent_relay_key_uses_total", "How often the TA used a client's key, by whether its cache had that.", "cache")
+	ticketsTotal    = counter("tidelock_agent_relay_tickets_total", "The keys that the TA has drawn for subscribers, or taken from publishers.")
 )
 
 // A meter shows one relay's counts.
