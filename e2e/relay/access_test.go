@@ -137,7 +137,7 @@ func (r rig) certified() {
 // The removed publisher is in league with the node, and heeds no certificate.
 func TestARemovedPublisherGetsNothingThroughAnOldAccessListButOthersBacklogsDo(t *testing.T) {
 	r := start(t, relaytest.Options{Timing: brisk}, func(r *relaytest.Rig) { r.MayPublish("thief", "ward/#") })
-	away, monitor := r.away("nurse"), r.publisher("monitor")
+	away, monitor := r.away(), r.publisher("monitor")
 	monitor.Send("ward/a", "honest")
 
 	r.Revoke("thief")

@@ -85,7 +85,7 @@ func TestASubscriberReportsWhatItsBrokerDoes(t *testing.T) {
 func TestASubscriberCannotUseAnothersDelivery(t *testing.T) {
 	r := start(t, relaytest.Options{}, func(r *relaytest.Rig) { r.MaySubscribe("porter", "ward/doors") })
 	stolen := make(chan packet, 1)
-	r.meddled(cheat(changes{0: func(all []packet) []packet { stolen <- all[0]; return nil }})).subscriber("nurse")
+	r.meddled(cheat(changes{0: func(all []packet) []packet { stolen <- all[0]; return all }})).subscriber("nurse")
 	porter := r.meddled(cheat(changes{0: func(all []packet) []packet {
 		return []packet{{Topic: all[0].Topic, Payload: (<-stolen).Payload}, all[0]}
 	}})).subscriber("porter")

@@ -13,9 +13,9 @@ import (
 	"tidelock.dev/tidelock/wire"
 )
 
-// away returns the subscription of one that has begun, and has left.
-func (r rig) away(name string) relay.SubscriberConfig {
-	config := r.subscription(name)
+// away returns the subscription of a nurse that has begun, and has left.
+func (r rig) away() relay.SubscriberConfig {
+	config := r.subscription("nurse")
 	config.StateFile = filepath.Join(r.t.TempDir(), "state")
 	relaytest.Subscribe(r.t, config).Stop()
 	return config
@@ -38,7 +38,7 @@ func TestABacklogFromSeveralNodesIsAllGiven(t *testing.T) {
 		r.AddNode(name)
 		r.Revise()
 	}
-	away := r.away("nurse")
+	away := r.away()
 	for _, name := range nodes {
 		r.sendThrough(name, name)
 	}
@@ -67,7 +67,7 @@ func TestAFlushTellsOfWhatWasSentToANodeThatHasGone(t *testing.T) {
 
 func TestASubscriberSaysThatItWaitsForTheProofOfAGrant(t *testing.T) {
 	r := start(t, relaytest.Options{})
-	away, monitor := r.away("nurse"), r.publisher("monitor")
+	away, monitor := r.away(), r.publisher("monitor")
 	r.sendThrough("edge", "older")
 	r.Revise()
 	r.announced(monitor)
@@ -75,7 +75,7 @@ func TestASubscriberSaysThatItWaitsForTheProofOfAGrant(t *testing.T) {
 	r.Agent.Expect(0)
 	nurse := relaytest.Subscribe(t, away)
 	nurse.Reports(relay.Unattested)
-	r.Node.Start()
+	r.Start()
 	nurse.Expect("older")
 }
 
@@ -86,7 +86,7 @@ func (r rig) announced(to relaytest.Publisher) {
 
 func TestOneNodeCannotDisownThePublishersOfAnother(t *testing.T) {
 	r := start(t, relaytest.Options{}, func(r *relaytest.Rig) { r.AddNode("liar") })
-	away := r.away("nurse")
+	away := r.away()
 	r.sendThrough("liar", "disowned")
 	r.sendThrough("edge", "honest")
 	r.Revise()

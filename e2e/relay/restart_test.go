@@ -23,7 +23,7 @@ func TestARestartLosesNoMessageOfQoS1(t *testing.T) {
 			r.Agent.Wait()
 		}
 	}
-	startAgent := func(r rig) { r.Node.Start() }
+	startAgent := func(r rig) { r.Start() }
 	for name, test := range map[string]struct {
 		version     mqtt.Version
 		stop, start func(rig)
@@ -91,14 +91,14 @@ func TestANodeRelaysAfterARestartWithoutTheCentre(t *testing.T) {
 	r.Agent.Signal(syscall.SIGTERM)
 	r.Agent.Expect(0)
 	r.NATS = "nats://" + program.FreeAddress(t)
-	r.Node.Start()
+	r.Start()
 	monitor.Send("ward/a", "offline")
 	nurse.Expect("offline")
 
 	r.Agent.Signal(syscall.SIGTERM)
 	r.Agent.Expect(0)
 	r.NATS = r.URL
-	r.Node.Start()
+	r.Start()
 	r.verified(1)
 }
 

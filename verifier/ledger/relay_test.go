@@ -79,7 +79,7 @@ func (r *relayRig) midway() *relayRig {
 	late.Relayed.Stamp = r.now.UnixMicro()
 	r.segment(0, named(1, "bed"), named(2, "cot"), took(1, 0, 0), took(2, 0, 0))
 	r.idle(30 * time.Second)
-	r.Ledger.relay.Judged = r.now.Add(10 * time.Second)
+	r.relay.Judged = r.now.Add(10 * time.Second)
 	r.segment(10*time.Second, late)
 	r.said = nil
 	return r
