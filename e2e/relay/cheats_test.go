@@ -72,7 +72,9 @@ func TestASubscriberReportsWhatItsBrokerDoes(t *testing.T) {
 			nurse, monitor := r.meddled(cheat(test.changes)).subscriber("nurse"), r.publisher("monitor")
 			monitor.Send("ward/a", numbers(0, 4)...)
 			check(t, monitor.Close(relaytest.Patient(t)))
-			r.publisher("monitor").Send("ward/end", "end")
+			monitor = r.publisher("monitor")
+			monitor.Send("ward/end", "end")
+			check(t, monitor.Close(relaytest.Patient(t))) // or its last mark could be among the next case's packets
 			nurse.Expect(strings.Fields(test.got + " end")...)
 			_, troubles := nurse.Got()
 			if !slices.EqualFunc(troubles, test.reports, func(got relay.Trouble, want string) bool { return strings.HasPrefix(got.String(), want) }) {

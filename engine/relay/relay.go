@@ -164,9 +164,12 @@ func (e *Engine) route(packet []byte) error {
 		return nil
 	}
 	k, err := e.publisherKey(from, hello, grant)
+	if err != nil {
+		return err
+	}
 	if k == nil {
 		e.refuse(m, wire.RefusedUnauthentic)
-		return err
+		return nil
 	}
 	e.steps = append(e.steps, step{wire.CommandTake, m, grant, k})
 	for _, grant := range e.routes.subscribers(m.Topic) {

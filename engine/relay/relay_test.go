@@ -2,6 +2,7 @@ package relay
 
 import (
 	"fmt"
+	"io"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -190,5 +191,28 @@ func TestWhatIsNoFilterHasNoGrant(t *testing.T) {
 	asked := []string{"a/+", strings.Repeat("/", wire.MaxPayloadBytes), "#/a"}
 	if answer := r.Answer(r.keys["nurse"].Public().ClientID(), &wire.Ask{Subscribe: asked}); !slices.Equal(answer.Ungranted, asked[1:]) {
 		t.Errorf("the ungranted are %.20q", answer.Ungranted)
+	}
+}
+
+// A mortal is a device with one port, whose TA dies at its first call.
+type mortal struct{ tee.Port }
+
+func (m mortal) Start() (tee.Port, error) { return m, nil }
+
+func (m mortal) Enter(entry wire.Entry, size int) ([]byte, error) {
+	if entry == wire.EntryCall {
+		return nil, io.EOF
+	}
+	return m.Port.Enter(entry, size)
+}
+
+// The broker sends the message again to the next engine.
+func TestALaneThatDiesRefusesNothing(t *testing.T) {
+	r := newRig(t)
+	r.grant("bed", true, "a")
+	r.Device = mortal{must(r.Device.Start())}
+	r.revise()
+	if err := r.Relay(r.now, sealed(r.session("bed"), "a", "")); err == nil || len(r.got) > 0 {
+		t.Errorf("the engine gave %v, and %v", err, r.got)
 	}
 }
