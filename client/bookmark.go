@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
-	"syscall"
 	"time"
 
 	"tidelock.dev/tidelock/wire"
@@ -65,17 +63,14 @@ type BookmarkFile struct {
 // OpenBookmarkFile locks the file until Close, and returns its bookmark, which is empty if there is no file yet.
 func OpenBookmarkFile(path string) (*BookmarkFile, Bookmark, error) {
 	f := &BookmarkFile{file: statefile.File{Path: path, Format: "bookmark", Version: 1}}
-	err := os.MkdirAll(filepath.Dir(path), 0o700)
-	if err == nil {
-		f.lock, err = os.OpenFile(path+".lock", os.O_CREATE|os.O_RDWR, 0o600)
-	}
-	if err != nil {
+	var err error
+	if f.lock, err = f.file.Lock(); errors.Is(err, statefile.ErrLocked) {
+		return nil, Bookmark{}, fmt.Errorf("another reader is using %s (%w)", path, err)
+	} else if err != nil {
 		return nil, Bookmark{}, err
 	}
 	var bookmark Bookmark
-	if err = syscall.Flock(int(f.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
-		err = fmt.Errorf("another reader is using %s (%w)", path, err)
-	} else if err = f.file.Load(&bookmark); err == nil || errors.Is(err, fs.ErrNotExist) {
+	if err = f.file.Load(&bookmark); err == nil || errors.Is(err, fs.ErrNotExist) {
 		return f, bookmark, nil
 	}
 	return nil, Bookmark{}, errors.Join(err, f.Close())

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"syscall"
 	"time"
 
 	"tidelock.dev/tidelock/client/link"
@@ -52,7 +51,7 @@ func openHistory(folder string, grant *link.Grant) (*history, error) {
 	h := &history{}
 	if folder != "" {
 		h.file = statefile.File{Path: statePath(folder, grant), Format: "sender", Version: 1}
-		if err := h.load(folder); err != nil {
+		if err := h.load(); err != nil {
 			return nil, errors.Join(fmt.Errorf("opening the sender's state: %w", err), h.close())
 		}
 	}
@@ -67,15 +66,11 @@ func openHistory(folder string, grant *link.Grant) (*history, error) {
 	return h, nil
 }
 
-func (h *history) load(folder string) (err error) {
-	if err := os.MkdirAll(folder, 0o700); err != nil {
-		return err
-	}
-	if h.lock, err = os.OpenFile(h.file.Path+".lock", os.O_CREATE|os.O_RDWR, 0o600); err != nil {
-		return err
-	}
-	if err := syscall.Flock(int(h.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+func (h *history) load() (err error) {
+	if h.lock, err = h.file.Lock(); errors.Is(err, statefile.ErrLocked) {
 		return fmt.Errorf("another sender is running with this key; give each its own StreamClient (%w)", err)
+	} else if err != nil {
+		return err
 	}
 	// A sender that has lost its state names no predecessor, and the verifier then assumes the worst of any that it knows.
 	if err := h.file.Load(&h.saved); !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, statefile.ErrCorrupt) {

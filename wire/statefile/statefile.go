@@ -14,10 +14,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 )
 
 // ErrCorrupt is wrapped by the error for a file that was cut or damaged.
 var ErrCorrupt = errors.New("the file is damaged")
+
+// ErrLocked is wrapped by the error for a file that another holder has locked.
+var ErrLocked = errors.New("it is locked")
 
 // A File is the place of one value.
 type File struct {
@@ -73,6 +77,21 @@ func (f File) Save(value any) error {
 		return err
 	}
 	return synced(filepath.Dir(f.Path), os.O_RDONLY, nil)
+}
+
+// Lock keeps others from locking the file until the result is closed. It locks PATH.lock, since Save replaces PATH.
+func (f File) Lock() (*os.File, error) {
+	if err := MakeFolder(filepath.Dir(f.Path)); err != nil {
+		return nil, err
+	}
+	lock, err := os.OpenFile(f.Path+".lock", os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		return nil, errors.Join(fmt.Errorf("%w: %w", ErrLocked, err), lock.Close())
+	}
+	return lock, nil
 }
 
 // Remove deletes the file if there is one, and returns once a power cut cannot bring it back.
