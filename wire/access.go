@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	// MaxGrants bounds an access list, and so MaxProofDigests a proof.
-	MaxGrants       = 1 << MaxProofDigests
+	// MaxGrants bounds an access list.
+	MaxGrants = 1 << MaxProofDigests
+	// MaxProofDigests is the depth of its tree.
 	MaxProofDigests = 16
 	// MaxClientNameBytes is Kubernetes' limit.
 	MaxClientNameBytes = 253

@@ -9,9 +9,10 @@ import (
 )
 
 const (
-	// MaxPayloadBytes bounds what a relay carries in one message, and MaxPacketBytes that with all that goes round it.
+	// MaxPayloadBytes bounds what a relay carries in one message.
 	MaxPayloadBytes = 120 << 10
-	MaxPacketBytes  = MaxPayloadBytes + 2048
+	// MaxPacketBytes adds all that goes round that.
+	MaxPacketBytes = MaxPayloadBytes + 2048
 
 	labelLetter   = "tidelock/1 letter"
 	labelDelivery = "tidelock/1 delivery"

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"flag"
 	"fmt"
 	"slices"
 	"testing"
@@ -8,6 +9,8 @@ import (
 
 	"tidelock.dev/tidelock/e2e/relay/relaytest"
 )
+
+var setting = flag.String("setting", "", "a further `line` for mosquitto.conf")
 
 // delay is from one message's publication until the last subscriber has it. The pause after it lets acknowledgements drain.
 func (w *way) delay(payload []byte, qos byte) time.Duration {
@@ -41,7 +44,7 @@ func milliseconds(delays []time.Duration, percentile int) float64 {
 func BenchmarkRelay(b *testing.B) {
 	for _, subscribers := range []int{1, 16, 128, 1024} {
 		b.Run(fmt.Sprint("subscribers=", subscribers), func(b *testing.B) {
-			r := relaytest.Start(b, relaytest.Options{})
+			r := relaytest.Start(b, relaytest.Options{Settings: *setting + "\n"})
 			plain, relayed := plainWay(b, r, subscribers), relayedWay(b, r, subscribers)
 			b.Logf("the first message, for which the TA makes every key, took %v", relayed.delay(nil, 1).Round(time.Microsecond))
 			for _, size := range []int{64, 4096} {

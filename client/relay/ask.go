@@ -28,8 +28,9 @@ func (s *Subscriber) aside(ctx context.Context, to mqtt.Subscription, again func
 		return fmt.Errorf("%s: %w", s.config.Broker, err)
 	}
 	for due := time.Now().Add(askAgainAfter); ; {
+		began := time.Now()
 		packet, err := client.Read(ctx, time.Until(due))
-		if err != nil {
+		if s.waited += time.Since(began); err != nil {
 			return err
 		}
 		if control, _ := wire.DecodeControl(packet.Payload); hear(control) {
@@ -43,15 +44,22 @@ func (s *Subscriber) aside(ctx context.Context, to mqtt.Subscription, again func
 	}
 }
 
+// tellAfter reports once that the held packet has waited for so long.
+func (s *Subscriber) tellAfter(wait time.Duration, node, why string) {
+	if s.waited >= wait && !s.told {
+		s.told = true
+		s.report(Trouble{Kind: Unattested, Node: node, Detail: why + "; messages wait"})
+	}
+}
+
 // attest waits until this node, or with "" any node, has a valid certificate. It gives up soon on one node while another has one.
 func (s *Subscriber) attest(ctx context.Context, node string) error {
-	pauses := 0
 	err := s.aside(ctx, mqtt.Subscription{Filter: s.topics.Welcome(), Retained: true}, func(*mqtt.Client) bool {
 		_, why := s.valid()
-		if pauses++; pauses == 2 && why != nil && s.begun {
-			s.report(Trouble{Kind: Unattested, Node: node, Detail: why.Error() + "; messages wait"})
+		if why != nil && s.begun {
+			s.tellAfter(askAgainAfter, node, why.Error())
 		}
-		return pauses > 1 && why == nil
+		return s.waited >= askAgainAfter && why == nil
 	}, func(control wire.Control) bool {
 		if control.Welcome != nil {
 			s.welcome(control.Welcome)
@@ -80,11 +88,9 @@ type standing struct {
 // confirm asks the nodes whether a publisher's grant is still listed. Any may prove that it is. That it is not, another node can say
 // only once this one has had its time. It also returns, with no standing, once none of them is valid.
 func (s *Subscriber) confirm(ctx context.Context, of nodesGrant) error {
-	question, pauses := wire.Ask{ID: randomID(), Grant: of.grant}, 0
+	question := wire.Ask{ID: randomID(), Grant: of.grant}
 	return s.aside(ctx, mqtt.Subscription{Filter: s.topics.Answers(s.id)}, func(client *mqtt.Client) bool {
-		if pauses++; pauses == 3 {
-			s.report(Trouble{Kind: Unattested, Node: of.node, Detail: "no node has said whether the publisher of an older revision's message still has its grant; messages wait"})
-		}
+		s.tellAfter(2*askAgainAfter, of.node, "no node has said whether the publisher of an older revision's message still has its grant")
 		valid, why := s.valid()
 		for _, in := range valid {
 			ask(client, in, s.config.Key, question, 0)
@@ -101,7 +107,7 @@ func (s *Subscriber) confirm(ctx context.Context, of nodesGrant) error {
 			return false
 		}
 		listed := answer.Listed && wire.ProofRoot(of.grant, answer.Proof) == in.plan.Access
-		if !listed && in.Node != of.node && pauses < 2 {
+		if !listed && in.Node != of.node && s.waited < askAgainAfter {
 			return false
 		}
 		s.standings[of] = standing{listed, in.Expires()}

@@ -109,6 +109,13 @@ func (p *places) take(d *wire.Delivery, retained bool, timing wire.Timing, now t
 	return true
 }
 
+// putBack has a stream expect the message again that it took last.
+func (p *places) putBack(d *wire.Delivery) {
+	if at := p.Places[stream{d.Run, d.Topic}]; at != nil {
+		at.Sequence, at.Index = d.Sequence, d.Index
+	}
+}
+
 func (p *places) forget(now time.Time, report func(Trouble)) {
 	stamps := make([]int64, 0, len(p.Places))
 	for _, at := range p.Places {

@@ -37,7 +37,7 @@ func (s *Subscriber) receive(ctx context.Context, packet *mqtt.Packet) (*Deliver
 			if err := s.attest(ctx, node); err != nil {
 				return nil, err
 			}
-			if s.lapseOf(node) != nil {
+			if s.waited = 0; s.lapseOf(node) != nil {
 				s.lookedInVain = time.Now()
 			}
 			continue
@@ -117,6 +117,7 @@ func (s *Subscriber) judge(in *instance, d *wire.Delivery, packet *mqtt.Packet, 
 		// A broker may send a copy for each.
 	case s.take(d, retained, in.Timing, time.Now(), report):
 		if s.dirty = true; !isMark {
+			s.last = d
 			return &Delivery{
 				Topic: d.Topic, Payload: d.Payload, Publisher: d.Publisher, Run: d.Run, Number: d.Index, Time: time.UnixMicro(d.Stamp).UTC(),
 				QoS: packet.QoS, Retained: retained, Node: in.Node, Trust: in.Trust,

@@ -4,9 +4,8 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
-	"io/fs"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -74,12 +73,17 @@ type Subscriber struct {
 	ungranted []string
 	*places
 	state statefile.File
+	lock  *os.File
 	dirty bool
 	due   time.Time
 
-	// held has been read and not dealt with. given is for the message that Next last returned.
+	// held has been read and not dealt with. last is what Next has returned, and given its receipt.
 	held  *mqtt.Packet
 	given mqtt.Receipt
+	last  *wire.Delivery
+	// waited is how long the held packet has waited for a certificate or a proof, over all calls of Next. told says that this has been reported.
+	waited time.Duration
+	told   bool
 }
 
 // DialSubscriber checks the relay's certificate, and returns once the broker has the subscription. ctx bounds only that wait.
@@ -97,13 +101,10 @@ func DialSubscriber(ctx context.Context, config SubscriberConfig) (*Subscriber, 
 	s.client = s.config.client(s.session, s.subscriptions()...)
 	if err := s.subscribe(ctx); err != nil {
 		s.client.Close()
+		s.unlock()
 		return nil, err
 	}
 	return s, nil
-}
-
-func stateFile(path string) statefile.File {
-	return statefile.File{Path: path, Format: "relay-subscriber", Version: 1}
 }
 
 func checkFilters(filters []string) error {
@@ -147,10 +148,8 @@ func (s *Subscriber) subscriptions() []mqtt.Subscription {
 }
 
 func (s *Subscriber) subscribe(ctx context.Context) error {
-	if s.config.StateFile != "" {
-		if err := s.state.Load(&s.places); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("%w; remove it to subscribe afresh, which gives up the messages that wait", err)
-		}
+	if err := s.load(); err != nil {
+		return err
 	}
 	if err := s.attest(ctx, ""); err != nil {
 		return err
@@ -168,7 +167,7 @@ func (s *Subscriber) subscribe(ctx context.Context) error {
 			s.held = &packet
 		}
 	}
-	if s.begun = true; s.places == nil {
+	if s.begun, s.waited = true, 0; s.places == nil {
 		s.places, s.dirty = newPlaces(time.Now()), true
 	} else {
 		s.resume(func(topic string) bool { return s.filtersFor(topic) > 0 })
@@ -180,7 +179,7 @@ func (s *Subscriber) subscribe(ctx context.Context) error {
 // ends or the state file cannot be written. It can be called again after either.
 func (s *Subscriber) Next(ctx context.Context) (Delivery, error) {
 	s.client.Ack(s.given)
-	for s.given = (mqtt.Receipt{}); ; s.held = nil {
+	for s.given, s.last = (mqtt.Receipt{}), nil; ; s.held = nil {
 		if err := s.await(ctx); err != nil {
 			return Delivery{}, err
 		}
@@ -214,19 +213,10 @@ func (s *Subscriber) await(ctx context.Context) error {
 			return err
 		}
 		if packet.Kind == mqtt.Publish {
-			s.held = &packet
+			s.held, s.waited, s.told = &packet, 0, false
 		}
 	}
 	return nil
-}
-
-func (s *Subscriber) save() error {
-	if !s.dirty || s.config.StateFile == "" {
-		return nil
-	}
-	err := s.state.Save(s.places)
-	s.dirty = err != nil
-	return err
 }
 
 func (s *Subscriber) report(trouble Trouble) {
@@ -237,8 +227,18 @@ func (s *Subscriber) report(trouble Trouble) {
 	}
 }
 
+// Abandon is Close for a caller that could not deal with the last message. With a state file, the next run gets that again at QoS 1.
+func (s *Subscriber) Abandon() error {
+	if s.last != nil {
+		s.putBack(s.last)
+	}
+	s.given, s.last = mqtt.Receipt{}, nil
+	return s.Close()
+}
+
 // Close acknowledges the last message, and leaves the broker. Without a state file, it ends the session there.
 func (s *Subscriber) Close() error {
+	defer s.unlock()
 	err, connected := s.save(), s.client.Connected()
 	s.client.Ack(s.given)
 	if s.client.Close(); connected && s.session.Session == passingSession {

@@ -165,3 +165,64 @@ func TestPublishersWaitWhileARelayIsSuspended(t *testing.T) {
 	nurse.ReportsOnly()
 	r.verified(sent + 1)
 }
+
+func TestAnAbandonedMessageComesAgain(t *testing.T) {
+	r := start(t, relaytest.Options{})
+	config := r.subscription("nurse")
+	config.StateFile = filepath.Join(t.TempDir(), "state")
+	first, err := relay.DialSubscriber(relaytest.Patient(t), config)
+	check(t, err)
+	if _, err := relay.DialSubscriber(t.Context(), config); err == nil || !strings.Contains(err.Error(), "another subscriber is using") {
+		t.Errorf("a second subscriber with the same state file got %v", err)
+	}
+	r.publisher("monitor").Send("ward/a", "0", "1", "2")
+	for range 2 {
+		_, err := first.Next(relaytest.Patient(t))
+		check(t, err)
+	}
+	check(t, first.Abandon())
+	second := relaytest.Subscribe(t, config)
+	second.Expect("1", "2")
+	second.ReportsOnly()
+}
+
+func TestASubscriberThatPollsIsToldThatItsMessagesWait(t *testing.T) {
+	r := start(t, relaytest.Options{Timing: brisk}, shortLived)
+	config, told := r.subscription("nurse"), 0
+	config.Report = func(trouble relay.Trouble) {
+		if trouble.Kind == relay.Unattested {
+			told++
+		}
+	}
+	nurse, err := relay.DialSubscriber(relaytest.Patient(t), config)
+	check(t, err)
+	defer func() { check(t, nurse.Close()) }()
+	monitor := r.publisher("monitor")
+	monitor.Send("ward/a", "waits")
+	check(t, monitor.Flush(relaytest.Patient(t)))
+	r.MaySubscribe("locum", "ward/#")
+	release := r.Withhold()
+	r.certified()
+	withheld := time.Now()
+	program.Eventually(t, "the certificate has expired", func() (string, bool) { return "", time.Since(withheld) > 3*time.Second })
+
+	poll := func() (relay.Delivery, error) {
+		ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
+		defer cancel()
+		return nurse.Next(ctx)
+	}
+	program.Eventually(t, "it is told", func() (string, bool) {
+		if _, err := poll(); err == nil {
+			t.Fatal("it took a message under an expired certificate")
+		}
+		return "", told > 0
+	})
+	release()
+	program.Eventually(t, "the message comes", func() (string, bool) {
+		delivery, err := poll()
+		return fmt.Sprint(err), string(delivery.Payload) == "waits"
+	})
+	if told != 1 {
+		t.Errorf("it was told %d times", told)
+	}
+}

@@ -32,6 +32,7 @@ func (r *relay) pump(ctx context.Context) error {
 			r.settleSoon()
 		}
 		if len(batch) > 0 && len(batch) < batchMessages && r.in.More() {
+			wait = 0 // what has come may be no message
 			continue
 		}
 		owed, err := r.relay(batch)

@@ -83,9 +83,13 @@ func Start(t testing.TB, options Options) *Rig {
 func (r *Rig) AddNode(name string) *Node {
 	n := &Node{Instance: wire.Instance{UID: "uid", Node: name}, NATS: r.URL, rig: r}
 	r.Nodes = append(r.Nodes, n)
-	r.Put(bus.Admissions, bus.NodeKey(name), wire.Sign(r.Fleet, wire.Admission{
-		Node: name, Fingerprints: []string{n.Start()}, Backends: []wire.Backend{wire.Simulated}, Timing: r.timing,
-	}))
+	admit := func(fingerprints ...string) {
+		r.Put(bus.Admissions, bus.NodeKey(name), wire.Sign(r.Fleet, wire.Admission{
+			Node: name, Fingerprints: fingerprints, Backends: []wire.Backend{wire.Simulated}, Timing: r.timing,
+		}))
+	}
+	admit() // the verifier does not answer a node that it has not heard of, which then waits for seconds
+	admit(n.Start())
 	return n
 }
 
@@ -182,8 +186,8 @@ func (r *Rig) Revise() {
 	}
 }
 
-// Withhold publishes the next revision without its access list, so that the nodes go on with the old one as a hostile host would.
-// It returns what lets them have it.
+// Withhold publishes the next revision without its access list. If that has changed, the nodes go on with the old one, as a hostile
+// host would. It returns what lets them have it.
 func (r *Rig) Withhold() (release func()) {
 	compiled, err := plan.CompileRelay("default", "ward", &r.Spec)
 	check(r.t, err)
