@@ -105,6 +105,8 @@ class Broker:
         # A test may change the end of a CONNACK, the codes of a SUBACK and a PUBACK, and an ask's answer.
         self.connack, self.suback, self.puback, self.answer = b"\x00\x00", 0, 0, lambda ask: {}
         self.peers, self.packets, self.topics, self.asks, self.versions = [], [], [], [], []
+        self.accepting = threading.Event()  # while it is clear, logins wait
+        self.accepting.set()
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"mqtt://127.0.0.1:{self._listener.getsockname()[1]}"
         self._threads = [threading.Thread(target=self._accept)]
@@ -164,6 +166,7 @@ class Broker:
         match first >> 4:
             case 1:
                 self.versions.append(body[6])
+                self.accepting.wait(60)
                 peer.write(0x20, b"\x00" + self.connack)
             case 3:
                 self._published(peer, first, body)

@@ -1,5 +1,6 @@
 """A publisher, before a stand-in for the broker and the node."""
 
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -7,7 +8,7 @@ from broker import NODE, welcome
 from node import eventually
 from samples import READER
 
-from tidelock import RefusedError, TidelockError, TrustError, UnreachableError
+from tidelock import RefusedError, TidelockError, TrustError, UnconfirmedError, UnreachableError
 from tidelock.relay import _publisher
 from tidelock.relay._documents import split_packet
 
@@ -102,19 +103,75 @@ def test_it_seals_nothing_under_an_expired_certificate(broker):
     assert [(m.sequence, m.payload) for m in broker.messages()] == [(0, b"before"), (1, b"after"), (2, b"")]
 
 
-def test_it_moves_to_another_node_and_says_what_the_first_left_unconfirmed(broker, monkeypatch):
-    monkeypatch.setattr(_publisher, "_ASK_AGAIN_AFTER", 0.05)
-    broker.answer = lambda _: None
+def leave_for_another_node(broker):
+    broker.announce(OTHER)
+    broker.peer.send("welcome", b"")
+
+
+def test_it_moves_to_another_node_and_says_what_the_first_left_unconfirmed(broker):
     with broker.publisher() as publisher:
-        publisher.publish("ward/a", "0")
-        broker.announce(OTHER)
-        broker.peer.send("welcome", b"")
-        eventually(lambda: publisher.certificate.node == OTHER)
+        publisher.publish("ward/a", "flushed")
+        publisher.flush()
         publisher.publish("ward/a", "1")
-        with pytest.raises(UnreachableError, match=f"node {NODE} lost its certificate"):
+        publisher.publish("ward/a", "2")
+        leave_for_another_node(broker)
+        eventually(lambda: publisher.certificate.node == OTHER)
+        publisher.publish("ward/a", "0")
+        with pytest.raises(UnconfirmedError, match=f"node {NODE} .* the last 2 messages"):
             publisher.flush()
-        broker.answer = lambda _: {}
-    assert [topic.split("/")[3] for topic in broker.topics] == [NODE, OTHER, OTHER]
+    assert [topic.split("/")[3] for topic in broker.topics] == [NODE] * 3 + [OTHER] * 2
+
+
+def test_a_move_after_a_flush_leaves_nothing_in_doubt(broker):
+    with broker.publisher() as publisher:
+        publisher.publish("ward/a", "")
+        publisher.flush()
+        leave_for_another_node(broker)
+        eventually(lambda: publisher.certificate.node == OTHER)
+        publisher.flush(0)
+
+
+def test_a_flush_that_waits_notices_a_move(broker, monkeypatch):
+    monkeypatch.setattr(_publisher, "_ASK_AGAIN_AFTER", 600)
+    broker.answer = lambda _: leave_for_another_node(broker) if len(broker.asks) == 1 else {}
+    with broker.publisher() as publisher:
+        publisher.publish("ward/a", "")
+        with pytest.raises(UnconfirmedError):
+            publisher.flush(60)
+        assert len(broker.asks) == 2
+
+
+def test_a_node_with_a_new_key_cannot_confirm_what_was_sealed_to_its_old_one(broker):
+    publisher = broker.publisher()
+    publisher.publish("ward/a", "")
+    broker.announce(key=str(READER.public))
+    eventually(lambda: publisher.certificate.key == READER.public)
+    with pytest.raises(UnconfirmedError):
+        publisher.close()
+
+
+def test_a_doubt_does_not_hide_a_refusal(broker):
+    broker.puback = 0x87
+    with broker.publisher() as publisher:
+        publisher.publish("ward/a", "")
+        leave_for_another_node(broker)
+        eventually(lambda: publisher.certificate.node == OTHER)
+        with pytest.raises(UnconfirmedError, match=r"may be missing; also, .* not authorized"):
+            publisher.flush()
+
+
+def test_nothing_is_published_once_closing_has_begun(broker):
+    broker.answer = lambda _: None
+    publisher = broker.publisher()
+    publisher.publish("ward/a", "")
+    with ThreadPoolExecutor() as pool:
+        closing = pool.submit(publisher.close, 60)
+        eventually(lambda: broker.asks)
+        with pytest.raises(TidelockError, match="closed"):
+            publisher.publish("ward/a", "late")
+        broker.peer.tell(id=broker.asks[0]["id"])
+        closing.result()
+    assert [m.flags for m in broker.messages()] == [1, 29]
 
 
 def test_a_new_key_keeps_the_run(broker):

@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from tidelock.relay._places import Place, Places
 
 PROOF = json.loads(vector("control-answer-listed")[4:])["answer"]["proof"]
 MARK, LAST = 5, 29
+SECOND_NODE, THIRD_NODE = "edge-2.lab", "edge-3.lab"
 
 
 @pytest.fixture
@@ -30,6 +32,41 @@ def subscriber(broker, troubles):
         yield subscribed
 
 
+class Clock:
+    """The receiver's. It moves only when a test says so."""
+
+    def __init__(self):
+        self.now = time.monotonic()
+
+    def __call__(self):
+        return self.now
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    monkeypatch.setattr(_receiver, "monotonic", stopped := Clock())
+    return stopped
+
+
+def poll_until(subscriber, holds):
+    """Poll with no time-out at all, which must still make progress. No message may come."""
+
+    def polled():
+        with pytest.raises(TimeoutError):
+            subscriber.read(0)
+        return holds()
+
+    eventually(polled)
+
+
+def inquiring(subscriber):
+    """Return the inquiry's client, once it has connected."""
+    poll_until(subscriber, lambda: subscriber._receiver._inquiry)
+    client = subscriber._receiver._inquiry.client
+    eventually(lambda: client.connected)
+    return client
+
+
 def until_end(broker, subscriber):
     """Return the numbers of all that has been sent so far."""
     broker.peer.deliver(delivery(0, revision=99, topic="ward/end"), topic="ward/end")
@@ -40,14 +77,7 @@ def until_end(broker, subscriber):
 
 
 def reports(subscriber, troubles, kind):
-    """Poll with no time-out at all, which must still make progress."""
-
-    def reported():
-        with pytest.raises(TimeoutError):
-            subscriber.read(0)
-        return any(trouble.kind == kind for trouble in troubles)
-
-    eventually(reported)
+    poll_until(subscriber, lambda: any(trouble.kind == kind for trouble in troubles))
 
 
 @pytest.mark.parametrize(
@@ -68,6 +98,7 @@ def reports(subscriber, troubles, kind):
         ),
         ([{"index": 0, "topic": "ward/b", "flags": MARK}], [], []),
         ([{"index": 7, "age": -30, "began": 10}], [7], []),
+        ([{"index": 0, "topic": "ward/\x1b"}], [], ["Forged"]),
         ([{"index": 0, "signer": SENDER}], [], ["Forged"]),
         ([{"index": 0, "to": READER_2}], [], ["Forged"]),
     ],
@@ -87,6 +118,62 @@ def test_only_a_message_that_was_published_as_retained_may_be_old(broker, subscr
     assert subscriber.read(60).retained
     assert until_end(broker, subscriber) == [9]
     assert [(trouble.kind, trouble.first) for trouble in troubles] == [("Old", 4)]
+
+
+@pytest.mark.parametrize(
+    ("sent", "gaps"),
+    [([(0, True), (5, False)], []), ([(0, True), (1, True), (3, True)], [2])],
+)
+def test_a_retained_message_from_the_future_makes_none_due(broker, subscriber, troubles, sent, gaps):
+    for index, retain in sent:
+        broker.peer.deliver(delivery(index, flags=3, age=-3600), retain=retain)
+    assert until_end(broker, subscriber) == [index for index, _ in sent]
+    assert [trouble.first for trouble in troubles] == gaps
+
+
+def test_silence_is_reported_after_a_restart_and_only_once(broker, troubles, tmp_path):
+    broker.announce(quietAfter=50_000_000)
+    options = {"state_file": tmp_path / "state", "on_trouble": troubles.append}
+    with broker.subscriber(**options) as subscriber:
+        broker.peer.deliver(delivery(0))
+        subscriber.read(60)
+    with broker.subscriber(**options) as subscriber:
+        reports(subscriber, troubles, "Quiet")
+    with broker.subscriber(**options) as subscriber:
+        poll_until(subscriber, lambda: subscriber._places.listened > 0.1)
+    assert [(trouble.kind, trouble.first) for trouble in troubles] == [("Quiet", 1)]
+
+
+@pytest.mark.parametrize(("forged", "seconds"), [(True, 0.05), (False, 0)])
+def test_only_packets_with_no_message_count_as_listening(broker, monkeypatch, forged, seconds):
+    clock = Clock()
+
+    def take_long(_):
+        clock.now += 100
+
+    with broker.subscriber(on_trouble=take_long) as subscriber:
+        for index in range(5):
+            broker.peer.deliver(b"noise" if forged else delivery(index))
+        broker.peer.deliver(delivery(5))
+        eventually(lambda: len(subscriber._client._inbox) == 7)  # with the welcome
+        monkeypatch.setattr(_subscriber, "monotonic", clock)
+        while subscriber.read().number < 5:
+            take_long(None)
+        assert subscriber._places.listened == pytest.approx(seconds, abs=1e-6)
+
+
+def test_reports_that_were_not_told_by_the_close_are_logged(broker, caplog, monkeypatch):
+    monkeypatch.setattr(_subscriber, "_CHORES_EVERY", 0.01)
+
+    def complain(trouble):
+        raise LookupError(trouble)
+
+    with broker.subscriber(on_trouble=complain) as subscriber:
+        for topic in "ward/a", "ward/b":
+            subscriber._places.settle((bytes(16), topic), Place("bed-7", True, patience=0.01), 0)
+        with pytest.raises(LookupError, match="ward/a"):
+            subscriber.read(60)
+    assert "Quiet on 'ward/b'" in caplog.text
 
 
 def test_silence_is_reported_unless_the_topic_was_closed(broker, subscriber, troubles):
@@ -110,6 +197,7 @@ def test_an_older_revisions_grant_needs_a_proof(broker, subscriber, troubles, an
     broker.answer = lambda _: answer | {"welcome": broker.welcomes[NODE]}
     broker.peer.deliver(delivery(0, revision=2))
     broker.peer.deliver(delivery(1, revision=2))
+    broker.peer.deliver(delivery(2, revision=2, flags=MARK))
     assert until_end(broker, subscriber) == numbers
     assert [trouble.kind for trouble in troubles] == kinds
     assert len({ask["id"] for ask in broker.asks if "grant" in ask}) == 1
@@ -129,7 +217,7 @@ def test_one_node_cannot_revoke_the_publisher_of_another(broker, subscriber, mon
 
     def answer(ask):
         if "grant" in ask:
-            broker.peers[-1].tell(id=ask["id"], welcome=welcome(node="edge-2.lab"))
+            broker.peers[-1].tell(id=ask["id"], welcome=welcome(node=SECOND_NODE))
         return {"listed": True, "proof": PROOF, "welcome": broker.welcomes[NODE]}
 
     broker.answer = answer
@@ -137,10 +225,39 @@ def test_one_node_cannot_revoke_the_publisher_of_another(broker, subscriber, mon
     assert until_end(broker, subscriber) == [0]
 
 
-def test_a_proof_that_does_not_come_is_reported(broker, subscriber, troubles, monkeypatch):
-    monkeypatch.setattr(_receiver, "_ASK_AGAIN_AFTER", 0.02)
+def test_a_caller_that_is_away_does_not_use_up_a_nodes_time(broker, subscriber, clock):
+    broker.answer = lambda _: None
     broker.peer.deliver(delivery(0, revision=2))
-    reports(subscriber, troubles, "Unattested")
+    client = inquiring(subscriber)
+    eventually(lambda: any("grant" in ask for ask in broker.asks))
+    name = next(ask["id"] for ask in broker.asks if "grant" in ask)
+    broker.peers[-1].tell(id=name, welcome=welcome(node=SECOND_NODE))
+    broker.peers[-1].tell(id=name, welcome=broker.welcomes[NODE], listed=True, proof=PROOF)
+    eventually(lambda: len(client._inbox) == 2)
+    clock.now += 60
+    assert until_end(broker, subscriber) == [0]
+
+
+def test_another_nodes_word_counts_in_time_and_not_for_its_own_messages(broker, subscriber, troubles, clock):
+    broker.announce(SECOND_NODE)
+    answer = {"welcome": broker.welcomes[SECOND_NODE]}
+    broker.answer = lambda _: answer
+    broker.peer.deliver(delivery(0, revision=2))
+    inquiring(subscriber)
+    clock.now += 2
+    reports(subscriber, troubles, "Revoked")
+    answer |= {"listed": True, "proof": PROOF}
+    broker.peer.deliver(delivery(1, revision=2), node=SECOND_NODE)
+    assert until_end(broker, subscriber) == [1]
+
+
+def test_a_proof_that_does_not_come_is_reported_after_four_seconds(broker, subscriber, troubles, clock):
+    broker.peer.deliver(delivery(0, revision=2))
+    inquiring(subscriber)
+    for kinds in [], ["Unattested"], ["Unattested"]:
+        clock.now += 2
+        poll_until(subscriber, lambda: True)
+        assert [trouble.kind for trouble in troubles] == kinds
 
 
 def test_a_copy_for_each_filter_is_no_replay(broker, troubles):
@@ -168,6 +285,41 @@ def test_a_node_with_no_certificate_does_not_hold_up_another(broker, subscriber,
     assert [str(trouble) for trouble in troubles] == [
         r"Unattested on 'ward/a': a message was dropped, as no node '\x1b[2J' has shown a certificate"
     ]
+
+
+def test_a_certificate_that_is_found_does_not_put_off_the_next_look(broker, subscriber, troubles):
+    for index, node in enumerate([SECOND_NODE, THIRD_NODE]):
+        broker.welcomes[node] = welcome(node=node)  # only a new subscription brings it
+        broker.peer.deliver(delivery(index), node=node)
+        assert subscriber.read(60).node == node
+    assert troubles == []
+
+
+def test_a_vain_look_puts_off_the_next_for_ten_seconds(broker, subscriber, troubles, clock):
+    broker.peer.deliver(delivery(0), node=SECOND_NODE)
+    inquiring(subscriber)
+    clock.now += 60
+    poll_until(subscriber, lambda: True)
+    assert len(troubles) == 1  # at once, or a caller that polls seldom would look for ever
+    broker.welcomes[SECOND_NODE] = welcome(node=SECOND_NODE)
+    clock.now += 9
+    broker.peer.deliver(delivery(0), node=SECOND_NODE)
+    poll_until(subscriber, lambda: len(troubles) == 2)
+    clock.now += 2
+    broker.peer.deliver(delivery(0), node=SECOND_NODE)
+    assert subscriber.read(60).node == SECOND_NODE
+
+
+def test_a_slow_login_does_not_use_up_a_look(broker, subscriber, troubles, clock):
+    broker.welcomes[SECOND_NODE] = welcome(node=SECOND_NODE)
+    broker.accepting.clear()
+    broker.peer.deliver(delivery(0), node=SECOND_NODE)
+    poll_until(subscriber, lambda: subscriber._receiver._inquiry)
+    clock.now += 5
+    poll_until(subscriber, lambda: True)
+    broker.accepting.set()
+    assert troubles == []
+    assert subscriber.read(60).node == SECOND_NODE
 
 
 def test_a_filter_with_no_grant_is_reported_once(broker, troubles):

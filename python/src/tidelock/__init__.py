@@ -15,6 +15,7 @@ from ._errors import (
     StateError,
     TidelockError,
     TrustError,
+    UnconfirmedError,
     UnreachableError,
 )
 from ._keys import PrivateKey, PublicKey
@@ -46,6 +47,7 @@ __all__ = [
     "StateError",
     "TidelockError",
     "TrustError",
+    "UnconfirmedError",
     "UnreachableError",
     "Value",
     "Window",

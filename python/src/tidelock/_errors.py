@@ -21,6 +21,10 @@ class UnreachableError(TidelockError):
     """The node, the centre or a broker did not serve this client in time."""
 
 
+class UnconfirmedError(TidelockError):
+    """A relay's publisher has had to leave a node. What it had sent there and not flushed may be missing."""
+
+
 class StateError(TidelockError):
     """A sender's or a subscriber's state is in use, or cannot be read or written."""
 

@@ -17,6 +17,7 @@ from .._frame import Hello, seal_hello
 from .._keys import PrivateKey, PublicKey, unwrap, verify
 from .._plan import Welcome
 from .._wire import Kind, nonce
+from ._topics import check_topic
 
 MAX_PAYLOAD_BYTES = 120 << 10
 # A message's flags. A mark says how many messages its topic has had, so that the loss of the last shows.
@@ -119,7 +120,8 @@ class Letter:
 def _message(document: bytes) -> Message:
     with Kind.MESSAGE.decoding(document) as body:
         sequence, revision, flags, index = struct.unpack("<QQBQ", body.take(25))
-        return Message(sequence, revision, flags, index, body.name(), body.signed(), body.take(body.left))
+        check_topic(topic := body.name())
+        return Message(sequence, revision, flags, index, topic, body.signed(), body.take(body.left))
 
 
 def proof_root(leaf: bytes, proof: Iterable[bytes]) -> bytes:

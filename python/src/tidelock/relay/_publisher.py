@@ -15,6 +15,7 @@ from ._broker import Broker
 from ._client import Client, deadline_in, random_name
 from ._connection import Packet, Session
 from ._documents import MAX_PAYLOAD_BYTES, RETAIN, Answer, ask, decode_control
+from ._failures import Failures
 from ._run import MAX_TOPICS, Run
 from ._topics import Topics, check_qos, check_topic, split
 
@@ -58,7 +59,7 @@ class Publisher:
         """
         broker, deadline = Broker(broker) if isinstance(broker, str) else broker, deadline_in(timeout)
         self._key, self._topics = key, Topics(relay, node, key.public)
-        self._refusals = _Refusals()
+        self._failures = Failures()
 
         # This guards all that follows, and tells of each welcome and answer.
         self._news = threading.Condition()
@@ -66,14 +67,13 @@ class Publisher:
         self._to: Instance | None = None
         self._runs: dict[int, Run] = {}
         self._recent: deque[Run] = deque(maxlen=_RECENT_RUNS)  # refusals of these may still come
-        # Messages are counted, to know which of them each node has confirmed.
-        self._count = 0
-        self._unconfirmed: dict[str, int] = {}
+        # Of the messages sent, the settled ones have been covered by a flush, or given up.
+        self._sent = self._settled = 0
         self._asks: dict[str, bool] = {}
-        self._ending = self._closed = False
+        self._closing = self._closed = False
 
         session = Session(client_id or random_name(), [(self._topics.answers, 0), (self._topics.welcome, 0)])
-        self._client = Client(broker, session, self._refusals.add)
+        self._client = Client(broker, session, self._failures.refuse)
         self._thread = threading.Thread(target=self._listen, name="tidelock-publisher", daemon=True)
         self._thread.start()
         try:
@@ -88,9 +88,7 @@ class Publisher:
     def certificate(self) -> Certificate:
         """That of the instance which messages are sealed to. It says what the TEE is worth."""
         with self._news:
-            to = self._choose() or self._to
-        assert to
-        return to.certificate
+            return self._latest().certificate
 
     def publish(
         self,
@@ -125,7 +123,7 @@ class Publisher:
             run = self._run_for(to, topic, qos)
             if topic in run.topics and run.topics[topic].refused_under == to.plan.revision:
                 raise RefusedError(self._refusal(topic, "no_grant"))
-            self._unconfirmed[to.node] = self._count = self._count + 1
+            self._sent += 1
             run.send(to, topic, RETAIN if retain else 0, data)
 
     def flush(self, timeout: float | None = None) -> None:
@@ -133,10 +131,11 @@ class Publisher:
 
         Raises:
             RefusedError: The node or the broker has refused a message since the last flush.
+            UnconfirmedError: The publisher has since left a node that had not confirmed every message.
             UnreachableError: The timeout, in seconds, passed first. The publisher goes on.
         """
         self._check_open()
-        self._flush(deadline_in(timeout))
+        self._flush(deadline_in(timeout), marked=False)
 
     def close(self, timeout: float | None = None) -> None:
         """Tell subscribers that nothing more will come, flush, and leave the broker.
@@ -144,18 +143,17 @@ class Publisher:
         It leaves after flush's errors too, and gives up what the broker has not taken.
         """
         with self._news:
-            if self._ending:
+            if self._closing:
                 return
-            self._ending = True
+            self._closing = True
             self._news.notify_all()
         try:
             with self._news:
                 if to := self._choose():
                     for run in self._runs.values():
                         run.end(to)
-                        self._unconfirmed[to.node] = self._count = self._count + 1
-                self._runs = {}
-            self._flush(deadline_in(timeout))
+                marked, self._runs = bool(to and self._runs), {}
+            self._flush(deadline_in(timeout), marked=marked)
         finally:
             self._leave()
 
@@ -171,7 +169,7 @@ class Publisher:
             error.add_note(f"closing the publisher: {failure}")
 
     def _check_open(self) -> None:
-        if self._ending:
+        if self._closing:
             raise TidelockError("the publisher is closed")
 
     def _leave(self) -> None:
@@ -199,10 +197,19 @@ class Publisher:
                 return newest
         if not (valid := self._attested.valid()):
             return None
+        if self._to and self._sent > self._settled:
+            self._failures.doubt(self._to.node, self._sent - self._settled)
+            self._settled = self._sent
         fingerprint = self._key.public.fingerprint
         self._to = min(valid, key=lambda one: hashlib.sha256(f"{fingerprint}{one.node}".encode()).digest())
         self._runs = {}
         return self._to
+
+    def _latest(self) -> Instance:
+        """Return the chosen instance, or while none is valid the one that was."""
+        to = self._choose() or self._to
+        assert to
+        return to
 
     def _run_for(self, to: Instance, topic: str, qos: int) -> Run:
         run = self._runs.get(qos)
@@ -214,41 +221,36 @@ class Publisher:
             run.end(to)
         return following
 
-    def _flush(self, deadline: float) -> None:
-        with self._news:
-            due = dict(self._unconfirmed)
+    def _flush(self, deadline: float, *, marked: bool) -> None:
+        """marked says that there are last marks to wait for, even if all messages are settled."""
         self._client.wait_until_taken(deadline)
-        self._refusals.take()  # a broker that refuses messages would refuse the question too
+        self._failures.raise_any()  # a broker that refuses messages would refuse the question too
         with self._news:
-            for node, count in due.items():
-                self._confirm(node, count, deadline)
-        self._refusals.take()
+            if marked or self._sent > self._settled:
+                self._confirm(deadline)
+        self._failures.raise_any()
 
-    def _confirm(self, node: str, count: int, deadline: float) -> None:
-        """Wait for a node's word on the messages up to this count."""
-        name, pause, ask_at = os.urandom(16).hex(), _ASK_AGAIN_AFTER, monotonic()
-        self._asks[name] = left = False
-        asked: Instance | None = None
+    def _confirm(self, deadline: float) -> None:
+        """Wait for the node's word on all that has been sent."""
+        name, sent = os.urandom(16).hex(), self._sent
+        asked, pause, ask_at = self._latest(), _ASK_AGAIN_AFTER, monotonic()
+        self._asks[name] = False
         try:
-            while not self._asks[name] and not self._closed and monotonic() < deadline:
+            while not self._asks[name]:
+                if self._closed or monotonic() >= deadline:
+                    self._failures.raise_any()
+                    raise UnreachableError(
+                        f"node {asked.node} has not answered, and the broker keeps messages of QoS 1 for it"
+                    )
                 # The pauses grow, or questions would fill the queue of a node that is away. One that
                 # comes back gives its welcome again.
-                if monotonic() >= ask_at or self._attested.nodes[node] is not asked:
-                    to = self._choose()
-                    if left := bool(asked and to and to.node != node):
-                        break  # a node that the publisher has left is asked only once
-                    self._client.publish(self._topics.into(node), ask(name), 1)
-                    asked, ask_at = self._attested.nodes[node], monotonic() + pause
-                    pause = min(2 * pause, _LONGEST_PAUSE)
-                self._news.wait(min(deadline, ask_at) - monotonic())
+                if (to := self._latest()) is not asked or monotonic() >= ask_at:
+                    self._client.publish(self._topics.into(to.node), ask(name), 1)
+                    asked, pause, ask_at = to, min(2 * pause, _LONGEST_PAUSE), monotonic() + pause
+                self._news.wait(min(1, min(deadline, ask_at) - monotonic()))  # an expiry brings no news
         finally:
-            answered = self._asks.pop(name)
-        if (answered or left) and self._unconfirmed.get(node) == count:
-            del self._unconfirmed[node]
-        if not answered:
-            self._refusals.take()
-            what = "lost its certificate before it confirmed every message" if left else "has not answered"
-            raise UnreachableError(f"node {node} {what}, and the broker keeps those of QoS 1 for it")
+            del self._asks[name]
+        self._settled = max(self._settled, sent)
 
     def _listen(self) -> None:
         """Take what the nodes say, and send marks."""
@@ -284,25 +286,8 @@ class Publisher:
             if answer.refused == "no_grant" and answer.topic in run.topics:
                 run.topics[answer.topic].refused_under = self._attested.nodes[run.node].plan.revision
             if not answer.mark:
-                self._refusals.add(self._refusal(answer.topic, answer.refused))
+                self._failures.refuse(self._refusal(answer.topic, answer.refused))
 
     def _refusal(self, topic: str, reason: str) -> str:
         why = _REASONS.get(reason, "it was altered on its way")
         return f"a message on {topic[:256]!r} was refused by relay {self._topics.relay}: {why}"
-
-
-class _Refusals:
-    """Those since the last flush. They have a lock of their own, as the broker's come on another thread."""
-
-    def __init__(self) -> None:
-        self._lock, self._first, self._count = threading.Lock(), "", 0
-
-    def add(self, refusal: str) -> None:
-        with self._lock:
-            self._first, self._count = self._first or refusal, self._count + 1
-
-    def take(self) -> None:
-        with self._lock:
-            first, count, self._first, self._count = self._first, self._count, "", 0
-        if count:
-            raise RefusedError(f"{first}; and so were {count - 1} more" if count > 1 else first)

@@ -3,7 +3,7 @@
 import math
 import os
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from time import monotonic
@@ -14,14 +14,15 @@ from .._plan import Welcome
 from ._attested import Attested, Instance
 from ._broker import Broker
 from ._client import INBOX_MESSAGES, Client, random_name
-from ._connection import Packet, Session
+from ._connection import PATIENCE, Packet, Session
 from ._documents import MARK, Answer, Letter, Relayed, ask, decode_control, proof_root, split_packet
 from ._reports import Trouble, TroubleKind
 from ._topics import Topics, split
 
 # The keys that are kept open. A subscriber has one at a time for each of its grants and nodes.
 _MAX_LETTERS = 1024
-# In seconds: how long a question waits for its answer, and the least between looks for a certificate.
+# In seconds: how long a question waits for its answer, and how long after a vain look for a
+# certificate no other is looked for.
 _ASK_AGAIN_AFTER, _LOOK_AGAIN_AFTER = 2, 10
 
 
@@ -36,15 +37,27 @@ class _Inquiry:
     client: Client
     about: tuple[str, bytes]
     """A node, and a grant that may be gone; or with none, the node lacks a certificate."""
+    began: float
     name: str = field(default_factory=lambda: os.urandom(16).hex())
     due: float = 0
     pauses: int = -1
+    """How many have passed, or -1 before the first has begun."""
+
+    def packets(self, deadline: float) -> Iterator[Packet]:
+        """Give all that came while the caller was away. Call it before pause_ends, as those came in time."""
+        for taken in range(INBOX_MESSAGES):
+            if not (packet := self.client.read(0 if taken or self.pauses < 0 else deadline)):
+                return
+            yield packet
 
     def pause_ends(self) -> bool:
         """Say whether it has just begun, or another pause has passed."""
-        if monotonic() < self.due:
+        now = monotonic()
+        if self.pauses == 0 and not self.client.connected and now - self.began < PATIENCE:
+            self.due = now + _ASK_AGAIN_AFTER  # a slow login must not use up a node's time
+        if now < self.due:
             return False
-        self.due, self.pauses = monotonic() + _ASK_AGAIN_AFTER, self.pauses + 1
+        self.due, self.pauses = now + _ASK_AGAIN_AFTER, self.pauses + 1
         return True
 
 
@@ -101,9 +114,7 @@ class Receiver:
         if not packet.payload:  # it clears a retained one
             return None
         if lapse := self._attested.lapse_of(node):
-            # A node that has no certificate must not hold up the messages of the others.
-            if not self._attested.valid() or monotonic() - self._looked_in_vain > _LOOK_AGAIN_AFTER:
-                self._look_for(node, deadline)
+            if self._worth_looking() and self._look_for(node, deadline):
                 raise WaitError
             self._report(TroubleKind.UNATTESTED, f"a message was dropped, as {lapse}", node, topic)
             return None
@@ -113,13 +124,7 @@ class Receiver:
         except (FormatError, TrustError) as error:
             self._report(TroubleKind.FORGED, str(error), node, topic)
             return None
-        m, listed = relayed.message, True
-        # Its publisher may have been removed since, and the node may have kept the older plan for that.
-        if relayed.plan_revision < instance.plan.revision:
-            listed, until = self._standings.get((node, relayed.grant), (False, None))
-            if not until or datetime.now(UTC) >= until:
-                self._confirm(node, relayed.grant, deadline)
-                raise WaitError
+        m, listed = relayed.message, self._still_listed(instance, relayed, deadline)
         if topic == m.topic and listed:
             return instance, relayed
         if m.flags & MARK:  # it is no message, and Quiet will tell that it has not come
@@ -133,6 +138,22 @@ class Receiver:
             Trouble(fault, f"message {m.index} {detail}", node, m.topic, relayed.publisher, m.index)
         )
         return None
+
+    def _worth_looking(self) -> bool:
+        """A node that has no certificate must not hold up the messages of the others."""
+        if self._inquiry or not self._attested.valid():
+            return True
+        return monotonic() - self._looked_in_vain > _LOOK_AGAIN_AFTER
+
+    def _still_listed(self, instance: Instance, relayed: Relayed, deadline: float) -> bool:
+        """A publisher may have been removed, and the node may have kept an older plan for that."""
+        if relayed.plan_revision >= instance.plan.revision:
+            return True
+        listed, until = self._standings.get((instance.node, relayed.grant), (False, None))
+        if until and datetime.now(UTC) < until:
+            return listed
+        self._confirm(instance.node, relayed.grant, deadline)
+        raise WaitError
 
     def _report(self, kind: TroubleKind, detail: str, node: str, topic: str = "") -> None:
         self.troubles.append(Trouble(kind, detail, node, topic))
@@ -170,21 +191,22 @@ class Receiver:
         """Begin an inquiry, or go on with the one that an earlier call began."""
         if not self._inquiry or self._inquiry.about != about:
             self.close()
-            self._inquiry = _Inquiry(Client(self._broker, Session(random_name(), [(topic, 0)])), about)
+            client = Client(self._broker, Session(random_name(), [(topic, 0)]))
+            self._inquiry = _Inquiry(client, about, monotonic())
         return self._inquiry
 
-    def _look_for(self, node: str, deadline: float) -> None:
-        """Wait for a node's certificate. Give up soon while another has one."""
+    def _look_for(self, node: str, deadline: float) -> bool:
+        """Wait for a node's certificate. Return False to give up, which is soon while another has one."""
         inquiry = self._inquire((node, b""), self._topics.welcome)
-        for taken in range(INBOX_MESSAGES):  # all that came while the caller was away
-            if not (packet := inquiry.client.read(0 if taken else deadline)):
-                break
+        for packet in inquiry.packets(deadline):
             self._hear(packet)
         if inquiry.pause_ends() and inquiry.pauses and self._attested.lapse_of(node):
             if self._attested.valid():
                 self._looked_in_vain = monotonic()
-            elif inquiry.pauses == 1:
+                return False
+            if inquiry.pauses == 1:
                 self._report(TroubleKind.UNATTESTED, f"{self._attested.why_none()}; messages wait", node)
+        return True
 
     def _confirm(self, node: str, grant: bytes, deadline: float) -> None:
         """Ask the nodes whether a publisher's grant is still listed.
@@ -192,6 +214,15 @@ class Receiver:
         Any may prove that it is. That it is not, another can say only once this node has had its time.
         """
         inquiry = self._inquire((node, grant), self._topics.answers)
+        for packet in inquiry.packets(deadline):
+            answer = decode_control(packet.payload)
+            if not isinstance(answer, Answer) or answer.id != inquiry.name or not answer.welcome:
+                continue
+            if (instance := self._learn(answer.welcome)) and not instance.lapse():
+                listed = answer.listed and proof_root(grant, answer.proof) == instance.relay.access
+                if listed or instance.node == node or inquiry.pauses > 0:
+                    self._standings[node, grant] = listed, instance.certificate.expires
+                    return
         if inquiry.pause_ends():
             if inquiry.pauses == 2:
                 detail = "no node has said whether a grant of an older revision is still listed"
@@ -200,10 +231,3 @@ class Receiver:
             if inquiry.client.connected or not inquiry.pauses:
                 for one in self._attested.valid():
                     inquiry.client.publish(self._topics.into(one.node), ask(inquiry.name, grant=grant), 0)
-        packet = inquiry.client.read(deadline)
-        match packet and decode_control(packet.payload):
-            case Answer(id=inquiry.name, welcome=Welcome() as welcome) as answer:
-                if (instance := self._learn(welcome)) and not instance.lapse():
-                    listed = answer.listed and proof_root(grant, answer.proof) == instance.relay.access
-                    if listed or instance.node == node or inquiry.pauses:
-                        self._standings[node, grant] = listed, instance.certificate.expires

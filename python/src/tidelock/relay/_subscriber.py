@@ -1,6 +1,7 @@
 """The subscriber: sealed packets in, messages out, each once and in order."""
 
 import hashlib
+import math
 import os
 import threading
 from collections.abc import Callable, Iterable
@@ -27,6 +28,8 @@ from ._topics import Topics, check_filters, check_qos, covers, widest
 _KEPT_SESSION, _PASSING_SESSION = 7 * 24 * 3600, 3600
 # How often the state file is written and silence looked for, and the longest wait before a close is noticed.
 _CHORES_EVERY, _SLICE = 1, 0.1
+# A packet that takes longer has waited for a certificate or a proof, with the broker not listened to.
+_LONGEST_PACKET = 0.01
 
 
 @dataclass
@@ -73,7 +76,8 @@ class Subscriber:
             qos: The most that messages come with, 0 or 1.
             state_file: Keeps the subscriber's place, and has the broker keep its messages while it is away.
             on_trouble: Is told, from within read, of all that is missing or was not taken. It may
-                raise, which loses nothing. Without it, those are warnings of the logger tidelock.
+                raise, which loses nothing. Without it, those are warnings of the logger tidelock, as
+                are any that it has yet to be told when the subscriber closes.
             node: If given, the only one of the relay's nodes to hear.
             client_id: Names the session at the broker.
             timeout: The seconds to wait here, or None for ever.
@@ -88,7 +92,8 @@ class Subscriber:
         self._lock, self._closed, self._left = threading.RLock(), False, False
         self._held: Packet | None = None
         self._taken: _Taken | None = None
-        self._silent_at: float | None = None
+        # When the broker was last listened to, and how much of the time since may count as listening.
+        self._listened_at, self._credit = 0.0, 0.0
         self._chores_at, self._dirty = 0.0, True
 
         with ExitStack() as opened:
@@ -152,27 +157,33 @@ class Subscriber:
 
     def _step(self, deadline: float) -> None:
         """Deal with one packet, if that can be done by the deadline."""
-        began = monotonic()
-        if began >= self._chores_at:
-            self._chores_at = began + _CHORES_EVERY
+        if monotonic() >= self._chores_at:
+            self._chores_at = monotonic() + _CHORES_EVERY
             if quiet := self._places.find_quiet():
                 self._receiver.troubles += quiet
                 self._dirty = True
             self._save()
         while self._receiver.asks:
             self._client.publish(*self._receiver.asks.popleft(), 0)
-        if not self._held:
-            self._held = self._client.read(deadline)
-            # Silence between two calls counts too, or a caller that polls would never be told of any.
-            self._places.listened += monotonic() - (began if self._held else self._silent_at or began)
-            self._silent_at = None if self._held else monotonic()
+        self._held = self._held or self._listen(deadline)
         if self._held:
             with suppress(WaitError):
-                began = monotonic()
                 self._take(self._held, deadline)
                 self._held = None
-                if not self._taken:  # or a flood of packets with no message would put off Quiet
-                    self._places.listened += monotonic() - began
+
+    def _listen(self, deadline: float) -> Packet | None:
+        """Wait for a packet, and count that time towards Quiet.
+
+        Silence between two calls counts too, or a caller that polls would never be told of any. So does
+        the time on a packet that gave no message, or a flood of those would put it off.
+        """
+        began = monotonic()
+        packet = self._client.read(deadline)
+        credit = _LONGEST_PACKET if packet else math.inf
+        between = min(began - self._listened_at, self._credit, credit)
+        self._listened_at, self._credit = monotonic(), credit
+        self._places.listened += between + self._listened_at - began
+        return packet
 
     def _take(self, packet: Packet, deadline: float) -> None:
         passed = self._receiver.receive(packet, deadline)
@@ -196,7 +207,7 @@ class Subscriber:
                     node=instance.node,
                     trust=instance.certificate.trust,
                 )
-                self._taken = _Taken(delivery, packet, stream, place)
+                self._taken, self._credit = _Taken(delivery, packet, stream, place), 0
                 return
             if place:
                 self._settle(stream, place)
@@ -235,6 +246,8 @@ class Subscriber:
             with self._opened:
                 if handled:
                     self._finish()
+                for trouble in self._receiver.troubles:  # the state file will count them as told
+                    log.warning("%s", trouble)
                 self._save()
             if connected and self._session.seconds == _PASSING_SESSION:
                 # The session otherwise expires, if the broker speaks MQTT 5.
