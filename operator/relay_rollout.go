@@ -11,7 +11,7 @@ import (
 // A relayRollout is a rollout that gives every node the same plan and the same access list, all at once.
 type relayRollout struct {
 	*rollout[*v1alpha1.StreamRelay]
-	// spec is in force, and newest is its edition. Either may be nil, and access is when newest is.
+	// spec is in force, and newest is its edition. If none is, all three are nil, and there is no target.
 	spec   *v1alpha1.StreamRelaySpec
 	newest *edition
 	access *accessList
@@ -25,11 +25,11 @@ func (c *centre) gatherRelay(ctx context.Context, relay *v1alpha1.StreamRelay) (
 	}
 	r := &relayRollout{rollout: common}
 	r.spec, r.newest, err = relayInForce(relay)
-	if r.note(err); r.spec == nil {
+	if r.note(err); r.newest == nil {
 		return r, nil
 	}
-	if err := r.place(ctx, r.spec.NodeSelector(), policy); err != nil || r.newest == nil {
-		return r, err
+	if err := r.place(ctx, r.spec.NodeSelector(), policy); err != nil {
+		return nil, err
 	}
 	holders, err := r.holdersFor(ctx, relay)
 	if err != nil {
@@ -47,7 +47,7 @@ func (c *centre) gatherRelay(ctx context.Context, relay *v1alpha1.StreamRelay) (
 }
 
 // relayInForce returns a copy of the relay's spec if it compiles, or else why not and the last one that did, if any.
-// That one has no edition if it was another release's, and does not compile in this one.
+// If that was another release's and does not compile in this one, none is: no removal could reach its plans, and a relay that stops loses no state.
 func relayInForce(relay *v1alpha1.StreamRelay) (*v1alpha1.StreamRelaySpec, *edition, error) {
 	compiled, err := plan.CompileRelay(relay.Namespace, relay.Name, &relay.Spec)
 	if err == nil {
@@ -59,7 +59,7 @@ func relayInForce(relay *v1alpha1.StreamRelay) (*v1alpha1.StreamRelaySpec, *edit
 			return last, newEdition(compiled), invalid
 		}
 	}
-	return last, nil, invalid
+	return nil, nil, invalid
 }
 
 func accessTo(relay *edition, holders []holder) *plan.Access {
@@ -80,18 +80,16 @@ func refusals(access *plan.Access) map[string]stall {
 }
 
 func (r *relayRollout) steps() []func(context.Context) {
-	if r.newest == nil {
-		return []func(context.Context){r.retire}
-	}
 	return []func(context.Context){r.retire, func(ctx context.Context) { r.revise(ctx, r.keepSpec) }, r.publish}
 }
 
 // keepSpec puts in a status the spec that is in force, and what comes of it.
 func (r *relayRollout) keepSpec(relay *v1alpha1.StreamRelay) {
+	status := &relay.Status
 	if r.newest == nil {
+		status.LastCompiledSpec, status.Clients, status.Grants, status.RevokeWithin = nil, 0, 0, ""
 		return
 	}
-	status := &relay.Status
 	status.LastCompiledSpec, status.Clients, status.Grants = r.spec.DeepCopy(), int32(r.access.Clients), int32(len(r.access.List.Grants))
 	status.RevokeWithin = v1alpha1.Duration(plan.FormatDuration(r.timing.For(&r.newest.compiled.Manifest).CertificateLifetime))
 }

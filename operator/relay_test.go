@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
 	corev1 "k8s.io/api/core/v1"
 
 	"tidelock.dev/tidelock/api/v1alpha1"
@@ -83,6 +82,12 @@ func (r *rig) pageWrites(id wire.Instance) (writes []uint64) {
 	}
 }
 
+func (r *rig) storedAt(bucket bus.Bucket, key string) time.Time {
+	entry, err := r.store(bucket).Get(r.Context(), key)
+	r.must(err)
+	return entry.Created()
+}
+
 func (r *rig) awaitPages(id wire.Instance, count int) {
 	r.Helper()
 	r.eventually("the pages of "+id.Node, fmt.Sprint(count), func() any { return len(r.pageWrites(id)) })
@@ -147,51 +152,6 @@ func TestARelayIsPlacedAndJudgedBesideAPipelineOfItsName(t *testing.T) {
 	}
 }
 
-func TestNothingHoldsUpTheRemovalOfAGrant(t *testing.T) {
-	r := newRig(t)
-	r.addApprovedNode("a")
-	r.addApprovedNode("offline")
-	r.reportNode(nodeReport("a", wire.NodeAttested))
-	relay := r.addWard()
-	for _, c := range []*v1alpha1.StreamClient{
-		subscriber("astray", "ward", "lab/#", "ward/1"), subscriber("leaver", "ward", "ward/2"), subscriber("system", "ward", "$SYS/#"),
-	} {
-		r.create(c)
-	}
-	first := r.start().awaitAccess(on(relay, "a"), "astray ward/1, leaver ward/2")
-	r.awaitClient("astray", "Stalled OutsideTopics")
-	r.awaitClient("system", "Stalled InvalidTopic")
-	everywhere := func(want string) {
-		t.Helper()
-		for _, node := range []string{"a", "offline"} {
-			if plan := r.awaitAccess(on(relay, node), want); plan.Epoch != first.Epoch || plan.Manifest.Relay.Broker != "mqtt://broker:1883" {
-				t.Errorf("node %s has epoch %d after %d, and %+v", node, plan.Epoch, first.Epoch, plan.Manifest.Relay)
-			}
-		}
-	}
-
-	r.patch(relay, `{"spec":{"broker":{"url":"http://broker"}}}`)
-	r.awaitWard("Stalled InvalidSpec, Pending")
-	r.delete(subscriber("leaver", ""))
-	everywhere("astray ward/1")
-	r.patch(subscriber("astray", ""), `{"spec":{"subscribe":[{"relay":"ward","topics":["lab/#","ward/3"]}]}}`)
-	everywhere("astray ward/3")
-
-	// Without its pages a node cannot run the plan, but the certificates of the one before it end.
-	limitPages := func(bytes int32) {
-		_, err := r.bus.JetStream.UpdateKeyValue(t.Context(), jetstream.KeyValueConfig{Bucket: string(bus.AccessLists), MaxValueSize: bytes})
-		r.must(err)
-	}
-	limitPages(1)
-	r.delete(subscriber("astray", ""))
-	r.eventually("the root that the plan signs", wire.Digest{}.String(), func() any { return r.plan(first.Instance).Access })
-	if _, list := r.access(first.Instance); list != nil {
-		t.Error("the page was written after all")
-	}
-	limitPages(-1)
-	everywhere("")
-}
-
 func TestOnlyPagesThatChangeAreWrittenAndLostOnesComeBack(t *testing.T) {
 	r := newRig(t)
 	r.addApprovedNode("a")
@@ -209,13 +169,8 @@ func TestOnlyPagesThatChangeAreWrittenAndLostOnesComeBack(t *testing.T) {
 	if len(after) != 2 || (before[0] == after[0]) == (before[1] == after[1]) {
 		t.Errorf("one more grant took the pages from the writes %v to %v", before, after)
 	}
-	stored := func(bucket bus.Bucket, key string) time.Time {
-		entry, err := r.store(bucket).Get(t.Context(), key)
-		r.must(err)
-		return entry.Created()
-	}
 	for page := range after {
-		if stored(bus.AccessLists, bus.AccessKey(a, page)).After(stored(bus.Plans, bus.InstanceKey(a))) {
+		if r.storedAt(bus.AccessLists, bus.AccessKey(a, page)).After(r.storedAt(bus.Plans, bus.InstanceKey(a))) {
 			t.Errorf("page %d came after its plan", page)
 		}
 	}

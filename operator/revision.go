@@ -11,13 +11,16 @@ package operator
 // so a lost one is filled again with the same revisions.
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -67,23 +70,26 @@ func (r *rollout[W]) overtaken(t *target) bool {
 // revise gives one new revision to every node whose plan has changed.
 // keep puts in a workload's status all that a later pass needs to sign those plans again.
 func (r *rollout[W]) revise(ctx context.Context, keep func(W)) {
-	var changed []*target
+	var changed, stranded []*target
 	highest := r.workload.WorkloadStatus().Revision
 	for _, t := range r.targets {
+		published := r.plans.Get(bus.InstanceKey(t.Instance))
+		if published != nil {
+			highest = max(highest, published.revision)
+		}
 		if t.instance != nil {
 			highest = max(highest, t.instance.Spec.Revision)
 		} else if err := r.checkRoom(ctx, t.Node); err != nil {
-			r.note(err)
+			if r.note(err); published != nil {
+				stranded = append(stranded, t)
+			}
 			continue
-		}
-		if published := r.plans.Get(bus.InstanceKey(t.Instance)); published != nil {
-			highest = max(highest, published.revision)
 		}
 		if !t.recorded() || r.overtaken(t) {
 			changed = append(changed, t)
 		}
 	}
-	if len(changed) == 0 {
+	if len(changed)+len(stranded) == 0 {
 		return
 	}
 	if err := r.reserve(ctx, highest+1, keep); err != nil {
@@ -91,7 +97,14 @@ func (r *rollout[W]) revise(ctx context.Context, keep func(W)) {
 		return
 	}
 	newcomers := slices.DeleteFunc(slices.Clone(changed), func(t *target) bool { return t.instance != nil })
-	r.each(changed, func(t *target) error { return r.record(ctx, t, highest+1) })
+	r.each(changed, func(t *target) error {
+		err := r.record(ctx, t, highest+1)
+		if err != nil && t.instance == nil {
+			r.note(r.withdraw(ctx, t))
+		}
+		return err
+	})
+	r.each(stranded, func(t *target) error { return r.withdraw(ctx, t) })
 	var added []string
 	for _, t := range newcomers {
 		if t.instance != nil {
@@ -99,6 +112,19 @@ func (r *rollout[W]) revise(ctx context.Context, keep func(W)) {
 		}
 	}
 	r.announceNodes("InstancesAdded", "now has an instance on", added)
+}
+
+// withdraw deletes any plan of a target whose instance is gone, and cannot be made anew. No removal of a client could reach it.
+func (r *rollout[W]) withdraw(ctx context.Context, t *target) error {
+	key := bus.InstanceKey(t.Instance)
+	if r.plans.Get(key) == nil {
+		return nil
+	}
+	instance := &v1alpha1.PipelineInstance{ObjectMeta: instanceMeta(workloadKey(r.workload), t.Instance)}
+	if err := r.live.Get(ctx, client.ObjectKeyFromObject(instance), instance); !apierrors.IsNotFound(err) {
+		return cmp.Or(err, errBehind)
+	}
+	return r.plans.Delete(ctx, key)
 }
 
 func (r *rollout[W]) checkRoom(ctx context.Context, node string) error {
@@ -162,17 +188,22 @@ func (r *rollout[W]) record(ctx context.Context, t *target, revision int64) (err
 
 // publish puts out each recorded plan that the bucket lacks, after the pages of its access list.
 func (r *rollout[W]) publish(ctx context.Context) {
-	r.each(r.targets, func(t *target) error {
-		if !t.recorded() {
-			return nil
-		}
+	recorded := slices.DeleteFunc(slices.Clone(r.targets), func(t *target) bool { return !t.recorded() })
+	var pagesFail atomic.Bool
+	r.each(recorded, func(t *target) error {
 		// A page that cannot be written must not hold the plan back: only the plan ends the old revision's certificates.
-		r.note(r.putPages(ctx, t))
+		if err := r.putPages(ctx, t); err != nil {
+			r.note(err)
+			pagesFail.Store(true)
+		}
 		if err := r.putPlan(ctx, t); err != nil {
 			return err
 		}
 		return r.dropSparePages(ctx, t)
 	})
+	if pagesFail.Load() && r.unfinished { // or each node's plan would wait for the time-outs of all before it
+		r.each(recorded, func(t *target) error { return r.putPlan(ctx, t) })
+	}
 }
 
 func (r *rollout[W]) putPlan(ctx context.Context, t *target) error {

@@ -33,6 +33,8 @@ type hand struct {
 	cached  []runtime.Object // in every cache
 	// slow is added to every write.
 	slow time.Duration
+	// refusal, if set, is the answer to every creation.
+	refusal error
 }
 
 func (r *rig) byHand() *hand {
@@ -92,6 +94,9 @@ func (h *hand) reconcile(pipeline *v1alpha1.StreamPipeline, s snapshot, crashAft
 			return cache.List(ctx, list, options...)
 		},
 		Create: func(ctx context.Context, c client.WithWatch, o client.Object, _ ...client.CreateOption) error {
+			if h.refusal != nil {
+				return h.refusal
+			}
 			return wrote(c.Create(ctx, o))
 		},
 		Update: func(ctx context.Context, c client.WithWatch, o client.Object, _ ...client.UpdateOption) error {

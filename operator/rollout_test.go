@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -184,21 +185,55 @@ func TestALostOrDamagedBucketIsFilledWithTheSamePlan(t *testing.T) {
 	}
 }
 
+func (h *hand) fill(node string) {
+	for i := range wire.MaxInstances {
+		h.cached = append(h.cached, &v1alpha1.PipelineInstance{
+			ObjectMeta: named(strings.Repeat("x", i+1)), Spec: v1alpha1.PipelineInstanceSpec{Pipeline: "other", Node: node},
+		})
+	}
+}
+
 func TestAFullNodeTakesNoMorePipelines(t *testing.T) {
 	r := newRig(t)
 	r.addApprovedNode("full")
 	r.addApprovedNode("free")
 	pipeline := r.addPipeline("climate")
 	hand := r.byHand()
-	for i := range wire.MaxInstances {
-		hand.cached = append(hand.cached, &v1alpha1.PipelineInstance{
-			ObjectMeta: named(strings.Repeat("x", i+1)), Spec: v1alpha1.PipelineInstanceSpec{Pipeline: "other", Node: "full"},
-		})
-	}
+	hand.fill("full")
 	hand.reconcile(pipeline, hand.snapshot(), never)
 	r.awaitPipeline("climate", "Stalled NodeFull, Pending")
 	if r.plan(on(pipeline, "full")) != nil || r.plan(on(pipeline, "free")) == nil {
 		t.Error("want a plan on the free node only")
+	}
+}
+
+// Such a plan could be given no revision, so it would keep its clients for ever.
+func TestAPlanGoesIfItsInstanceCannotBeMadeAnew(t *testing.T) {
+	for name, obstruct := range map[string]func(*hand){
+		"the node has filled up": func(h *hand) { h.fill("a") },
+		"a quota is used up":     func(h *hand) { h.refusal = errors.New("exceeded quota") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			r.addApprovedNode("a")
+			r.create(reader("leaver", "climate"))
+			pipeline, hand := r.addPipeline("climate"), r.byHand()
+			unaware := hand.snapshot()
+			hand.reconcile(pipeline, unaware, never)
+			first := r.awaitPlan(on(pipeline, "a"), "[] [leaver]")
+			r.eventually("the mirror has the plan", "true", func() any { return hand.buckets.plans.Get(bus.InstanceKey(first.Instance)) != nil })
+
+			obstruct(hand)
+			unaware[0] = hand.snapshot()[0]
+			if hand.reconcile(pipeline, unaware, never); r.plan(first.Instance) == nil {
+				t.Fatal("the plan went because the cache had yet to see its instance")
+			}
+			r.delete(r.instance(pipeline, "a"))
+			r.delete(reader("leaver", ""))
+			if hand.reconcile(pipeline, hand.snapshot(), never); r.plan(first.Instance) != nil {
+				t.Errorf("the node still has a plan for %s", clientsOf(r.plan(first.Instance)))
+			}
+		})
 	}
 }
 

@@ -1,0 +1,146 @@
+package operator
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/nats-io/nats.go/jetstream"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"tidelock.dev/tidelock/api/v1alpha1"
+	"tidelock.dev/tidelock/wire"
+	"tidelock.dev/tidelock/wire/bus"
+)
+
+func TestNothingHoldsUpTheRemovalOfAGrant(t *testing.T) {
+	r := newRig(t)
+	r.addApprovedNode("a")
+	r.addApprovedNode("offline")
+	r.reportNode(nodeReport("a", wire.NodeAttested))
+	relay := r.addWard()
+	for _, c := range []*v1alpha1.StreamClient{
+		subscriber("astray", "ward", "lab/#", "ward/1"), subscriber("leaver", "ward", "ward/2"), subscriber("system", "ward", "$SYS/#"),
+	} {
+		r.create(c)
+	}
+	first := r.start().awaitAccess(on(relay, "a"), "astray ward/1, leaver ward/2")
+	r.awaitClient("astray", "Stalled OutsideTopics")
+	r.awaitClient("system", "Stalled InvalidTopic")
+	everywhere := func(want string) {
+		t.Helper()
+		for _, node := range []string{"a", "offline"} {
+			if plan := r.awaitAccess(on(relay, node), want); plan.Epoch != first.Epoch || plan.Manifest.Relay.Broker != "mqtt://broker:1883" {
+				t.Errorf("node %s has epoch %d after %d, and %+v", node, plan.Epoch, first.Epoch, plan.Manifest.Relay)
+			}
+		}
+	}
+
+	r.patch(relay, `{"spec":{"broker":{"url":"http://broker"}}}`)
+	r.awaitWard("Stalled InvalidSpec, Pending")
+	r.delete(subscriber("leaver", ""))
+	everywhere("astray ward/1")
+	r.patch(subscriber("astray", ""), `{"spec":{"subscribe":[{"relay":"ward","topics":["lab/#","ward/3"]}]}}`)
+	everywhere("astray ward/3")
+
+	// Without its pages a node cannot run the plan, but the certificates of the one before it end.
+	limitPages := func(bytes int32) {
+		_, err := r.bus.JetStream.UpdateKeyValue(t.Context(), jetstream.KeyValueConfig{Bucket: string(bus.AccessLists), MaxValueSize: bytes})
+		r.must(err)
+	}
+	limitPages(1)
+	r.delete(subscriber("astray", ""))
+	r.eventually("the root that the plan signs", wire.Digest{}.String(), func() any { return r.plan(first.Instance).Access })
+	if _, list := r.access(first.Instance); list != nil {
+		t.Error("the page was written after all")
+	}
+	limitPages(-1)
+	everywhere("")
+}
+
+func TestOnlyTodaysClientsOfItsNamespaceAreInARelaysList(t *testing.T) {
+	r := newRig(t)
+	r.addApprovedNode("a")
+	relay := r.addWard()
+	a := on(relay, "a")
+	stranger, lingerer := subscriber("stranger", "ward", "#"), subscriber("lingerer", "ward", "ward/1")
+	stranger.Namespace, lingerer.Finalizers = metav1.NamespacePublic, []string{"example.com/hold"}
+	r.create(stranger)
+	defer r.delete(stranger)
+	r.create(lingerer)
+	defer r.patch(lingerer, `{"metadata":{"finalizers":null}}`)
+	for _, c := range []*v1alpha1.StreamClient{reader("reader", "ward"), subscriber("leaver", "ward", "ward/2"), subscriber("nurse", "ward", "ward/3")} {
+		r.create(c)
+	}
+	r.start().awaitAccess(a, "leaver ward/2, lingerer ward/1, nurse ward/3")
+
+	t.Log("a client that a finalizer holds is out, though the relay is suspended")
+	r.patch(relay, `{"spec":{"suspend":true}}`)
+	r.awaitWard("Ready Suspended, Pending")
+	r.delete(lingerer)
+	before := r.awaitAccess(a, "leaver ward/2, nurse ward/3")
+
+	t.Log("so is one that left while the operator was away and the buckets were lost")
+	r.stop()
+	r.delete(subscriber("leaver", ""))
+	r.must(r.bus.JetStream.DeleteKeyValue(t.Context(), string(bus.Plans)))
+	r.must(r.bus.JetStream.DeleteKeyValue(t.Context(), string(bus.AccessLists)))
+	if after := r.start().awaitAccess(a, "nurse ward/3"); after.Revision <= before.Revision {
+		t.Errorf("revision %d follows %d", after.Revision, before.Revision)
+	}
+
+	t.Log("a key goes when it is replaced, even by one that is wrong")
+	r.patch(subscriber("nurse", ""), `{"spec":{"publicKey":%q}}`, keyOf("new"))
+	r.eventually("the nurse has her new key", "true", func() any {
+		_, list := r.access(a)
+		return list != nil && len(list.Grants) == 1 && list.Grants[0].Key == keyOf("new")
+	})
+	r.patch(subscriber("nurse", ""), `{"spec":{"publicKey":"tl1:%088d"}}`, 0)
+	r.awaitAccess(a, "")
+}
+
+func TestARelayStopsIfNoSpecOfItsCompiles(t *testing.T) {
+	r := newRig(t)
+	r.addApprovedNode("a")
+	relay := r.addWard()
+	r.create(subscriber("nurse", "ward", "ward/1"))
+	first := r.start().awaitAccess(on(relay, "a"), "nurse ward/1")
+
+	// This is what a release finds that refuses a spec which the one before it took.
+	r.stop()
+	r.patch(relay, `{"spec":{"broker":{"url":"http://broker"}}}`)
+	relay.Status.LastCompiledSpec = &relay.Spec
+	r.must(cluster.Client.Status().Update(t.Context(), relay))
+	r.delete(subscriber("nurse", ""))
+	status := r.start().awaitWard("Stalled InvalidSpec, Pending").Status
+	if r.plan(first.Instance) != nil || status.Clients != 0 || status.Grants != 0 {
+		t.Fatalf("a plan that no removal can reach is out: %v; the status is %+v", r.plan(first.Instance) != nil, status)
+	}
+	r.patch(relay, `{"spec":{"broker":{"url":"mqtt://broker"}}}`)
+	if again := r.awaitAccess(first.Instance, ""); again.Revision <= first.Revision {
+		t.Errorf("revision %d follows %d", again.Revision, first.Revision)
+	}
+}
+
+func TestNoPlanQueuesBehindPagesThatTimeOut(t *testing.T) {
+	r := newRig(t)
+	relay := r.addWard()
+	var last wire.Instance
+	for i := range 2 * parallelWrites {
+		last = on(relay, r.addApprovedNode(fmt.Sprintf("node-%02d", i)).Name)
+	}
+	r.create(subscriber("nurse", "ward", "ward/1"))
+	r.start().awaitAccess(last, "nurse ward/1")
+	before := r.pageWrites(last)
+
+	stream, err := r.bus.JetStream.Stream(t.Context(), bus.AccessLists.Stream())
+	r.must(err)
+	silent := stream.CachedInfo().Config
+	silent.NoAck = true
+	_, err = r.bus.JetStream.UpdateStream(t.Context(), silent)
+	r.must(err)
+	r.delete(subscriber("nurse", ""))
+	r.eventually("the root that the last plan signs", wire.Digest{}.String(), func() any { return r.plan(last).Access })
+	if r.pageWrites(last)[0] != before[0] && r.storedAt(bus.AccessLists, bus.AccessKey(last, 0)).Before(r.storedAt(bus.Plans, bus.InstanceKey(last))) {
+		t.Error("the last node's plan waited for every node's page")
+	}
+}
