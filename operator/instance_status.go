@@ -25,7 +25,7 @@ func foldInstance(instance *v1alpha1.PipelineInstance, report *wire.InstanceRepo
 		status.RunningRevision = int64(report.Revision)
 		status.Trust, status.Unsealed = trustOf(report.Trust), report.Unsealed
 		status.Results = v1alpha1.ResultCounts(report.Results)
-		status.Rows = v1alpha1.RowCounts(report.Rows)
+		status.Rows, status.Publishers = v1alpha1.RowCounts(report.Rows), int32(report.Publishers)
 		status.Frontier = timeOf(report.Frontier)
 		status.Findings, status.Open = findingsOf(report.Findings), openOf(report.Open)
 	}

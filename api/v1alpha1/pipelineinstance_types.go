@@ -126,9 +126,13 @@ type PipelineInstanceStatus struct {
 	// +optional
 	Results ResultCounts `json:"results"`
 
-	// Rows counts the rows of all senders.
+	// Rows counts the rows of all senders, or a relay's messages.
 	// +optional
 	Rows RowCounts `json:"rows"`
+
+	// Publishers counts the runs of a relay's publishers that have neither closed nor gone quiet.
+	// +optional
+	Publishers int32 `json:"publishers,omitempty"`
 
 	// Frontier is the event time up to which every window has been judged.
 	// +optional

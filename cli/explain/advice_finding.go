@@ -134,9 +134,10 @@ var findingAdvice = map[string]findingKind{
 			askSubscribers),
 	},
 	"PublisherQuiet": {
-		verdict: v1alpha1.VerdictStale, expected: "A publisher sends a message or a mark within quietAfter, until it closes.",
+		verdict: v1alpha1.VerdictStale, expected: "Until it closes, a publisher follows a message with another or a mark within quietAfter, and goes on sending marks.",
 		Advice: advise("A publisher has fallen silent without closing. It has died or lost the broker, or the broker or the node is keeping its messages out.",
-			do("Check the publisher that the message names. An interrupt, unlike a kill, lets it close."), askSubscribers),
+			do("Check the publisher that the message names. An interrupt, unlike a kill, lets it close."), askSubscribers,
+			do("If it is gone for good, do nothing: the next message of any publisher brings a new verdict.")),
 	},
 
 	"UpstreamIncorrect": {

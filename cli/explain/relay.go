@@ -56,5 +56,6 @@ func ofRelay(v *view.View, s view.Subject) (*Explanation, error) {
 // showMessages adds the counts of a relay's instance.
 func (e *Explanation) showMessages(i *view.Instance) {
 	e.fact("Verdicts", cmp.Or(view.Results(i.Results), "none"))
+	e.fact("Publishers", fmt.Sprint(i.Publishers, " live"))
 	e.fact("Messages", fmt.Sprint(i.Rows.Read))
 }

@@ -133,6 +133,7 @@ func (l layout) relayTables(v *view.View) (tables [][]string) {
 		{"NODE", true, func(i view.Instance) any { return i.Node }},
 		{"VERDICT", true, func(i view.Instance) any { return i.Verdict }},
 		{"TRUST", true, func(i view.Instance) any { return i.Worth() }},
+		{"PUBLISHERS", true, func(i view.Instance) any { return i.Publishers }},
 		{"MESSAGES", true, func(i view.Instance) any { return i.Rows.Read }},
 		{"VERDICTS", true, func(i view.Instance) any { return view.Results(i.Results) }},
 		{"REVISION", l.wide, func(i view.Instance) any { return i.Revision }},

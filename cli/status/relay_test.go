@@ -19,7 +19,7 @@ func TestRelaysHaveTablesOfTheirOwn(t *testing.T) {
 	broken.Status = v1alpha1.StreamRelayStatus{}
 	broken.Status.Progress = viewtest.Because(v1alpha1.ConditionStalled, "InvalidSpec", "")
 	quiet := viewtest.Instance(relay, "a", "Stale", "PublisherQuiet")
-	quiet.Status.Rows.Read, quiet.Status.Results.Verified = 90, 4
+	quiet.Status.Publishers, quiet.Status.Rows.Read, quiet.Status.Results.Verified = 2, 90, 4
 	objects := view.Objects{
 		Namespace: "plant", Pipelines: []*v1alpha1.StreamPipeline{pipeline}, Relays: []*v1alpha1.StreamRelay{relay},
 		Instances: []*v1alpha1.PipelineInstance{viewtest.Instance(pipeline, "a", "Verified", "Verified"), quiet},
@@ -34,8 +34,8 @@ ward | a | Verified | simulated | - | -
 RELAY | READY | VERDICT | TRUST | INSTANCES | CLIENTS | WHY
 ward | false | Stale | simulated | 1 | 3 | -
 
-RELAY | NODE | VERDICT | TRUST | MESSAGES | VERDICTS | WHY
-ward | a | Stale | simulated | 90 | 4 verified | PublisherQuiet
+RELAY | NODE | VERDICT | TRUST | PUBLISHERS | MESSAGES | VERDICTS | WHY
+ward | a | Stale | simulated | 2 | 90 | 4 verified | PublisherQuiet
 
 1 pipeline: 1 verified. 1 relay: 1 stale. 2 instances: 1 stale, 1 verified.
 Start with: tidelock explain relay/ward@a -n plant

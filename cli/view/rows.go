@@ -53,7 +53,7 @@ func (b belief) instance(object *v1alpha1.PipelineInstance) Instance {
 		Namespace: object.Namespace, Pipeline: object.Spec.Pipeline, Node: object.Spec.Node, Object: object,
 		Standing: standingOf(status.Progress, v1alpha1.ConditionVerified, status.Trust, status.Validity),
 		Revision: object.Spec.Revision, RunningRevision: status.RunningRevision,
-		Results: status.Results, Rows: status.Rows, Frontier: status.Frontier, Open: status.Open,
+		Results: status.Results, Rows: status.Rows, Publishers: status.Publishers, Frontier: status.Frontier, Open: status.Open,
 	}
 	i.Unsealed, i.Worker = status.Unsealed, object.Spec.Worker
 	for _, f := range status.Findings {

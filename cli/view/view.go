@@ -96,6 +96,7 @@ type Instance struct {
 	RunningRevision int64                    `json:"runningRevision"`
 	Results         v1alpha1.ResultCounts    `json:"results"`
 	Rows            v1alpha1.RowCounts       `json:"rows"`
+	Publishers      int32                    `json:"publishers,omitempty"`
 	Frontier        *metav1.Time             `json:"frontier,omitempty"`
 	Findings        []v1alpha1.Finding       `json:"findings,omitempty"`
 	Open            v1alpha1.OpenFindings    `json:"open,omitzero"`

@@ -153,6 +153,8 @@ func (l *Ledger) senderQuiet(now time.Time) *trouble {
 
 func (l *Ledger) lastVerdict(time.Time) *trouble {
 	switch {
+	case l.latest == nil && l.book.plan.Manifest.Relay != nil:
+		return &trouble{state: wire.Pending, reason: "NoResults", message: "no message has come yet"}
 	case l.latest == nil && !l.book.drained:
 		return &trouble{state: wire.Pending, reason: "NoResults", message: "no result is due yet"}
 	case l.latest == nil || len(l.latest.Findings) == 0:

@@ -505,6 +505,11 @@ spec:
                 required:
                 - pipeline
                 type: object
+              publishers:
+                description: Publishers counts the runs of a relay's publishers that
+                  have neither closed nor gone quiet.
+                format: int32
+                type: integer
               results:
                 description: Results counts the results by verdict.
                 properties:
@@ -531,7 +536,7 @@ spec:
                 - verified
                 type: object
               rows:
-                description: Rows counts the rows of all senders.
+                description: Rows counts the rows of all senders, or a relay's messages.
                 properties:
                   late:
                     format: int64
