@@ -186,17 +186,24 @@ func findKind(documents []*yaml.Node, kind string, limit int) (_ []*yaml.Node, l
 	}
 	// A file with neither may have been meant for the other.
 	for _, meant := range []string{kind, pipelineKind, relayKind} {
-		if line, err := misspeltKind(documents, meant); err != nil {
+		if line, err := wrongKind(documents, meant); err != nil {
 			return nil, line, err
 		}
 	}
 	return nil, 1, fmt.Errorf("the file holds no %s; one begins with apiVersion: %s and kind: %s", noun(kind), apiVersion, kind)
 }
 
-// misspeltKind finds a document whose kind is nearly the wanted one, and nearer to no other.
-func misspeltKind(documents []*yaml.Node, wanted string) (line int, _ error) {
+// tellingKeys are those that only one kind's spec has.
+var tellingKeys = map[string][]string{pipelineKind: {"sources"}, relayKind: {"broker", "topics"}, clientKind: {"publicKey", "publish", "subscribe"}}
+
+// wrongKind finds a document that was meant to be of the wanted kind: it has none and such a spec, or one that is nearly that.
+func wrongKind(documents []*yaml.Node, wanted string) (line int, _ error) {
 	for _, document := range documents {
-		if kind := member(document, "kind"); kind.Value != wanted && nearest(kind.Value, []string{pipelineKind, relayKind, clientKind}) == wanted {
+		inSpec := func(key string) bool { return !member(member(document, "spec"), key).IsZero() }
+		switch kind := member(document, "kind"); {
+		case kind.Value == "" && slices.ContainsFunc(tellingKeys[wanted], inSpec):
+			return document.Line, path("kind").errorf("is missing; for this spec, write kind: %s", wanted)
+		case kind.Value != wanted && nearest(kind.Value, []string{pipelineKind, relayKind, clientKind}) == wanted:
 			return kind.Line, path("kind").errorf("unknown kind %s; did you mean %q?", quote(kind.Value), wanted)
 		}
 	}

@@ -66,7 +66,7 @@ func compileRelayFile(data []byte, trial bool) (_ *RelayFile, line int, _ error)
 	if err != nil {
 		return nil, relay.lineOf(err), err
 	}
-	if line, err := misspeltKind(documents, clientKind); err != nil {
+	if line, err := wrongKind(documents, clientKind); err != nil {
 		return nil, line, err
 	}
 

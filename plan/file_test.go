@@ -114,6 +114,8 @@ func TestWrongFiles(t *testing.T) {
 		"at,celsius\n1,2\n":                       "p.yaml:1: the file holds no pipeline",
 		preamble + "---\n" + preamble:             "p.yaml:16: a second StreamPipeline begins here",
 		edit("StreamPipeline", "Streampipeline"):  `p.yaml:2: kind: unknown kind "Streampipeline"; did you mean "StreamPipeline"?`,
+		edit("kind: StreamPipeline", "kind:"):     "p.yaml:1: kind: is missing; for this spec, write kind: StreamPipeline",
+		"spec: {topics: [a]}":                     "p.yaml:1: kind: is missing; for this spec, write kind: StreamRelay",
 		edit("v1alpha1", "v1"):                    "p.yaml:1: apiVersion: must be tidelock.dev/v1alpha1",
 		edit("{name: test}", "{}"):                "p.yaml:3: metadata.name: a pipeline needs a name",
 		edit("test", "My_Test"):                   "p.yaml:3: metadata.name: Kubernetes would refuse",

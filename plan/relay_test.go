@@ -81,6 +81,8 @@ func TestARelayFileNamesItsFault(t *testing.T) {
 		"f:8: a second StreamRelay begins here":                                        ward + "---\n" + ward,
 		`f:2: kind: unknown kind "StreamRealy"`:                                        strings.Replace(ward, "Relay", "Realy", 1),
 		`f:9: kind: unknown kind "StreamClients"`:                                      ward + strings.Replace(relayClient("a"), "Client", "Clients", 1),
+		"f:1: kind: is missing; for this spec, write kind: StreamRelay":                strings.Replace(ward, "kind: StreamRelay\n", "", 1),
+		"f:8: kind: is missing; for this spec, write kind: StreamClient":               ward + strings.Replace(relayClient("a"), "kind:", "Kind:", 1),
 		"f:1: the file holds no relay":                                                 relayClient("a"),
 		"f:14: a second client called a begins here":                                   ward + relayClient("a") + relayClient("a"),
 		"f:10: metadata.namespace: is other":                                           ward + relayClient("a, namespace: other"),
