@@ -42,16 +42,22 @@ type connection struct {
 	timeout                      seconds
 }
 
+// mosquittoNames are what Mosquitto's clients call some of a login's flags.
+var mosquittoNames = map[string]struct{ long, short string }{"tls-ca": {long: "cafile"}, "tls-cert": {long: "cert"}, "username": {short: "u"}}
+
 // addLogin adds a broker's login flags, which also answer to Mosquitto's names.
 func addLogin(flags *pflag.FlagSet, l *login.Login) {
+	ours := map[string]string{} // by theirs
 	l.AddFlags(func(to *string, name, value, usage string) {
-		if alias := map[string]string{"tls-ca": "cafile", "tls-cert": "cert"}[name]; alias != "" {
-			usage += "; also --" + alias
+		theirs := mosquittoNames[name]
+		if theirs.long != "" {
+			ours[theirs.long] = name
+			usage += "; also --" + theirs.long
 		}
-		flags.StringVarP(to, name, map[string]string{"username": "u"}[name], value, usage)
+		flags.StringVarP(to, name, theirs.short, value, usage)
 	}, "broker")
 	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
-		return pflag.NormalizedName(cmp.Or(map[string]string{"cafile": "tls-ca", "cert": "tls-cert"}[name], name))
+		return pflag.NormalizedName(cmp.Or(ours[name], name))
 	})
 }
 

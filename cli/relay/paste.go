@@ -20,35 +20,37 @@ const maxShown = 4
 
 // commands returns what the clients whose keys are in the folder can paste, with the subscribers first.
 func (t *trial) commands(file *plan.RelayFile) (lines []string) {
-	filters := map[bool]map[string][]string{true: {}, false: {}} // by whether they publish, and by client
+	publishes, subscribes := map[string][]string{}, map[string][]string{} // filters, by client
 	for _, grant := range file.Access.List.Grants {
-		if t.held[grant.Client] {
-			filters[grant.Publishes][grant.Client] = append(filters[grant.Publishes][grant.Client], grant.Filter)
+		if grant.Publishes {
+			publishes[grant.Client] = append(publishes[grant.Client], grant.Filter)
+		} else {
+			subscribes[grant.Client] = append(subscribes[grant.Client], grant.Filter)
 		}
 	}
-	shown := func(publishes bool) (clients []string) {
-		for _, client := range file.Clients {
-			if own := filters[publishes][client.Name]; own != nil && len(clients) < maxShown {
-				slices.Sort(own)
-				clients = append(clients, client.Name)
-			}
-		}
-		return clients
-	}
-
 	var heard []string
-	for _, client := range shown(false) {
-		words := []string{"-v"}
-		own := filters[false][client]
+	for _, client := range t.shownOf(file, subscribes) {
+		words, own := []string{"-v"}, slices.Sorted(slices.Values(subscribes[client]))
 		for _, filter := range own[:min(len(own), maxShown)] {
 			words, heard = append(words, "-t", filter), append(heard, filter)
 		}
 		lines = append(lines, t.command("sub", client, words...))
 	}
-	for _, client := range shown(true) {
-		lines = append(lines, t.command("pub", client, "-t", topicFor(filters[true][client], heard), "-m", "hello"))
+	for _, client := range t.shownOf(file, publishes) {
+		own := slices.Sorted(slices.Values(publishes[client]))
+		lines = append(lines, t.command("pub", client, "-t", topicFor(own, heard), "-m", "hello"))
 	}
 	return lines
+}
+
+// shownOf returns the file's first clients that have some of these filters, and their key in the folder.
+func (t *trial) shownOf(file *plan.RelayFile, filters map[string][]string) (clients []string) {
+	for _, client := range file.Clients {
+		if t.held[client.Name] && filters[client.Name] != nil && len(clients) < maxShown {
+			clients = append(clients, client.Name)
+		}
+	}
+	return clients
 }
 
 // topicFor returns a topic that a publisher may use, and that as many subscribers hear as it easily finds.
@@ -65,8 +67,12 @@ func topicFor(own, heard []string) string {
 }
 
 func (t *trial) command(verb, client string, more ...string) string {
-	words := slices.Concat(
-		[]string{os.Args[0], "relay", verb, strings.TrimPrefix(t.name, "default/"), "-L", t.broker.String()}, t.loginFlags,
+	namespace, name, _ := strings.Cut(t.name, "/")
+	words := []string{os.Args[0], "relay", verb, name}
+	if namespace != "default" { // NAMESPACE/NAME would not do for a namespace called relay
+		words = append(words, "--namespace", namespace)
+	}
+	words = slices.Concat(words, []string{"-L", t.broker.String()}, t.loginFlags,
 		[]string{"--fleet-key", t.fleetKeyFile(), "--key", t.keyFile(client), "-q", "1"}, more)
 	for i, word := range words {
 		words[i] = quoteForShell(word)

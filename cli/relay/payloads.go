@@ -48,15 +48,14 @@ func (p *payloads) check(flags *pflag.FlagSet) error {
 		return errors.New("--repeat is for one message, so it cannot go with -l")
 	case flags.Changed("file"):
 		return p.readFile()
-	}
-	return fits("-m", len(p.message))
-}
-
-func fits(what string, size int) error {
-	if size > wire.MaxPayloadBytes {
-		return exit.Usagef("%s has more than the %d bytes that a relay carries in one message", what, wire.MaxPayloadBytes)
+	case len(p.message) > wire.MaxPayloadBytes:
+		return tooLarge("-m")
 	}
 	return nil
+}
+
+func tooLarge(what string) error {
+	return exit.Usagef("%s has more than the %d bytes that a relay carries in one message", what, wire.MaxPayloadBytes)
 }
 
 func (p *payloads) readFile() error {
@@ -73,8 +72,11 @@ func (p *payloads) read(what string, in io.Reader) error {
 	if err != nil {
 		return exit.Usagef("reading %s: %w", what, err)
 	}
+	if len(content) > wire.MaxPayloadBytes {
+		return tooLarge(what)
+	}
 	p.message = string(content)
-	return fits(what, len(content))
+	return nil
 }
 
 // each hands over every payload, until take returns false. It may block on stdin for ever.
@@ -103,9 +105,9 @@ func eachLine(in io.Reader, take func([]byte) bool) error {
 	lines.Buffer(nil, wire.MaxPayloadBytes+len("\r\n"))
 	for number := 1; ; number++ {
 		more := lines.Scan()
-		switch size := len(lines.Bytes()); {
-		case errors.Is(lines.Err(), bufio.ErrTooLong) || size > wire.MaxPayloadBytes:
-			return fits(fmt.Sprintf("line %d of standard input", number), wire.MaxPayloadBytes+1)
+		switch {
+		case errors.Is(lines.Err(), bufio.ErrTooLong) || len(lines.Bytes()) > wire.MaxPayloadBytes:
+			return tooLarge(fmt.Sprintf("line %d of standard input", number))
 		case lines.Err() != nil:
 			return exit.Usagef("reading standard input: %w", lines.Err())
 		case !more || !take([]byte(lines.Text())):

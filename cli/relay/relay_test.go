@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -38,6 +39,21 @@ func TestOnlyATerminalGetsAPayloadEscaped(t *testing.T) {
 	d, p := &relay.Delivery{Topic: "a", Payload: []byte("\x1b[2J\xff\n")}, printer{verbose: true}
 	if got := p.text(d, true) + p.text(d, false); got != `a \x1b[2J\xff\n`+"\na \x1b[2J\xff\n\n" {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestAPastedCommandNamesTheRelayThatRuns(t *testing.T) {
+	for _, name := range []string{"default/ward", "relay/ward", "clinic/relay"} {
+		words := strings.Fields((&trial{source: source{name: name}}).command("sub", "nurse"))
+		var c connection
+		flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+		c.addFlags(flags, "")
+		if err := flags.Parse(words[slices.Index(words, "sub")+1:]); err != nil {
+			t.Fatal(err)
+		}
+		if got, err := c.RelayNamed(flags.Arg(0)); got != name {
+			t.Errorf("%v names %s (%v), and should name %s", words, got, err, name)
+		}
 	}
 }
 

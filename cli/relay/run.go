@@ -154,7 +154,8 @@ func (t *trial) serve(ctx context.Context, file *plan.RelayFile) (report wire.In
 	serving, stop := context.WithCancel(t.fleet.Context)
 	defer stop()
 	defer context.AfterFunc(ctx, stop)()
-	if err := t.follow(serving, file); serving.Err() == nil || t.fleet.Context.Err() != nil {
+	err = t.follow(serving, file)
+	if interrupted := serving.Err() != nil && t.fleet.Context.Err() == nil; !interrupted {
 		return report, cmp.Or(context.Cause(t.fleet.Context), err)
 	}
 	if report, err = t.fleet.Finish(); err == nil && t.outputs.Evidence != "" {

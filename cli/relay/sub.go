@@ -110,23 +110,29 @@ func (s *sub) run(ctx context.Context, out io.Writer, v *voice) error {
 		defer cancel()
 	}
 	s.Notice = v.say
-	config := relay.SubscriberConfig{Config: s.Config, Filters: s.topics, QoS: byte(s.qos), StateFile: s.stateFile(), Report: func(t relay.Trouble) {
-		if v.say(t.String()); t.Kind != relay.Repeated {
+	config := relay.SubscriberConfig{Config: s.Config, Filters: s.topics, QoS: byte(s.qos), StateFile: s.stateFile()}
+	config.Report = func(t relay.Trouble) {
+		v.say(t.String())
+		if t.Kind != relay.Repeated {
 			s.troubles[t.Kind]++
 		}
-	}}
+	}
 	waiting, done := s.await(ctx, v)
 	subscriber, err := relay.DialSubscriber(waiting, config)
 	if done(); err != nil {
 		return err
 	}
 	v.sayf("subscribed to relay %s at %v", s.Relay, s.Broker)
+	return s.receive(ctx, subscriber, out, v)
+}
 
+// receive prints messages until the flags or ctx say to stop, and closes the subscriber.
+func (s *sub) receive(ctx context.Context, subscriber *relay.Subscriber, out io.Writer, v *voice) error {
 	for !s.exitAtOnce && (s.count == 0 || s.printed < s.count) {
 		delivery, err := subscriber.Next(ctx)
 		switch {
 		case err != nil && ctx.Err() != nil:
-			return errors.Join(subscriber.Close(), s.shortfall(ctx), s.verdict())
+			return errors.Join(subscriber.Close(), s.shortfall(ctx), s.complaint())
 		case err != nil:
 			return cmp.Or(err, subscriber.Close())
 		case delivery.Retained && s.skipRetained:
@@ -141,7 +147,7 @@ func (s *sub) run(ctx context.Context, out io.Writer, v *voice) error {
 		}
 		s.printed++
 	}
-	return errors.Join(subscriber.Close(), s.verdict())
+	return errors.Join(subscriber.Close(), s.complaint())
 }
 
 func (s *sub) shortfall(ctx context.Context) error {
@@ -151,7 +157,8 @@ func (s *sub) shortfall(ctx context.Context) error {
 	return fmt.Errorf("got %d of the %d messages of -C: %w", s.printed, s.count, context.Cause(ctx))
 }
 
-func (s *sub) verdict() error {
+// complaint sums up the troubles.
+func (s *sub) complaint() error {
 	if len(s.troubles) == 0 {
 		return nil
 	}
