@@ -140,10 +140,7 @@ func (s *sub) receive(ctx context.Context, subscriber *relay.Subscriber, out io.
 		}
 		v.sayTrust(delivery.Trust)
 		if err := s.print(out, &delivery); err != nil {
-			if s.persistent {
-				return err // closing would acknowledge the message, which the next run must get
-			}
-			return cmp.Or(err, subscriber.Close())
+			return cmp.Or(err, subscriber.Abandon())
 		}
 		s.printed++
 	}

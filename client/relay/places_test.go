@@ -112,10 +112,12 @@ func TestAStateFileOfVersion1KeepsItsPlaces(t *testing.T) {
 	if err := frozen.Load(&p); err != nil {
 		t.Fatal(err)
 	}
+	p.listened = time.Minute
+	p.findQuiet(note(&said))
 	for _, a := range []arrival{{index: 4}, {index: 6}, {run: 1, stamp: -61}, {run: 2, index: 1, started: 1}} {
 		a.at(&p, &said)
 	}
-	if got, want := strings.Join(said, " "), "Repeated(4,0) Gap(5,1) 6 Old(0,0) Gap(0,1) 1"; got != want {
+	if got, want := strings.Join(said, " "), "Quiet(5,0) Repeated(4,0) Gap(5,1) 6 Old(0,0) Gap(0,1) 1"; got != want {
 		t.Errorf("got %s, and want %s", got, want)
 	}
 }
