@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"tidelock.dev/tidelock/api/v1alpha1"
@@ -28,7 +29,11 @@ func updateGoesNodeByNode(r *rig) {
 	before := f.instances()
 	ctx, cancel := context.WithTimeout(r.Context(), patience)
 	defer cancel()
-	changes, err := r.api.Watch(ctx, new(v1alpha1.PipelineInstanceList), client.InNamespace("default"), client.MatchingFields{"spec.pipeline": f.name})
+	// A watch from no version waits for the API server's cache to catch up with etcd, which the lab's old etcd may never tell it.
+	var now v1alpha1.PipelineInstanceList
+	r.check(r.api.List(ctx, &now, client.InNamespace("default")))
+	changes, err := r.api.Watch(ctx, &now, client.InNamespace("default"), client.MatchingFields{"spec.pipeline": f.name},
+		&client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: now.ResourceVersion}})
 	r.check(err)
 	defer changes.Stop()
 
@@ -36,9 +41,10 @@ func updateGoesNodeByNode(r *rig) {
 	f.update(withPeak, "2s")
 	start, changing, changed := time.Now(), "", map[string]bool{}
 	for len(changed) < len(before) {
-		instance, ok := (<-changes.ResultChan()).Object.(*v1alpha1.PipelineInstance)
+		event := <-changes.ResultChan()
+		instance, ok := event.Object.(*v1alpha1.PipelineInstance)
 		if !ok {
-			r.Fatalf("the update reached only %v", changed)
+			r.Fatalf("the update reached only %v, and then the watch gave %+v", changed, event)
 		}
 		switch node := instance.Spec.Node; {
 		case instance.Spec.Epoch == before[node].Spec.Epoch || changed[node]:
