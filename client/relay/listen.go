@@ -24,6 +24,8 @@ type refusals struct {
 	sync.Mutex
 	first error
 	count int
+	// byBroker says that one of them is the broker's.
+	byBroker bool
 	// unconfirmed is for the first node that was left.
 	unconfirmed error
 }
@@ -40,6 +42,18 @@ func (r *refusals) add(err error) {
 	r.first, r.count = cmp.Or(r.first, err), r.count+1
 }
 
+func (r *refusals) addBrokers(err error) {
+	r.Lock()
+	defer r.Unlock()
+	r.first, r.count, r.byBroker = cmp.Or(r.first, fmt.Errorf("a message was %w: %w", ErrRefused, err)), r.count+1, true
+}
+
+func (r *refusals) anyByBroker() bool {
+	r.Lock()
+	defer r.Unlock()
+	return r.byBroker
+}
+
 func (r *refusals) take() (err error) {
 	r.Lock()
 	defer r.Unlock()
@@ -47,7 +61,7 @@ func (r *refusals) take() (err error) {
 		err = fmt.Errorf("%w; and so were %d more", err, r.count-1)
 	}
 	err = errors.Join(err, r.unconfirmed)
-	r.first, r.count, r.unconfirmed = nil, 0, nil
+	r.first, r.count, r.byBroker, r.unconfirmed = nil, 0, false, nil
 	return err
 }
 

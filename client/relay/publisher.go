@@ -59,7 +59,7 @@ func DialPublisher(ctx context.Context, config Config) (*Publisher, error) {
 	p.attested = newAttested(&p.config)
 	p.client = p.config.client(mqtt.Config{ClientID: cmp.Or(config.ClientID, randomName())},
 		mqtt.Subscription{Filter: topics.Answers(config.Key.Public().ClientID())}, mqtt.Subscription{Filter: topics.Welcome(), Retained: true})
-	p.client.Refused = func(err error) { p.refusals.add(fmt.Errorf("a message was %w: %w", ErrRefused, err)) }
+	p.client.Refused = p.refusals.addBrokers
 	if err := p.client.Connect(ctx); err != nil {
 		return nil, fmt.Errorf("%s: %w", config.Broker, err)
 	}
@@ -192,8 +192,8 @@ func (p *Publisher) Flush(ctx context.Context) error {
 	if err := p.client.AwaitTaken(ctx, p.client.Published()); err != nil {
 		return fmt.Errorf("%s has not taken every message: %w", p.config.Broker, err)
 	}
-	if err := p.refusals.take(); err != nil {
-		return err // a broker that refuses messages would refuse the question too
+	if p.refusals.anyByBroker() {
+		return p.refusals.take() // a broker that refuses messages would refuse the question too
 	}
 	p.lock.Lock()
 	defer p.lock.Unlock()

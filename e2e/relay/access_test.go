@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -40,6 +41,28 @@ func TestAClientWithoutAGrantIsRefused(t *testing.T) {
 	r.Counts("messages_total", wire.RefusedNoGrant, 3)
 	if deliveries := r.Metric("deliveries_total", ""); deliveries > 2 {
 		t.Errorf("one message for two subscribers was sealed %v times", deliveries)
+	}
+}
+
+func TestAFlushWaitsForTheNodeThoughARefusalHasCome(t *testing.T) {
+	r := start(t, relaytest.Options{})
+	monitor := r.publisher("monitor")
+	program.Eventually(t, "the refusal has come", func() (string, bool) {
+		err := monitor.Publish(t.Context(), relay.Message{Topic: "pharmacy/a", QoS: 1})
+		return fmt.Sprint(err), errors.Is(err, relay.ErrRefused)
+	})
+	r.Agent.Signal(syscall.SIGKILL)
+	r.Agent.Wait()
+	monitor.Send("ward/a", "allowed")
+	var err error
+	program.Eventually(t, "a flush tells of the refusal", func() (string, bool) {
+		ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
+		defer cancel()
+		err = monitor.Flush(ctx)
+		return fmt.Sprint(err), errors.Is(err, relay.ErrRefused)
+	})
+	if !strings.Contains(err.Error(), "has not answered") {
+		t.Errorf("with the node away, the flush said only %v", err)
 	}
 }
 

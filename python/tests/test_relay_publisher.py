@@ -217,6 +217,20 @@ def test_a_refused_topic_is_an_error_until_the_next_revision(broker):
         publisher.publish("ward/a", "")
 
 
+def test_a_flush_waits_for_the_node_though_a_refusal_has_come(broker):
+    with broker.publisher() as publisher:
+        publisher.publish("ward/a", "")
+        eventually(lambda: broker.packets)
+        run = split_packet(broker.packets[0])[0][40:56].hex()
+        broker.peer.tell(id=run, refused="no_grant", topic="ward/a")
+        broker.announce(revision=4)
+        eventually(lambda: publisher.certificate.revision == 4)
+        broker.answer = lambda _: broker.peer.tell(id=run, refused="no_grant", topic="ward/a") or {}
+        with pytest.raises(RefusedError, match="and so were 1 more"):
+            publisher.flush()
+        broker.answer = lambda _: {}
+
+
 def test_a_flush_that_times_out_can_be_tried_again(broker):
     broker.answer = lambda _: None
     with broker.publisher() as publisher:

@@ -11,9 +11,11 @@ class Failures:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._refusal, self._refusals, self._doubt = "", 0, ""
+        self.by_broker = False  # whether one of the refusals is the broker's
 
-    def refuse(self, why: str) -> None:
+    def refuse(self, why: str, *, by_broker: bool = False) -> None:
         with self._lock:
+            self.by_broker |= by_broker
             self._refusal, self._refusals = self._refusal or why, self._refusals + 1
 
     def doubt(self, node: str, messages: int) -> None:
@@ -25,7 +27,7 @@ class Failures:
         """Tell of all since the last call."""
         with self._lock:
             refusal, refusals, doubt = self._refusal, self._refusals, self._doubt
-            self._refusal, self._refusals, self._doubt = "", 0, ""
+            self._refusal, self._refusals, self._doubt, self.by_broker = "", 0, "", False
         if refusals > 1:
             refusal += f"; and so were {refusals - 1} more"
         if doubt:

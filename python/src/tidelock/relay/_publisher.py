@@ -73,7 +73,7 @@ class Publisher:
         self._closing = self._closed = False
 
         session = Session(client_id or random_name(), [(self._topics.answers, 0), (self._topics.welcome, 0)])
-        self._client = Client(broker, session, self._failures.refuse)
+        self._client = Client(broker, session, lambda why: self._failures.refuse(why, by_broker=True))
         self._thread = threading.Thread(target=self._listen, name="tidelock-publisher", daemon=True)
         self._thread.start()
         try:
@@ -224,7 +224,8 @@ class Publisher:
     def _flush(self, deadline: float, *, marked: bool) -> None:
         """marked says that there are last marks to wait for, even if all messages are settled."""
         self._client.wait_until_taken(deadline)
-        self._failures.raise_any()  # a broker that refuses messages would refuse the question too
+        if self._failures.by_broker:  # it would refuse the question too
+            self._failures.raise_any()
         with self._news:
             if marked or self._sent > self._settled:
                 self._confirm(deadline)
