@@ -32,7 +32,7 @@ func check(b *testing.B, err error) {
 
 // flights writes the input as plain CSV, and returns its path and its size.
 func flights(b *testing.B) (string, int64) {
-	packed, err := os.Open(program.Root(b, "..", "shared", "data", "flights", "nycflights13-flights.csv.gz"))
+	packed, err := os.Open(filepath.Join(program.Root(b), "..", "shared", "data", "flights", "nycflights13-flights.csv.gz"))
 	if err != nil {
 		b.Skip("the flights are in ../shared, which is not there")
 	}

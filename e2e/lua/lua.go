@@ -110,7 +110,7 @@ func (r Runner) Libraries(t *testing.T, count int) string {
 
 // Flights holds the job of bench/stages to the answers of the case flights-delayed: all, or those of its first window.
 func (r Runner) Flights(t *testing.T, pipeline string, all bool) {
-	checker := program.Root(t, "..", "shared", "cases", "check")
+	checker := filepath.Join(program.Root(t), "..", "shared", "cases", "check")
 	if _, err := os.Stat(checker); err != nil {
 		t.Skip("the flights are in ../shared, which is not there")
 	}
