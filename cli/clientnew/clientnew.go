@@ -17,14 +17,7 @@ import (
 
 // Command returns the client command and its verb, new.
 func Command() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "client",
-		Short: "Make senders, readers, publishers and subscribers",
-		Args:  func(cmd *cobra.Command, args []string) error { return exit.Usage(cobra.NoArgs(cmd, args)) },
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(newCommand())
-	return cmd
+	return exit.Group("client", "Make senders, readers, publishers and subscribers", newCommand())
 }
 
 func newCommand() *cobra.Command {

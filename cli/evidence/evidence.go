@@ -22,14 +22,7 @@ import (
 
 // Command returns the evidence command and its verb.
 func Command() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "evidence",
-		Short: "Save evidence from the cluster, for an auditor",
-		Args:  func(cmd *cobra.Command, args []string) error { return exit.Usage(cobra.NoArgs(cmd, args)) },
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(exportCommand())
-	return cmd
+	return exit.Group("evidence", "Save evidence from the cluster, for an auditor", exportCommand())
 }
 
 type options struct {

@@ -44,3 +44,13 @@ func Args(count int, what string) cobra.PositionalArgs {
 		return nil
 	}
 }
+
+// NoArgs is the check that a command has none.
+func NoArgs(cmd *cobra.Command, args []string) error { return Usage(cobra.NoArgs(cmd, args)) }
+
+// Group returns a command that only holds verbs. Alone it shows its help, and an unknown verb is the user's to mend.
+func Group(name, short string, verbs ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: name, Short: short, Args: NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd.AddCommand(verbs...)
+	return cmd
+}

@@ -10,14 +10,7 @@ import (
 
 // Command returns the node command and its verbs.
 func Command() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "node",
-		Short: "Approve, revoke and probe nodes",
-		Args:  func(cmd *cobra.Command, args []string) error { return exit.Usage(cobra.NoArgs(cmd, args)) },
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(approveCommand(), revokeCommand(), probeCommand())
-	return cmd
+	return exit.Group("node", "Approve, revoke and probe nodes", approveCommand(), revokeCommand(), probeCommand())
 }
 
 func oneNode(cmd *cobra.Command, args []string) error {

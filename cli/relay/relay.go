@@ -18,14 +18,7 @@ import (
 
 // Command returns the relay command and its verbs.
 func Command() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "relay",
-		Short: "Publish and subscribe through a relay, or try one on this machine",
-		Args:  func(cmd *cobra.Command, args []string) error { return exit.Usage(cobra.NoArgs(cmd, args)) },
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(pubCommand(), subCommand(), runCommand())
-	return cmd
+	return exit.Group("relay", "Publish and subscribe through a relay, or try one on this machine", pubCommand(), subCommand(), runCommand())
 }
 
 // A voice is standard error, for any goroutine. Each line is fit for a terminal, whoever chose its words.

@@ -35,7 +35,7 @@ approval, and instances whose first result is not due yet. Open findings are lis
   tidelock status -A -o json
   tidelock status --watch
   tidelock status --check >/dev/null`,
-		Args: func(cmd *cobra.Command, args []string) error { return exit.Usage(cobra.NoArgs(cmd, args)) },
+		Args: exit.NoArgs,
 	}
 	flags := kube.AddFlags(cmd)
 	cmd.Flags().BoolVarP(&o.everywhere, "all-namespaces", "A", false, "Show the pipelines and relays of every namespace")

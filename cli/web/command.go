@@ -34,7 +34,7 @@ interrupted. It reads the cluster with your kubeconfig, and changes nothing. The
 whoever can reach the address sees what you may see.`,
 		Example: `  tidelock web -A
   tidelock web -n plant --listen 127.0.0.1:0`,
-		Args: func(cmd *cobra.Command, args []string) error { return exit.Usage(cobra.NoArgs(cmd, args)) },
+		Args: exit.NoArgs,
 	}
 	flags := kube.AddFlags(cmd)
 	cmd.Flags().BoolVarP(&o.everywhere, "all-namespaces", "A", false, "Show the pipelines of every namespace")

@@ -87,7 +87,7 @@ func (r *relay) publish(subscriber wire.ID, m *wire.Message, packet []byte) erro
 
 func (r *relay) refuse(publisher wire.ID, answer wire.Answer) {
 	r.complainOfRefusal(fmt.Errorf("%s: client %v, on %q", answer.Refused, publisher, answer.Topic))
-	r.out.Publish(mqtt.Message{Topic: r.topics.Answers(publisher), Payload: wire.Control{Answer: &answer}.Encode()})
+	r.tell(publisher, answer)
 }
 
 // answer does nothing with a packet that is no question.
@@ -105,5 +105,9 @@ func (r *relay) answer(packet *mqtt.Packet) {
 	if ask.Grant != (wire.Digest{}) {
 		answer.Welcome = &r.revision.Welcome
 	}
+	r.tell(client, answer)
+}
+
+func (r *relay) tell(client wire.ID, answer wire.Answer) {
 	r.out.Publish(mqtt.Message{Topic: r.topics.Answers(client), Payload: wire.Control{Answer: &answer}.Encode()})
 }

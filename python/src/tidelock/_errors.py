@@ -5,6 +5,10 @@ class TidelockError(Exception):
     """The base of this package's errors."""
 
 
+class ClosedError(TidelockError):
+    """A reader or a subscriber was read after it was closed, which ends an iteration."""
+
+
 class FormatError(TidelockError, ValueError):
     """A key or a document does not follow its format."""
 

@@ -10,7 +10,7 @@ from typing import Self
 
 from ._assembler import Assembler
 from ._bus import Access
-from ._errors import TidelockError, TrustError
+from ._errors import ClosedError, TrustError
 from ._feed import Feed
 from ._keys import PrivateKey, PublicKey
 from ._result import Result
@@ -76,13 +76,13 @@ class Reader:
         """
         with self._lock:
             if self._closed:
-                raise _ClosedError("the reader is closed")
+                raise ClosedError("the reader is closed")
             coming = self._coming or asyncio.run_coroutine_threadsafe(self._next(), self._loop)
             self._coming = coming
         try:
             result = coming.result(timeout)
         except CancelledError:
-            raise _ClosedError("the reader is closed") from None
+            raise ClosedError("the reader is closed") from None
         self._coming = None
         return result
 
@@ -100,7 +100,7 @@ class Reader:
     def __next__(self) -> Result:
         try:
             return self.read()
-        except _ClosedError:
+        except ClosedError:
             raise StopIteration from None
 
     def __enter__(self) -> Self:
@@ -127,7 +127,3 @@ class Reader:
                         f"a verdict for pipeline {result.pipeline!r} is among those of {self._pipeline!r}"
                     )
                 return result
-
-
-class _ClosedError(TidelockError):
-    pass

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Self
 
-from .._errors import TidelockError
+from .._errors import ClosedError, TidelockError
 from .._keys import PrivateKey, PublicKey
 from .._wire import now
 from ._broker import Broker
@@ -134,7 +134,7 @@ class Subscriber:
                 else:
                     self._step(min(deadline, monotonic() + _SLICE))
                     overdue = monotonic() >= deadline
-        raise _ClosedError("the subscriber is closed")
+        raise ClosedError("the subscriber is closed")
 
     def close(self) -> None:
         """Leave the broker, which ends an iteration. Without a state file, this ends the session there."""
@@ -146,7 +146,7 @@ class Subscriber:
     def __next__(self) -> Delivery:
         try:
             return self.read()
-        except _ClosedError:
+        except ClosedError:
             raise StopIteration from None
 
     def __enter__(self) -> Self:
@@ -271,7 +271,3 @@ def _session(topics: Topics, filters: list[str], qos: int, client_id: str | None
         "\0".join(["python", str(topics.key), topics.relay, topics.node or "", *sorted(filters)]).encode()
     )
     return Session(client_id or f"tidelock{name.hexdigest()}"[:23], wanted, _KEPT_SESSION)
-
-
-class _ClosedError(TidelockError):
-    pass
