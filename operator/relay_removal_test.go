@@ -6,6 +6,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"tidelock.dev/tidelock/api/v1alpha1"
 	"tidelock.dev/tidelock/wire"
@@ -55,6 +56,30 @@ func TestNothingHoldsUpTheRemovalOfAGrant(t *testing.T) {
 	}
 	limitPages(-1)
 	everywhere("")
+}
+
+func TestNoStatusCountsARemovalAndIsReadyBeforeTheNodeRunsIt(t *testing.T) {
+	r := newRig(t)
+	r.addApprovedNode("a")
+	r.reportNode(nodeReport("a", wire.NodeAttested))
+	a := on(r.addWard(), "a")
+	r.create(subscriber("leaver", "ward", "ward/1"))
+	r.reportInstance(instanceReport(r.start().awaitAccess(a, "leaver ward/1"), wire.Verified))
+	from := &metav1.ListOptions{ResourceVersion: r.awaitWard("Ready RolledOut, Verified").ResourceVersion, TimeoutSeconds: new(int64(timeout.Seconds()))}
+	writes, err := cluster.Client.Watch(t.Context(), &v1alpha1.StreamRelayList{}, &client.ListOptions{Raw: from})
+	r.must(err)
+	defer writes.Stop()
+
+	r.delete(subscriber("leaver", ""))
+	for write := range writes.ResultChan() {
+		if relay := write.Object.(*v1alpha1.StreamRelay); relay.Status.Clients == 0 {
+			if got := kstatus(relay.Generation, relay.Status.Progress); got != "Reconciling RollingOut" {
+				t.Errorf("the first status without the client is %s", got)
+			}
+			return
+		}
+	}
+	t.Error("no status is without the client")
 }
 
 func TestOnlyTodaysClientsOfItsNamespaceAreInARelaysList(t *testing.T) {

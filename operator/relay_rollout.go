@@ -83,14 +83,17 @@ func (r *relayRollout) steps() []func(context.Context) {
 	return []func(context.Context){r.retire, func(ctx context.Context) { r.revise(ctx, r.keepSpec) }, r.publish}
 }
 
-// keepSpec puts in a status the spec that is in force, and what comes of it.
 func (r *relayRollout) keepSpec(relay *v1alpha1.StreamRelay) {
-	status := &relay.Status
+	relay.Status.LastCompiledSpec = r.spec.DeepCopy()
+}
+
+// describe is stored with the conditions, and not with a reserved revision: beside the last pass's Ready, its counts would say that a removal is done.
+func (r *relayRollout) describe(status *v1alpha1.StreamRelayStatus) {
 	if r.newest == nil {
-		status.LastCompiledSpec, status.Clients, status.Grants, status.RevokeWithin = nil, 0, 0, ""
+		status.Clients, status.Grants, status.RevokeWithin = 0, 0, ""
 		return
 	}
-	status.LastCompiledSpec, status.Clients, status.Grants = r.spec.DeepCopy(), int32(r.access.Clients), int32(len(r.access.List.Grants))
+	status.Clients, status.Grants = int32(r.access.Clients), int32(len(r.access.List.Grants))
 	status.RevokeWithin = v1alpha1.Duration(plan.FormatDuration(r.timing.For(&r.newest.compiled.Manifest).CertificateLifetime))
 }
 
@@ -98,6 +101,7 @@ func (r *relayRollout) show(ctx context.Context) (time.Duration, error) {
 	now, before := time.Now(), *r.workload.Status.DeepCopy()
 	s := r.summarise(now)
 	r.keepSpec(r.workload)
+	r.describe(&r.workload.Status)
 	r.sumUp(s, r.readiness(s.readiness()))
 	_, again, err := r.store(ctx, before.Progress, compare(before, r.workload.Status, relayHeadline), now)
 	return again, err

@@ -39,6 +39,9 @@ func TestAFleet(t *testing.T) {
 		{"removal by the guide", removeByTheGuide},
 	} {
 		if !t.Run(step.name, c.step(step.run)) {
+			if c.cause != nil { // again, as the pods' logs have pushed it off the screen
+				t.Logf("%s: %.1000v", step.name, c.cause)
+			}
 			return
 		}
 	}

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"tidelock.dev/tidelock/api/v1alpha1"
 	"tidelock.dev/tidelock/cli/view"
 	"tidelock.dev/tidelock/e2e/program"
@@ -131,16 +129,14 @@ func (r *rig) startBroker() string {
 	return "mqtt://" + address
 }
 
-// awaitClients waits until both nodes have proved that they run a plan with this many clients.
+// awaitClients waits until both nodes have proved that they run a plan with this many clients. Their revisions may differ.
 func (w *ward) awaitClients(count int) {
 	w.Helper()
 	w.await("the relay has rolled out", func() error {
 		relay := get[v1alpha1.StreamRelay](w.rig, "default", "ward")
-		var instances v1alpha1.PipelineInstanceList
-		err := errors.Join(w.api.List(w.Context(), &instances, client.InNamespace("default"), client.MatchingFields{"spec.pipeline": relay.WorkloadName()}),
-			holds(v1alpha1.ConditionReady, relay, relay.Status.Progress))
-		running := slices.DeleteFunc(instances.Items, func(i v1alpha1.PipelineInstance) bool { return i.Status.RunningRevision != relay.Status.Revision })
-		return errors.Join(err, unless(int(relay.Status.Clients) == count && len(running) == len(w.edges), "%d nodes run the newest plan of %+v", len(running), relay.Status))
+		status := relay.Status
+		return errors.Join(holds(v1alpha1.ConditionReady, relay, status.Progress),
+			unless(int(status.Clients) == count && int(status.Instances.Running) == len(w.edges), "it has %d clients, on %+v", status.Clients, status.Instances))
 	})
 }
 

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -40,6 +41,8 @@ type cluster struct {
 	edges  [2]string
 	// environment holds what the guide has exported so far, and followed its headings.
 	environment, followed []string
+	// cause is the first error that failed a check.
+	cause error
 }
 
 // A rig is the cluster, as one step uses it.
@@ -102,6 +105,7 @@ func (r *rig) connect(kubeconfig string) {
 func (r *rig) check(err error) {
 	r.Helper()
 	if err != nil {
+		r.cause = cmp.Or(r.cause, err)
 		r.Fatal(err)
 	}
 }
@@ -117,7 +121,7 @@ func (r *rig) await(what string, see func() error) time.Duration {
 			return time.Since(start).Round(100 * time.Millisecond)
 		}
 		if time.Since(start) > patience {
-			r.Fatalf("gave up waiting until %s: %v", what, err)
+			r.check(fmt.Errorf("gave up waiting until %s: %w", what, err))
 		}
 	}
 }
