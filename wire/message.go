@@ -28,7 +28,7 @@ const (
 	Retain
 	// Mark is a message with nothing for people. It says how many the run has had on its topic, so that a loss of the last one shows.
 	Mark
-	// ClosesTopic is on the run's last mark for that topic, and EndsRun on its last of all.
+	// ClosesTopic is on the run's last mark for that topic, and EndsRun on each mark that no message follows.
 	ClosesTopic
 	EndsRun
 )

@@ -82,14 +82,11 @@ func (r *run) mark(to *instance) {
 	}
 }
 
-// end tells the subscribers of each topic, and the verifier, that nothing more will come.
+// end tells the subscribers of each topic, and the verifier, that nothing more will come. Every mark ends the run, as the node may refuse any of them.
 func (r *run) end(to *instance) {
-	maps.DeleteFunc(r.topics, func(_ string, t *topic) bool { return t.refusedUnder != 0 })
-	for i, name := range slices.Sorted(maps.Keys(r.topics)) {
-		flags := wire.Mark | wire.ClosesTopic
-		if i == len(r.topics)-1 {
-			flags |= wire.EndsRun
+	for _, name := range slices.Sorted(maps.Keys(r.topics)) {
+		if r.topics[name].refusedUnder == 0 {
+			r.send(to, name, wire.Mark|wire.ClosesTopic|wire.EndsRun, nil)
 		}
-		r.send(to, name, flags, nil)
 	}
 }

@@ -66,6 +66,24 @@ func TestAFlushWaitsForTheNodeThoughARefusalHasCome(t *testing.T) {
 	}
 }
 
+func TestARunEndsThoughItsLastMarkIsRefused(t *testing.T) {
+	r := start(t, relaytest.Options{})
+	monitor := r.meddled(func(p packet) []packet { // as if it closed before the refusal came
+		if control, err := wire.DecodeControl(p.Payload); err == nil && control.Answer != nil && control.Answer.Refused != "" {
+			return nil
+		}
+		return []packet{p}
+	}).publisher("monitor")
+	monitor.Send("ward/a", "allowed")
+	monitor.Send("zoo/a", "forbidden")
+	check(t, monitor.Close(relaytest.Patient(t)))
+	r.Counts("messages_total", wire.RefusedNoGrant, 2)
+	r.finds("MessagesMissing") // which the mark on ward/a has shown
+	if report := r.Reports("anything", func(wire.InstanceReport) bool { return true }); report.Publishers != 0 {
+		t.Errorf("the verifier waits for a publisher that has closed: %+v", report)
+	}
+}
+
 func TestAClientOfAnotherFleetTrustsNoNode(t *testing.T) {
 	r := start(t, relaytest.Options{})
 	r.publisher("monitor")

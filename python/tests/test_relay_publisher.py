@@ -30,7 +30,7 @@ def test_each_qos_has_a_run_that_ends_with_a_mark_on_each_topic(broker):
         (1, 3, 0, "ward/a", b"1"),
         (0, 0, 0, "ward/a", b""),
         (2, 1, 1, "ward/a", b"2"),
-        (3, 13, 2, "ward/a", b""),
+        (3, 29, 2, "ward/a", b""),
         (4, 29, 1, "ward/b", b""),
         (1, 28, 1, "ward/a", b""),
     ]
@@ -199,7 +199,7 @@ def test_one_topic_too_many_begins_another_run(broker, monkeypatch):
     with broker.publisher() as publisher:
         for topic in "abac":
             publisher.publish(topic, "")
-    want = [("a", 0, 1), ("b", 1, 1), ("a", 2, 1), ("a", 3, 13), ("b", 4, 29), ("c", 0, 1), ("c", 1, 29)]
+    want = [("a", 0, 1), ("b", 1, 1), ("a", 2, 1), ("a", 3, 29), ("b", 4, 29), ("c", 0, 1), ("c", 1, 29)]
     assert [(m.topic, m.sequence, m.flags) for m in broker.messages()] == want
 
 

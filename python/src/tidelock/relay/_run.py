@@ -59,6 +59,6 @@ class Run:
 
     def end(self, to: Instance) -> None:
         """Tell the subscribers of each topic, and the verifier, that nothing more will come."""
-        names = sorted(name for name, topic in self.topics.items() if not topic.refused_under)
-        for name in names:
-            self.send(to, name, MARK | CLOSES_TOPIC | (ENDS_RUN if name == names[-1] else 0))
+        for name in sorted(name for name, topic in self.topics.items() if not topic.refused_under):
+            # Every mark ends the run, as the node may refuse any of them.
+            self.send(to, name, MARK | CLOSES_TOPIC | ENDS_RUN)
