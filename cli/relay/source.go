@@ -9,13 +9,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"syscall"
 
 	"tidelock.dev/tidelock/cli/check"
 	"tidelock.dev/tidelock/cli/clientnew"
 	"tidelock.dev/tidelock/plan"
 	"tidelock.dev/tidelock/wire"
 	"tidelock.dev/tidelock/wire/keyfile"
+	"tidelock.dev/tidelock/wire/statefile"
 )
 
 // A source is the file of `relay run`, with the folder that holds the keys which it leaves out.
@@ -89,14 +89,12 @@ func (s *source) reload() (*plan.RelayFile, error) {
 
 // takeFolder holds it until close.
 func (s *source) takeFolder() (err error) {
-	if err = os.MkdirAll(s.keys, 0o700); err == nil {
-		s.lock, err = os.Open(s.keys)
-	}
-	if err != nil {
+	s.lock, err = statefile.File{Path: filepath.Join(s.keys, "run")}.Lock()
+	switch {
+	case errors.Is(err, statefile.ErrLocked):
+		return fmt.Errorf("another relay run uses the folder %s", s.keys)
+	case err != nil:
 		return fmt.Errorf("--keys: %w", err)
-	}
-	if err := syscall.Flock(int(s.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
-		return fmt.Errorf("another relay run uses the folder %s: %w", s.keys, err)
 	}
 	return nil
 }

@@ -19,7 +19,6 @@ import (
 
 	"tidelock.dev/tidelock/cli/exit"
 	"tidelock.dev/tidelock/client/relay"
-	"tidelock.dev/tidelock/wire"
 )
 
 type sub struct {
@@ -71,17 +70,10 @@ repeat, or has fewer messages than -C asks for, and otherwise with 0. A wrong fl
 }
 
 func (s *sub) configure(flags *pflag.FlagSet, name string) error {
-	if err := cmp.Or(s.connection.configure(flags, name), s.check()); err != nil {
+	if err := cmp.Or(s.connection.configure(flags, name), s.check(), relay.CheckFilters(s.topics)); err != nil {
 		return err
 	}
-	for _, filter := range s.topics {
-		if err := wire.CheckFilter(filter); err != nil {
-			return fmt.Errorf("the filter %.64q %w", filter, err)
-		}
-	}
 	switch {
-	case len(s.topics) > wire.MaxFilters:
-		return fmt.Errorf("sub takes up to %d filters; cover several topics with + or #", wire.MaxFilters)
 	case flags.Changed("count") && s.count < 1:
 		return fmt.Errorf("-C %d: it must be at least 1", s.count)
 	case s.stateDir != "" && !s.persistent:

@@ -89,7 +89,7 @@ type Subscriber struct {
 // DialSubscriber checks the relay's certificate, and returns once the broker has the subscription. ctx bounds only that wait.
 func DialSubscriber(ctx context.Context, config SubscriberConfig) (*Subscriber, error) {
 	topics, err := config.topics()
-	if err = cmp.Or(err, checkQoS(config.QoS), checkFilters(config.Filters)); err != nil {
+	if err = cmp.Or(err, checkQoS(config.QoS), CheckFilters(config.Filters)); err != nil {
 		return nil, err
 	}
 	s := &Subscriber{
@@ -107,9 +107,10 @@ func DialSubscriber(ctx context.Context, config SubscriberConfig) (*Subscriber, 
 	return s, nil
 }
 
-func checkFilters(filters []string) error {
+// CheckFilters says why a subscriber cannot have these filters, if it cannot.
+func CheckFilters(filters []string) error {
 	if len(filters) == 0 || len(filters) > wire.MaxFilters {
-		return fmt.Errorf("a subscriber needs 1 to %d filters", wire.MaxFilters)
+		return fmt.Errorf("a subscriber needs 1 to %d filters; + and # cover several topics", wire.MaxFilters)
 	}
 	for _, filter := range filters {
 		if err := wire.CheckFilter(filter); err != nil {
