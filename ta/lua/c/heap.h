@@ -21,12 +21,16 @@ static size_t rounded(size_t size) { return (size + GRANULE - 1) & -(size_t)GRAN
 static void empty_heap(void) {
   if (heap.words > 0) memset(heap.vacant, 0, sizeof(uint64_t) * heap.words);
   heap.next = heap.start, heap.limit = heap.end, heap.words = 0;
+#ifdef AUDITED
+  static const uint64_t none[sizeof(heap.vacant) / sizeof(uint64_t)];
+  if (__builtin_memcmp(heap.vacant, none, sizeof(none))) abort();
+#endif
 }
 
 static void flip(size_t from, size_t to) {
+  if (heap.words <= to / 64) heap.words = to / 64 + 1; /* first, as a limit can stop any loop */
   for (; from < to; from = (from | 63) + 1)
     heap.vacant[from / 64] ^= ~0ULL << from % 64 & (to / 64 > from / 64 ? ~0ULL : ~(~0ULL << to % 64));
-  if (heap.words <= to / 64) heap.words = to / 64 + 1;
 }
 
 /* Returns the first granule from this one on that is vacant, or is not, or else the heap's end. */

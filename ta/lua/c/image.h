@@ -156,7 +156,10 @@ static void reset(void) {
 static void reset_tables(lua_State *L) {
   for (int i = 0; i < TABLES && image_written; i++) {
     Table *table = image.tables[i], *was = saved(table);
-    if (table->node != was->node) freehash(L, table);
+    if (table->node != was->node) {
+      freehash(L, table);
+      G(L)->GCdebt += (l_mem)sizeof(Node) * allocsizenode(was); /* which Lua counted as freed when the table grew */
+    }
     if (table->array != was->array) luaM_freearray(L, table->array, luaH_realasize(table));
     put_back(&table->flags, sizeof(Table) - offsetof(Table, flags));
     put_back(table->node, sizeof(Node) * (size_t)sizenode(table));

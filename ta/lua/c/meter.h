@@ -6,7 +6,8 @@
  * collector and ours. The count follows the source, so it is the same on each processor.
  *
  * `stop` leaves from wherever the interpreter is, past any pcall and without running any more of it. That is sound
- * because nothing of the state is used again: the next call starts from the snapshot.
+ * because nothing of the state is used again: the next call starts from the snapshot. Only `heap.words` is read
+ * after a stop, so it must be right at every step.
  */
 
 /* As `Kind` in src/lib.rs. */

@@ -32,6 +32,10 @@ impl Dice {
 
     fn code(&mut self) -> String {
         let mut code = String::from("local a, b, c, i, acc, pcall = {}, {}, {}, 1, acc, pcall\n");
+        if self.below(4) == 0 {
+            let most_left = 300 << (3 * self.below(4)); // so that the limit of steps can fall anywhere
+            code += &format!("for _ = 1, {} do end\n", 1_000_000 - self.below(most_left));
+        }
         for _ in 0..=self.below(8) {
             let mut statement = format!("pcall(function() {} end);\n", self.pick(STATEMENTS, "; "));
             while statement.contains('@') {

@@ -128,6 +128,37 @@ fn an_acc_can_be_anything_and_outlasts_the_collector() {
 }
 
 #[test]
+fn a_call_that_is_stopped_inside_the_allocator_leaves_nothing_behind() {
+    let code = "local n = tonumber(row.text)
+        if n > 0 then for i = 1, n do end return {out = #('x'):rep(1000):rep(40)} end
+        local a, b = ('a'):rep(1000):rep(100), ('b'):rep(1000):rep(90)
+        return {out = a:sub(5000, 5002) .. #a}";
+    // Each row has its last step at another place.
+    let rows: Vec<_> = (985_000..1_000_000).step_by(97).map(|n| n.to_string()).collect();
+    let tasks: Vec<_> = rows.iter().flat_map(|row| [(Task::Map, &**row), (Task::Map, "0")]).collect();
+    let outcomes = calls(code, OUTPUT, &tasks);
+    assert!(outcomes[0].is_ok() && outcomes[outcomes.len() - 2].is_err(), "the rows must span the limit");
+    for (row, pair) in rows.iter().zip(outcomes.chunks(2)) {
+        assert_eq!(pair[1], Ok("aaa100000".into()), "after {row}");
+    }
+}
+
+#[test]
+fn a_reduce_can_set_many_globals_for_each_of_many_rows() {
+    const ROWS: usize = 3000;
+    let text = "x".repeat(480);
+    let mut tasks = vec![(Task::Next, &*text); ROWS + 1];
+    (tasks[0].0, tasks[ROWS].0) = (Task::First, Task::Finish);
+    for work in ["local _ = row.text:rep(10)", "acc[acc.out % 500 + 1] = {}"] {
+        let code = format!(
+            "a, b, c, d, e, f, g, h = 1, 2, 3, 4, 5, 6, 7, 8
+            acc = acc or {{out = 0}} {work} acc.out = acc.out + 1 return acc"
+        );
+        assert_eq!(calls(&code, OUTPUT, &tasks)[ROWS], Ok(ROWS.to_string()), "{work}");
+    }
+}
+
+#[test]
 fn each_bomb_ends_at_its_limit_and_its_line() {
     let mut wrong = Vec::new();
     for line in include_str!("bombs.txt").lines().filter(|line| !line.starts_with('#')) {
@@ -164,6 +195,19 @@ fn an_error_has_its_line_and_its_message() {
 fn garbage_between_small_objects_leaves_room_for_a_large_one() {
     let code = "local t = {} for i = 1, 1500 do t[i] = {i} local _ = ('x'):rep(70):rep(10) end return {out = #t}";
     assert_eq!(run(code), Ok("1500".into()));
+}
+
+#[test]
+fn a_call_holds_as_much_as_the_manual_says() {
+    for (rows, work) in [(8000, "acc[n] = n + 0.5"), (2000, "acc[row.text .. n] = true")] {
+        let code = format!("acc = acc or {{out = 0}} local n = acc.out + 1 {work} acc.out = n return acc");
+        let mut tasks = vec![(Task::Next, "device-"); rows + 1];
+        (tasks[0].0, tasks[rows].0) = (Task::First, Task::Finish);
+        assert_eq!(calls(&code, OUTPUT, &tasks)[rows], Ok(rows.to_string()), "{work}");
+    }
+    let joined = "local t, parts = {}, {} for i = 1, 2000 do t['id' .. i] = true parts[i] = 'id' .. i end
+        return {out = #table.concat(parts, ',0123456789')}";
+    assert_eq!(run(joined), Ok("32882".into()));
 }
 
 #[test]
