@@ -62,6 +62,13 @@ func TestRevisionsInQuickSuccessionLoseNothing(t *testing.T) {
 	r.verified(revisions * each)
 }
 
+// unplace takes the plan away, as the operator does from a node that is no longer selected.
+func (r rig) unplace() {
+	plans, err := r.Bus.Bucket(r.t.Context(), bus.Plans)
+	check(r.t, err)
+	check(r.t, plans.Delete(r.t.Context(), bus.InstanceKey(r.Instance)))
+}
+
 func TestClientsGoOnWithARelayThatIsMadeAnew(t *testing.T) {
 	r := start(t, relaytest.Options{})
 	nurse, monitor := r.subscriber("nurse"), r.publisher("monitor")
@@ -69,9 +76,7 @@ func TestClientsGoOnWithARelayThatIsMadeAnew(t *testing.T) {
 	r.announced(monitor)
 	monitor.Send("ward/a", "before")
 	nurse.Expect("before")
-	plans, err := r.Bus.Bucket(t.Context(), bus.Plans)
-	check(t, err)
-	check(t, plans.Delete(t.Context(), bus.InstanceKey(r.Instance)))
+	r.unplace()
 	r.UID, r.Revision = "anew", 0
 	r.Withhold()()
 	r.announced(monitor)
@@ -82,4 +87,22 @@ func TestClientsGoOnWithARelayThatIsMadeAnew(t *testing.T) {
 	nurse.Expect("before", "after")
 	nurse.ReportsOnly()
 	r.verified(1)
+}
+
+func TestARunGoesOnAtANodeThatIsRemovedAndAddedAgain(t *testing.T) {
+	r := start(t, relaytest.Options{})
+	nurse, monitor := r.subscriber("nurse"), r.publisher("monitor")
+	monitor.Send("ward/a", numbers(0, 5)...)
+	check(t, monitor.Flush(relaytest.Patient(t)))
+	r.verified(5)
+	r.unplace()
+	r.Says("instance stopped")
+	r.Epoch = r.Revision + 1
+	r.Revise()
+	r.announced(monitor)
+	monitor.Send("ward/a", numbers(5, 10)...)
+	check(t, monitor.Close(relaytest.Patient(t)))
+	nurse.Expect(numbers(0, 10)...)
+	nurse.ReportsOnly()
+	r.verified(10)
 }

@@ -47,6 +47,8 @@ type Rig struct {
 	// Nodes has one at first.
 	Nodes    []*Node
 	Revision uint64
+	// Epoch is 1 at first. The operator begins another when it places the relay on a node again.
+	Epoch uint64
 
 	t      testing.TB
 	timing wire.Timing
@@ -66,7 +68,7 @@ type Node struct {
 
 // Start returns a rig that lasts until its test ends.
 func Start(t testing.TB, options Options) *Rig {
-	r := &Rig{t: t, Fleet: wire.NewSecret(), Folder: t.TempDir(), timing: cmp.Or(options.Timing, wire.DefaultTiming), keys: map[string]*wire.Secret{}}
+	r := &Rig{t: t, Epoch: 1, Fleet: wire.NewSecret(), Folder: t.TempDir(), timing: cmp.Or(options.Timing, wire.DefaultTiming), keys: map[string]*wire.Secret{}}
 	r.Broker = StartBroker(t, program.FreeAddress(t), options.Secure, options.Settings)
 	r.Spec = v1alpha1.StreamRelaySpec{Topics: []v1alpha1.TopicFilter{"#"}, Freshness: "10m"}
 	r.Spec.Broker.URL = r.Broker.String()
@@ -196,7 +198,7 @@ func (r *Rig) Withhold() (release func()) {
 	pages := list.Pages()
 	r.Revision, compiled.Manifest.Relay.Pages, compiled.Manifest.Suspended = r.Revision+1, len(pages), r.Spec.Suspend
 	for _, n := range r.Nodes {
-		next := wire.Plan{Instance: n.Instance, Revision: r.Revision, Epoch: 1, Program: compiled.Program, Manifest: compiled.Manifest, Access: list.Root()}
+		next := wire.Plan{Instance: n.Instance, Revision: r.Revision, Epoch: r.Epoch, Program: compiled.Program, Manifest: compiled.Manifest, Access: list.Root()}
 		signed, err := next.Sign(r.Fleet)
 		check(r.t, err)
 		r.Put(bus.Plans, bus.InstanceKey(n.Instance), signed)
