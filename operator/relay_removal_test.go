@@ -146,26 +146,39 @@ func TestARelayStopsIfNoSpecOfItsCompiles(t *testing.T) {
 	}
 }
 
+// The passes are made by hand. A running operator's can lose a race for any instance, and leave that node to the next.
 func TestNoPlanQueuesBehindPagesThatTimeOut(t *testing.T) {
 	r := newRig(t)
 	relay := r.addWard()
-	var last wire.Instance
+	var instances []wire.Instance
 	for i := range 2 * parallelWrites {
-		last = on(relay, r.addApprovedNode(fmt.Sprintf("node-%02d", i)).Name)
+		instances = append(instances, on(relay, r.addApprovedNode(fmt.Sprint("n", i)).Name))
 	}
 	r.create(subscriber("nurse", "ward", "ward/1"))
-	r.start().awaitAccess(last, "nurse ward/1")
-	before := r.pageWrites(last)
+	hand := r.byHand()
+	hand.reconcile(relay, hand.snapshot(), never)
+	for _, id := range instances {
+		r.awaitAccess(id, "nurse ward/1")
+	}
 
 	stream, err := r.bus.JetStream.Stream(t.Context(), bus.AccessLists.Stream())
 	r.must(err)
 	silent := stream.CachedInfo().Config
 	silent.NoAck = true
-	_, err = r.bus.JetStream.UpdateStream(t.Context(), silent)
+	stream, err = r.bus.JetStream.UpdateStream(t.Context(), silent)
 	r.must(err)
 	r.delete(subscriber("nurse", ""))
-	r.eventually("the root that the last plan signs", wire.Digest{}.String(), func() any { return r.plan(last).Access })
-	if r.pageWrites(last)[0] != before[0] && r.storedAt(bus.AccessLists, bus.AccessKey(last, 0)).Before(r.storedAt(bus.Plans, bus.InstanceKey(last))) {
-		t.Error("the last node's plan waited for every node's page")
+	hand.reconcile(relay, hand.snapshot(), never)
+
+	for _, id := range instances {
+		if r.plan(id).Access != (wire.Digest{}) {
+			t.Errorf("the plan of node %s still has the client", id.Node)
+		}
+	}
+	before := stream.CachedInfo().State.LastSeq
+	after, err := stream.Info(t.Context())
+	r.must(err)
+	if waited := after.State.LastSeq - before; waited != parallelWrites {
+		t.Errorf("the pass waited for %d pages, and %d time out together", waited, parallelWrites)
 	}
 }

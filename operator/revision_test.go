@@ -25,7 +25,7 @@ import (
 	"tidelock.dev/tidelock/wire/bus"
 )
 
-// A hand runs the pipeline reconciler one pass at a time, against the real API server and NATS,
+// A hand runs a workload's reconciler one pass at a time, against the real API server and NATS,
 // but with a cache of the test's choosing.
 type hand struct {
 	*rig
@@ -49,11 +49,12 @@ func (r *rig) byHand() *hand {
 }
 
 // A snapshot holds the objects of each kind.
-type snapshot [5][]runtime.Object
+type snapshot [6][]runtime.Object
 
 func (h *hand) snapshot() (s snapshot) {
 	for i, list := range []client.ObjectList{
 		&v1alpha1.StreamPipelineList{}, &v1alpha1.PipelineInstanceList{}, &v1alpha1.StreamClientList{}, &v1alpha1.SecureNodeList{}, &corev1.NodeList{},
+		&v1alpha1.StreamRelayList{},
 	} {
 		err := cluster.Client.List(h.Context(), list)
 		if err == nil {
@@ -67,7 +68,7 @@ func (h *hand) snapshot() (s snapshot) {
 const never = 1 << 30
 
 // reconcile makes one pass, which dies right after this many writes to the API server.
-func (h *hand) reconcile(pipeline *v1alpha1.StreamPipeline, s snapshot, crashAfter int) {
+func (h *hand) reconcile(workload v1alpha1.Workload, s snapshot, crashAfter int) {
 	scheme := cluster.Client.Scheme()
 	builder := fake.NewClientBuilder().WithScheme(scheme).WithRuntimeObjects(append(slices.Concat(s[:]...), h.cached...)...).
 		WithObjectTracker(clienttesting.NewObjectTracker(scheme, nil)) // the default one tracks managed fields, slowly
@@ -109,8 +110,12 @@ func (h *hand) reconcile(pipeline *v1alpha1.StreamPipeline, s snapshot, crashAft
 			return wrote(c.Status().Update(ctx, o))
 		},
 	})
-	reconciler := pipelineReconciler{&centre{client: c, live: cluster.Client, events: &events.FakeRecorder{}, fleet: h.fleet, scribe: newScribe(), buckets: h.buckets}}
-	_, _ = reconciler.Reconcile(ctx, request(tenant, pipeline.Name)) // what it published is the test
+	shared := &centre{client: c, live: cluster.Client, events: &events.FakeRecorder{}, fleet: h.fleet, scribe: newScribe(), buckets: h.buckets}
+	pass := pipelineReconciler{shared}.Reconcile
+	if _, isRelay := workload.(*v1alpha1.StreamRelay); isRelay {
+		pass = relayReconciler{shared}.Reconcile
+	}
+	_, _ = pass(ctx, request(tenant, workload.GetName())) // what it published is the test
 }
 
 // A history checks each plan that a node could have seen against the one before.

@@ -26,6 +26,8 @@ const (
 	maxStepTime = 2 * time.Second
 )
 
+var errOutOfTime = errors.New("the step has run out of time")
+
 // A rollout is one pass over a pipeline or a relay. It gives each target its revision and its plan, and sums up their instances.
 // What a plan holds is for a pipelineRollout or a relayRollout to say.
 type rollout[W v1alpha1.Workload] struct {
@@ -94,16 +96,17 @@ func (r *rollout[W]) each(targets []*target, step func(*target) error) {
 	group.SetLimit(parallelWrites)
 	began := time.Now()
 	for _, t := range r.oldestPlanFirst(targets) {
-		if time.Since(began) > maxStepTime {
-			r.unfinished = true
-			break
-		}
 		group.Go(func() error {
+			if time.Since(began) > maxStepTime { // here, since the wait for a turn can be as long as a write's time-out
+				return errOutOfTime
+			}
 			r.note(step(t))
 			return nil
 		})
 	}
-	r.note(group.Wait())
+	if group.Wait() != nil {
+		r.unfinished = true
+	}
 }
 
 // retire stops the workload on every node that is not a target.
