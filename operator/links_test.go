@@ -237,6 +237,10 @@ func TestAReaderPastALimitIsLeftOutAndStallsNobodyElse(t *testing.T) {
 		plan := r.plan(on(wide, "b"))
 		return fmt.Sprint(len(slices.DeleteFunc(plan.Senders, func(s wire.Sender) bool { return !strings.HasSuffix(s.Name, nobody) })), " ", plan.Manifest.Upstreams["s0"])
 	})
-	r.reportInstance(instanceReport(r.plan(on(climate, "a")), wire.Verified))
-	r.awaitPipeline("climate", "Ready RolledOut, Pending")
+	// While only one of the reader's nodes is unlinked, there is room for the other. So more revisions can come, and the node runs each.
+	r.eventually("the pipeline that is read", "Ready RolledOut, outlets: 1", func() any {
+		plan, p := r.plan(on(climate, "a")), get[v1alpha1.StreamPipeline](r, "climate")
+		r.reportInstance(instanceReport(plan, wire.Verified))
+		return fmt.Sprint(kstatus(p.Generation, p.Status.Progress), ", outlets: ", len(plan.Outlets))
+	})
 }
