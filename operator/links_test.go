@@ -238,9 +238,9 @@ func TestAReaderPastALimitIsLeftOutAndStallsNobodyElse(t *testing.T) {
 		return fmt.Sprint(len(slices.DeleteFunc(plan.Senders, func(s wire.Sender) bool { return !strings.HasSuffix(s.Name, nobody) })), " ", plan.Manifest.Upstreams["s0"])
 	})
 	// While only one of the reader's nodes is unlinked, there is room for the other. So more revisions can come, and the node runs each.
-	r.eventually("the pipeline that is read", "Ready RolledOut, outlets: 1", func() any {
+	r.eventually("the pipeline that is read", "Ready RolledOut, Pending, outlets: 1", func() any {
 		plan, p := r.plan(on(climate, "a")), get[v1alpha1.StreamPipeline](r, "climate")
 		r.reportInstance(instanceReport(plan, wire.Verified))
-		return fmt.Sprint(kstatus(p.Generation, p.Status.Progress), ", outlets: ", len(plan.Outlets))
+		return fmt.Sprint(kstatus(p.Generation, p.Status.Progress), ", ", p.Status.Verdict, ", outlets: ", len(plan.Outlets))
 	})
 }
